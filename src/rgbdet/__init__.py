@@ -1,0 +1,53 @@
+"""Object detection and instance segmentation with depth, and an honest answer to whether it helps.
+
+Names are imported on first use, so that `import rgbdet` and `rgbdet --help` stay quick.
+"""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from rgbdet.base.errors import RgbdetError as RgbdetError
+from rgbdet.base.version import __version__ as __version__
+
+if TYPE_CHECKING:
+    from rgbdet.api.checking import check as check
+    from rgbdet.api.encoding import encode_folder as encode_folder
+    from rgbdet.api.predicting import predict as predict
+    from rgbdet.api.scoring import evaluate as evaluate
+    from rgbdet.api.training import compare as compare
+    from rgbdet.api.training import demo as demo
+    from rgbdet.api.training import plan_study as plan_study
+    from rgbdet.api.training import plan_training as plan_training
+    from rgbdet.api.training import train as train
+    from rgbdet.depth.encoder import encode as encode
+    from rgbdet.depth.files import read_depth as read_depth
+    from rgbdet.inference.model import Model as Model
+    from rgbdet.inference.model import load as load
+    from rgbdet.structures import Camera as Camera
+    from rgbdet.structures import DepthMap as DepthMap
+    from rgbdet.structures import Detections as Detections
+
+_NAMES = {
+    "api.checking": ("check",),
+    "api.encoding": ("encode_folder",),
+    "api.predicting": ("predict",),
+    "api.scoring": ("evaluate",),
+    "api.training": ("compare", "demo", "plan_study", "plan_training", "train"),
+    "depth.encoder": ("encode",),
+    "depth.files": ("read_depth",),
+    "inference.model": ("Model", "load"),
+    "structures": ("Camera", "DepthMap", "Detections"),
+}
+_HOMES = {name: module for module, names in _NAMES.items() for name in names}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'rgbdet' has no attribute {name!r}")
+    return getattr(import_module(f"rgbdet.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted([*_HOMES, "RgbdetError", "__version__"])

@@ -1,0 +1,7 @@
+"""`python -m rgbdet`."""
+
+import sys
+
+from rgbdet.cli.main import main
+
+sys.exit(main())

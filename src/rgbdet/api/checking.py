@@ -1,0 +1,86 @@
+"""`check`."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rgbdet.api.options import PathArg
+from rgbdet.base.cache import fingerprint
+from rgbdet.base.outputs import claim, first_free, require_free
+from rgbdet.config.options import DataOptions, build, require_known
+from rgbdet.data.dataset import UNSPLIT, Dataset, open_dataset
+from rgbdet.data.facts import Facts
+from rgbdet.data.frame import Frame
+from rgbdet.data.inspection import FULL_ALIGNMENT, inspect, summarise_depth
+from rgbdet.data.splits import seeded_split
+from rgbdet.draw.overlays import save_picture
+from rgbdet.draw.sheets import contact_sheet
+
+SHEET_FILE, SHEET_FRAMES = "contact_sheet.jpg", 12
+
+
+def check(data: PathArg, out: PathArg | None = None, **options: Any) -> dict[str, Any]:
+    """Read every frame, and give what was found and every problem with its file and cure.
+
+    out: the folder for the contact sheet; by default `runs/check-NAME`.
+    """
+    require_known(options, DataOptions)
+    reading = build(DataOptions, options)
+    job = fingerprint("check", Path(data).resolve())
+    if out is not None:
+        require_free(out, job)
+    dataset = open_dataset(data, reading)
+    facts = inspect(dataset.splits, dataset.problems, dataset.notes, FULL_ALIGNMENT)
+    splits = dataset.splits
+    if dataset.classes and list(splits) == [UNSPLIT] and len(facts) == len(dataset.frames) > 1:
+        splits = dict(
+            zip(("train", "val"), seeded_split(dataset.frames, facts, dataset.notes), strict=True)
+        )
+        dataset.notes.append(
+            "the data has no split; train and val are the seeded ones that training will use"
+        )
+
+    sheet = None
+    if shown := _sheet_frames(dataset, facts):
+        samples = [frame.load(with_depth=facts[frame].depth is not None) for frame in shown]
+        with claim(out or first_free(f"check-{dataset.root.resolve().name}", job), job) as folder:
+            save_picture(sheet := folder / SHEET_FILE, contact_sheet(samples))
+    depth = summarise_depth(list(facts.values()))
+    return {
+        "format": dataset.format,
+        "classes": [category.name for category in dataset.classes],
+        "splits": {name: _counts(frames, facts) for name, frames in splits.items()},
+        "depth": depth and asdict(depth) | {"summary": str(depth)},
+        "problems": [asdict(problem) for problem in dataset.problems],
+        "notes": dataset.notes,
+        "contact_sheet": sheet and str(sheet),
+    }
+
+
+def _counts(frames: list[Frame], facts: dict[Frame, Facts]) -> dict[str, Any]:
+    objects: Counter[str] = Counter()
+    for frame in frames:
+        if truth := frame.truth:
+            objects.update(truth.names if truth.crowd is None else truth[~truth.crowd].names)
+    return {
+        "images": len(frames),
+        "objects": objects.total(),
+        "with_depth": sum(frame in facts and facts[frame].depth is not None for frame in frames),
+        "per_class": dict(objects),
+    }
+
+
+def _sheet_frames(dataset: Dataset, facts: dict[Frame, Facts]) -> list[Frame]:
+    """Frames whose depth is suspect, then others spread evenly."""
+    blamed = {problem.file for problem in dataset.problems}
+    frames = [frame for frame, fact in facts.items() if fact.masks_read]
+    suspect = [frame for frame in frames if frame.depth and str(frame.depth.path) in blamed]
+    spread = [
+        frames[n] for n in np.linspace(0, len(frames) - 1, SHEET_FRAMES).astype(int) if frames
+    ]
+    return list(dict.fromkeys(suspect[: SHEET_FRAMES // 2] + spread))[:SHEET_FRAMES]

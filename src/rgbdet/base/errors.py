@@ -1,0 +1,35 @@
+"""The one exception that stands for a user's mistake."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable, Mapping
+from os import PathLike
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+class RgbdetError(Exception):
+    """Something the user can put right: the file or option at fault, the cause and the cure."""
+
+    def __init__(self, where: str | PathLike[str], cause: str, cure: str) -> None:
+        super().__init__(str(where), cause, cure)
+        self.where, self.cause, self.cure = str(where), cause, cure
+
+    def __str__(self) -> str:
+        return f"{self.where}: {self.cause}. {self.cure}"
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """The cure for a misspelt name: its nearest neighbour, then all the names."""
+    names = list(known)
+    close = difflib.get_close_matches(name.lower(), names, n=1)
+    return (f"Did you mean {close[0]}? " if close else "") + f"Choose from: {', '.join(names)}."
+
+
+def choose(table: Mapping[str, T], name: str, option: str) -> T:
+    """Look `name` up in `table`, or explain what `option` accepts."""
+    if name not in table:
+        raise RgbdetError(option, f"unknown value {name!r}", suggest(name, table))
+    return table[name]

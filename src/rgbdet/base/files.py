@@ -1,0 +1,100 @@
+"""Reading files within stated limits, and writing them whole or not at all."""
+
+from __future__ import annotations
+
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from rgbdet.base.errors import RgbdetError
+
+MAX_PIXELS = 80_000_000
+MAX_FRAME_BYTES = 1 << 30
+MAX_LABEL_BYTES = 4 << 30
+MAX_SMALL_BYTES = 16 << 20
+
+
+def require_file(path: Path, limit: int) -> None:
+    """Refuse a file that is missing or larger than `limit` bytes, without opening it."""
+    if not os.path.isfile(path):
+        raise RgbdetError(path, "no such file", "Check the path.")
+    if (size := os.path.getsize(path)) > limit:
+        raise RgbdetError(
+            path,
+            f"{size >> 20:,} MB is over the limit of {limit >> 20:,} MB for this kind of file",
+            "Check that it is the right file, or split it.",
+        )
+
+
+def require_pixels(path: str | Path, height: int, width: int) -> None:
+    """Refuse a picture by its declared size, before memory is set aside for it."""
+    if not 0 < height * width <= MAX_PIXELS or height < 0:
+        raise RgbdetError(
+            path,
+            f"{width}x{height} pixels is outside the limit of 1 to {MAX_PIXELS:,} pixels",
+            "Scale the picture down or cut it into tiles.",
+        )
+
+
+@contextmanager
+def parsing(path: str | Path, what: str, cure: str = "Save or copy it again.") -> Iterator[None]:
+    """Turn whatever a parser raises on a damaged file into one message that names the file."""
+    try:
+        yield
+    except (RgbdetError, MemoryError):
+        raise
+    except Exception as error:
+        detail = " ".join(str(error).split()) or type(error).__name__
+        raise RgbdetError(path, f"not readable as {what} ({detail})", cure) from error
+
+
+def read_text(path: Path, limit: int = MAX_SMALL_BYTES) -> str:
+    """The file's text, from UTF-8, -16 or -32, with or without a byte order mark."""
+    require_file(path, limit)
+    with parsing(path, "text", "Save it as UTF-8."):
+        raw = path.read_bytes()
+        return raw.decode(json.detect_encoding(raw))
+
+
+def read_json(path: Path, schema: Any = Any, limit: int = MAX_LABEL_BYTES) -> Any:
+    """Parse a JSON file and check it against `schema`, a type that msgspec understands."""
+    with parsing(path, "the expected JSON", "Repair the file or export it again."):
+        return msgspec.json.decode(read_text(path, limit), type=schema, strict=False)
+
+
+def read_yaml(path: Path) -> Any:
+    """The first document, as lists, dicts and strings: no tag builds an object, `no` stays text."""
+    import yaml
+
+    # OpenCV's first line, `%YAML:1.0`, is not valid YAML.
+    text = read_text(path).removeprefix("%YAML:1.0")
+    with parsing(path, "YAML", "Repair the file."):
+        return next(yaml.load_all(text, Loader=yaml.BaseLoader), None)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that takes the place of `path` once the block has written it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{uuid.uuid4().hex}.part{path.suffix}")
+    try:
+        yield scratch
+        os.replace(scratch, path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, document: Any, indent: int = 2) -> None:
+    """Write dicts, lists and dataclasses. A negative `indent` packs them tightly."""
+    write_text(path, msgspec.json.format(msgspec.json.encode(document), indent=indent).decode())

@@ -1,0 +1,32 @@
+"""Progress and notes, always on standard error."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable
+from typing import TypeVar
+
+from tqdm import tqdm
+
+T = TypeVar("T")
+
+
+def note(message: str) -> None:
+    tqdm.write(message, file=sys.stderr)
+
+
+def track(items: Iterable[T], label: str, total: int | None = None) -> Iterable[T]:
+    """Iterate with a bar that shows the time left. Quick loops stay silent, and logs stay short."""
+    live = sys.stderr.isatty()
+    return tqdm(
+        items,
+        desc=label,
+        total=total,
+        file=sys.stderr,
+        delay=1 if live else 5,
+        mininterval=0.2 if live else 15,
+        maxinterval=60,
+        smoothing=0.05,
+        bar_format="{desc}: {percentage:3.0f}% |{bar:20}| {n}/{total}, {remaining} left"
+        + ("" if live else "\n"),
+    )

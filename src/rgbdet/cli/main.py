@@ -1,0 +1,55 @@
+"""The entry point. A user's mistake gives one message and a non-zero exit, never a traceback."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import sys
+from typing import Any
+
+import msgspec
+
+from rgbdet.base.errors import RgbdetError
+from rgbdet.cli.parser import parse
+
+FAILED, INTERRUPTED = 1, 130
+
+
+def main(arguments: list[str] | None = None) -> int:
+    try:
+        return _run(sys.argv[1:] if arguments is None else arguments)
+    except RgbdetError as error:
+        print(f"error: {error}", file=sys.stderr)
+    except BrokenPipeError:
+        os.dup2(
+            os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno()
+        )  # The reader, such as head, left.
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        cure = "Check the path, its permissions and the free space; the same command resumes."
+        print(f"error: {where}{error.strerror or error}. {cure}", file=sys.stderr)
+    except KeyboardInterrupt:
+        print("\ninterrupted: the same command resumes", file=sys.stderr)
+        return INTERRUPTED
+    return FAILED
+
+
+def _run(arguments: list[str]) -> int:
+    command, given = parse(arguments)
+    as_json, action = given.pop("json", False), command.action
+    if given.pop("dry_run", False) and command.dry_run:
+        action = command.dry_run
+        given.pop("out", None)
+    with contextlib.redirect_stdout(sys.stderr):  # What libraries print must not spoil the result.
+        document = action.call(**given)
+    if as_json:
+        print(json.dumps(msgspec.to_builtins(document), indent=2))
+    else:
+        action.show(msgspec.to_builtins(document))
+    return FAILED if _has_errors(document) else 0
+
+
+def _has_errors(document: Any) -> bool:
+    problems = document.get("problems", ()) if isinstance(document, dict) else ()
+    return any(problem["severity"] == "error" for problem in problems)

@@ -1,0 +1,164 @@
+"""Each command's result, for a reader."""
+
+from __future__ import annotations
+
+import shlex
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+Document = dict[str, Any]
+SIMILAR_SHOWN = 10
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1) -> None:
+    """The first `left` columns are names; the others are figures, aligned at the right."""
+    cells = [list(header), *([_cell(value) for value in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        padded = (
+            c.ljust(w) if n < left else c.rjust(w)
+            for n, (c, w) in enumerate(zip(row, widths, strict=True))
+        )
+        print("  ".join(padded).rstrip())
+
+
+def _cell(value: object) -> str:
+    text = "-" if value is None else f"{value:.2f}" if isinstance(value, float) else str(value)
+    return "".join(letter if letter.isprintable() else "?" for letter in text)
+
+
+def check(document: Document) -> None:
+    splits = document["splits"]
+    print(f"format: {document['format']}, {len(document['classes'])} classes")
+    print(f"depth: {document['depth']['summary'] if document['depth'] else 'none found'}\n")
+    counts = ("images", "objects", "with_depth")
+    table(
+        ("split", "images", "objects", "with depth"),
+        ([n, *map(s.get, counts)] for n, s in splits.items()),
+    )
+    rows = [
+        [name, *(s["per_class"].get(name, 0) for s in splits.values())]
+        for name in document["classes"]
+    ]
+    if rows := [row for row in rows if any(row[1:])]:
+        print()
+        table(("class", *splits), rows)
+    print()
+    for line in document["notes"]:
+        print(f"note: {line}")
+    similar: Counter[str] = Counter()
+    for problem in sorted(document["problems"], key=lambda problem: problem["severity"]):
+        similar[problem["cure"]] += 1
+        if similar[problem["cure"]] <= SIMILAR_SHOWN:
+            print("{severity}: {file}: {cause}. {cure}".format_map(problem))
+    if hidden := sum(max(0, count - SIMILAR_SHOWN) for count in similar.values()):
+        print(f"... and {hidden} more like these; --json lists them all")
+    print(
+        f"{len(document['problems']) or 'no'} problem{'' if len(document['problems']) == 1 else 's'}"
+    )
+    if document["contact_sheet"]:
+        print(f"contact sheet: {document['contact_sheet']}")
+
+
+def scores(document: Document) -> None:
+    shapes = [shape for shape in ("box", "mask") if shape in document]
+    columns = [document[key] for key in ("per_class", "per_class_mask") if key in document]
+    rows = (
+        [name, *(column[name] for column in columns)]
+        for name, ap in columns[0].items()
+        if ap is not None
+    )
+    table(("class", *(f"{shape} AP" for shape in shapes)), rows)
+    keys = ("AP", "AP50", "AP75", "APs", "APm", "APl")
+    print(f"\n{document['images']} images of {document['split']}")
+    table(("", *keys), ([shape, *(document[shape][key] for key in keys)] for shape in shapes))
+    print(
+        "VOC AP at IoU {iou:g}: {AP_11_point:.2f} (11 points), {AP_all_points:.2f} (all points)".format_map(
+            document["voc"]
+        )
+    )
+    if "run" in document:
+        print(f"\nrun: {document['run']}")
+
+
+def study(document: Document) -> None:
+    def row(arm: Document) -> list[str]:
+        seeds = " ".join(f"{ap:.1f}" for ap in arm["seed_AP"])
+        gain = [
+            f"{arm['gain']:+.1f}",
+            "{:+.1f} to {:+.1f}".format(*arm["interval"]),
+            arm["verdict"],
+        ]
+        return [
+            arm["name"],
+            f"{arm['AP']:.1f}",
+            seeds,
+            *(gain if arm["baseline"] else ["", "", ""]),
+        ]
+
+    table(("arm", "AP", "seeds", "gain", "95% interval", "verdict"), map(row, document["arms"]))
+    print("", document["answer"], *document["caveats"], sep="\n")
+    print(
+        f"\nreport: {document['report']}\nuse:    rgbdet predict {shlex.quote(document['model'])} YOUR_IMAGES"
+    )
+
+
+def training_plan(document: Document) -> None:
+    table(
+        ("option", "value"),
+        ((k, str(v)) for k, v in document["recipe"].items() if v is not None),
+        left=2,
+    )
+    print(
+        "\n{parameters:,} parameters, {trainable:,} trainable; {steps:,} steps on {frames:,} frames".format_map(
+            document
+        )
+    )
+
+
+def study_plan(document: Document) -> None:
+    arms, seeds = document["arms"], document["seeds"]
+    seen = [arm["steps"] * arm["recipe"]["batch_size"] for arm in arms]
+    print(document["title"])
+    table(
+        ("arm", "trainable", "steps", "frames seen", "short side"),
+        (
+            [
+                arm["slug"],
+                f"{arm['trainable'] / 1e6:.1f}M",
+                f"{arm['steps']:,}",
+                f"{frames:,}",
+                arm["recipe"]["size"],
+            ]
+            for arm, frames in zip(arms, seen, strict=True)
+        ),
+    )
+    print(
+        f"\n{len(arms)} arms x {seeds} seeds = {len(arms) * seeds} runs, {seeds * sum(seen):,} frames seen in all"
+    )
+
+
+def predictions(records: list[Document]) -> None:
+    def row(record: Document) -> list[object]:
+        box = " ".join(f"{side:.0f}" for side in record["box"])
+        position = record["position_m"] and " ".join(f"{n:.2f}" for n in record["position_m"])
+        return [
+            record["image"],
+            record["label"],
+            record["score"],
+            box,
+            record["distance_m"],
+            position,
+        ]
+
+    if records:
+        table(
+            ("image", "label", "score", "box", "distance (m)", "x y z (m)"),
+            map(row, records),
+            left=2,
+        )
+
+
+def encoded(document: Document) -> None:
+    print("{frames} {encoding} pictures are in {out}".format_map(document))

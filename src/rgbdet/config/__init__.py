@@ -1,0 +1,1 @@
+"""Every option, defined once for the shell, TOML and Python."""

@@ -1,0 +1,184 @@
+"""The options. A field's name is its keyword in Python and TOML, and with dashes its flag."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from os import PathLike, fspath
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta
+
+from rgbdet.base.errors import RgbdetError, suggest
+
+T = TypeVar("T")
+Count = Annotated[int, Meta(ge=1)]
+Amount = Annotated[float, Meta(gt=0, le=1e9)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+Side = Annotated[int, Meta(ge=32, le=4096)]
+Metric = Literal["coco", "mask", "voc", "voc07"]
+
+DEFAULT_THRESHOLD = 0.35
+
+
+def option(default: Any, text: str, metavar: str = "NAME") -> Any:
+    return field(default=default, metadata={"help": text, "metavar": metavar})
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+@dataclass(frozen=True)
+class DepthOptions:
+    """Where depth is and how to read it."""
+
+    depth: str | None = option(
+        None,
+        "depth file or folder; `none` withholds depth (default: found beside the images)",
+        "PATH",
+    )
+    depth_unit: str | float | None = option(
+        None,
+        "metres per stored unit, or mm, cm, m, tum, kitti, sunrgbd, relative "
+        "(default: integers are mm, floats are m)",
+        "UNIT",
+    )
+    camera: str | None = option(
+        None, "intrinsics file or folder; `none` ignores them (default: found in the data)", "FILE"
+    )
+
+
+@dataclass(frozen=True)
+class DataOptions(DepthOptions):
+    """Which labels and frames to use."""
+
+    format: str | None = option(None, "which labels to read, where a folder holds several kinds")
+    classes: str | None = option(
+        None, "keep these classes alone: names with commas, `sunrgbd-19` or `sunrgbd-37`", "NAMES"
+    )
+    split: str | None = option(None, "the split to score (default: val, else test)")
+    score_subset: Amount | None = option(
+        None, "score this many frames alone, chosen as for --subset", "N"
+    )
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which frames to train on."""
+
+    train_split: str = option("train", "the split to train on; join several with +")
+    subset: Amount | None = option(
+        None, "train on this many frames, or this share if below 1, keeping the class shares", "N"
+    )
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """Where to compute."""
+
+    device: str = option("auto", "auto, cpu, cuda or cuda:N")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What to train and how. A preset fills in what is not given."""
+
+    preset: str = option("quick", "defaults for the rest (default: quick, or full with a GPU)")
+    detector: str = option("closeup", "the detector")
+    backbone: str = option("dinov2-small", "a name below, any timm name, or a DINOv2 folder")
+    fusion: str = option("add", "how depth joins colour")
+    encoding: str = option("surface", "how depth becomes channels")
+    seed: Annotated[int, Meta(ge=0, lt=2**31)] = option(0, "random seed", "N")
+    epochs: Count | None = option(None, "passes over the data (default: by its size)", "N")
+    steps: Count | None = option(None, "optimiser steps, in place of --epochs", "N")
+    size: Side | None = option(None, "short side of the network's input in pixels", "PX")
+    max_size: Side = option(1024, "limit on the long side", "PX")
+    batch_size: Count = option(8, "frames a step", "N")
+    optimizer: Literal["muon", "adamw", "sgd"] = option("muon", "muon, adamw or sgd")
+    learning_rate: Amount = option(6e-3, "peak learning rate", "RATE")
+    weight_decay: Annotated[float, Meta(ge=0)] = option(0.1, "weight decay", "RATE")
+    warmup: Share = option(0.05, "share of the steps over which the rate rises", "SHARE")
+    drops: tuple[Share, ...] | None = option(
+        None,
+        "shares of the steps at which the rate falls tenfold (default: it falls evenly)",
+        "SHARE",
+    )
+    clip_norm: Annotated[float, Meta(ge=0)] = option(
+        5.0, "limit on the gradient; 0 for none", "NORM"
+    )
+    hold_backbone: Share = option(0.0, "share of the steps before the backbone trains", "SHARE")
+    depth_dropout: Share = option(0.1, "share of training frames with depth withheld", "SHARE")
+    pretrained: bool = option(True, "start the backbone from published weights", "BOOL")
+
+
+@dataclass(frozen=True)
+class StudyOptions:
+    """What to compare."""
+
+    study: str | None = option(
+        None, "a named study or a TOML file (default: RGB against RGB-D)", "NAME|FILE"
+    )
+    seeds: Count | None = option(
+        None, "runs of each arm (default: 3, or the study's own number)", "N"
+    )
+    arms: str | None = option(
+        None, "only arms whose names hold these words, with commas between", "WORDS"
+    )
+    metric: Metric | None = option(
+        None, "what AP means: coco (boxes), mask, voc (all points at IoU 0.5) or voc07 (11 points)"
+    )
+
+
+@dataclass(frozen=True)
+class ScoreOptions:
+    """How to score."""
+
+    voc_iou: Annotated[float, Meta(gt=0, le=1)] = option(
+        0.5, "the overlap that VOC AP asks for", "IOU"
+    )
+
+
+@dataclass(frozen=True)
+class PredictOptions:
+    """Which detections to keep."""
+
+    threshold: Share = option(
+        DEFAULT_THRESHOLD, f"least score (default: {DEFAULT_THRESHOLD})", "SCORE"
+    )
+
+
+@dataclass(frozen=True)
+class EncodeOptions:
+    """What to write."""
+
+    encoding: str = option("hha", "how depth becomes channels (default: hha)")
+
+
+def build(kind: type[T], given: Mapping[str, Any], where: str | None = None) -> T:
+    """An options class from those of `given` that it knows; text is converted where it can be."""
+    known = {spec.name for spec in fields(kind)}  # type: ignore[arg-type]
+    values = {
+        name: fspath(value) if isinstance(value, PathLike) else value
+        for name, value in given.items()
+        if name in known and value is not None
+    }
+    for name, value in values.items():
+        try:
+            msgspec.convert({name: value}, kind, strict=False)
+        except msgspec.ValidationError as error:
+            text = next(spec.metadata["help"] for spec in fields(kind) if spec.name == name)  # type: ignore[arg-type]
+            raise RgbdetError(
+                f"{where}: {name}" if where else flag(name),
+                f"{value!r} is not valid ({str(error).partition(' - at')[0]})",
+                f"It takes: {text}.",
+            ) from None
+    return msgspec.convert(values, kind, strict=False)
+
+
+def require_known(given: Mapping[str, Any], *kinds: type, where: str = "options") -> None:
+    known = [spec.name for kind in kinds for spec in fields(kind)]
+    for name in given:
+        if name not in known:
+            raise RgbdetError(where, f"unknown option {name!r}", suggest(name, known))

@@ -1,0 +1,177 @@
+"""Opening a folder as a data set, whatever its layout."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+
+from rgbdet.base.errors import RgbdetError, choose
+from rgbdet.config.options import DataOptions
+from rgbdet.data import naming
+from rgbdet.data.frame import Frame
+from rgbdet.data.images import ImageFile
+from rgbdet.data.problems import Problems
+from rgbdet.data.readers import READERS
+from rgbdet.data.readers.listing import Entry, Listing, Search
+from rgbdet.data.sidecars import attach_cameras, attach_depth
+from rgbdet.data.tree import Tree
+from rgbdet.data.truth import select_classes, to_truth
+from rgbdet.depth.units import Unit, parse_unit
+from rgbdet.structures import Category, Detections
+
+UNSPLIT = "all"
+UNLABELLED = "unlabelled"
+SPLIT_ORDER = ("train", "val", "test", UNSPLIT)
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """An index of frames; no picture has been decoded. `splits` are the data's own."""
+
+    root: Path
+    format: str
+    classes: tuple[Category, ...]
+    splits: dict[str, list[Frame]]
+    problems: Problems
+    notes: list[str]
+
+    @property
+    def frames(self) -> list[Frame]:
+        return [frame for frames in self.splits.values() for frame in frames]
+
+    def require_labels(self) -> None:
+        """Stop at the first error found so far, or if there is nothing to learn or score."""
+        self.problems.settle()
+        if not self.classes or not self.splits:
+            raise RgbdetError(
+                self.root,
+                "no labelled objects were found in it",
+                f"Give a folder with labels in one of these formats: {', '.join(READERS)}.",
+            )
+
+
+def open_dataset(
+    data: str | PathLike[str],
+    options: DataOptions | None = None,
+    labels_only: bool = False,
+    unit: Unit = None,
+) -> Dataset:
+    """Index a folder, or one label file and the folder around it.
+
+    What is wrong is gathered in `.problems`, not raised. `labels_only` looks for no depth.
+    `unit` serves for depth files whose unit neither the options nor their format state.
+    """
+    search = _search(Path(data), options or DataOptions())
+    name, listing = _read(search)
+    if not listing.entries and not search.problems.errors:
+        raise RgbdetError(data, "no images or labels were found in it", "Check the path.")
+    listing.entries = _settle_splits(search, listing.entries)
+    if not labels_only:
+        attach_depth(search, listing, unit)
+        attach_cameras(search, [entry for entry in listing.entries if entry.depth])
+    classes, positions = select_classes(listing, search.options.classes)
+
+    splits: dict[str, list[Frame]] = {}
+    for split in SPLIT_ORDER:
+        if entries := [entry for entry in listing.entries if (entry.split or UNSPLIT) == split]:
+            ids = _ids(search, entries)
+            splits[split] = [
+                frame_of(entry, id, to_truth(entry, classes, positions, search.problems))
+                for entry, id in zip(entries, ids, strict=True)
+            ]
+    return Dataset(search.tree.root, name, classes, splits, search.problems, search.notes)
+
+
+def frame_of(entry: Entry, id: int | str, truth: Detections | None = None) -> Frame:
+    return Frame(
+        id, entry.name, entry.image, entry.size, truth, entry.labels, entry.depth, entry.camera
+    )
+
+
+def _search(path: Path, options: DataOptions) -> Search:
+    parse_unit(options.depth_unit)
+    if not path.exists():
+        raise RgbdetError(path, "no such file or folder", "Check the path.")
+    if path.is_dir():
+        return Search(Tree(path), options, Problems())
+    root = path.parent if path.parent.name else path.parent.resolve()
+    if root.name.lower() in ("annotations", "labels"):
+        root = root.parent
+    only = (path.parent.resolve() / path.name).relative_to(root.resolve()).as_posix()
+    return Search(Tree(root), options, Problems(), only)
+
+
+def _read(search: Search) -> tuple[str, Listing]:
+    wanted = search.options.format
+    for name, reader in (
+        {wanted: choose(READERS, wanted, "--format")} if wanted else READERS
+    ).items():
+        # A reader that finds the folder is not its own must leave no complaints behind.
+        search.problems = Problems()
+        if (listing := reader(search)) is not None:
+            return name, listing
+    if wanted or search.only:
+        raise RgbdetError(
+            search.tree.path(search.only or ""),
+            f"it holds no {wanted or 'known'} labels",
+            "Give the data set's folder, without --format.",
+        )
+    search.problems = Problems()
+    search.notes.append(f"no labels were found; the formats read are {', '.join(READERS)}")
+    return UNLABELLED, Listing(unlabelled_entries(search.tree, search.tree.pictures()))
+
+
+def unlabelled_entries(tree: Tree, names: list[str]) -> list[Entry]:
+    return [
+        Entry(name, ImageFile(tree.path(name)), split=naming.split_in(naming.parts(name)[0]))
+        for name in names
+    ]
+
+
+def _settle_splits(search: Search, entries: list[Entry]) -> list[Entry]:
+    """Where the data has splits, frames outside them are left out. No frame stands twice in one."""
+    named = {entry.split for entry in entries} - {None}
+    if len(named) == 1 and any(entry.split is None for entry in entries):
+        # A train.json beside all.json, or a `test` folder among others, splits the data in two.
+        placed = {entry.name for entry in entries if entry.split}
+        rest = [entry for entry in entries if entry.name not in placed]
+        for entry in rest:
+            entry.split = "val" if named == {"train"} else "train"
+        search.notes.append(f"{len(rest)} frames outside {named.pop()} make up the other split")
+    if any(entry.split for entry in entries):
+        placed = {entry.name for entry in entries if entry.split}
+        if outside := sum(entry.name not in placed for entry in entries):
+            search.notes.append(f"{outside} frames are in no split and are left out")
+        entries = [entry for entry in entries if entry.split]
+    if "trainval" in named:
+        entries = [e for e in entries if e.split != "trainval" or "train" not in named]
+        for entry in entries:
+            entry.split = "train" if entry.split == "trainval" else entry.split
+
+    seen: dict[tuple[str | None, str], list[Entry]] = defaultdict(list)
+    for entry in entries:
+        seen[entry.split, entry.name].append(entry)
+    for first, *others in seen.values():
+        if others and others[0].objects != first.objects:
+            search.problems.error(
+                first.image.path,
+                f"it is labelled twice, in {first.labels} and in {others[0].labels}",
+                "Keep one, or give the label file that you mean as DATA.",
+            )
+    return [same[0] for same in seen.values()]
+
+
+def _ids(search: Search, entries: list[Entry]) -> list[int | str]:
+    """The user's ids; without any, stems, as whole numbers if all are; failing that, names."""
+    stems = [naming.parts(entry.name)[1] for entry in entries]
+    numbered = all(stem.isascii() and stem.isdigit() and len(stem) < 16 for stem in stems)
+    ids: list[int | str] = [
+        entry.id if entry.id is not None else int(stem) if numbered else stem
+        for entry, stem in zip(entries, stems, strict=True)
+    ]
+    if len(set(map(str, ids))) == len(ids):
+        return ids
+    search.notes.append("image ids repeat, so results name each image by its path")
+    return [entry.name for entry in entries]

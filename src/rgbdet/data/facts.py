@@ -1,0 +1,106 @@
+"""Reading one frame in full, and what is kept of it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from rgbdet.base.arrays import read_array
+from rgbdet.base.cache import fingerprint
+from rgbdet.base.errors import RgbdetError
+from rgbdet.base.files import parsing
+from rgbdet.data.frame import DepthFile, Frame
+from rgbdet.data.images import Turn
+from rgbdet.data.problems import Problems
+from rgbdet.data.truth import MASK_CURE
+from rgbdet.structures import DepthKind, DepthMap, Sample
+
+THUMBNAIL = 16, 12
+# Neighbours on a real surface differ by about 1% on average, swapped bytes by ten times that.
+ROUGH, FAR_METRES = 0.03, 15.0
+
+
+@dataclass(frozen=True, slots=True)
+class DepthFacts:
+    digest: str
+    kind: DepthKind
+    unit: str
+    near: float
+    far: float
+    median: float
+    holes: float
+    has_camera: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Facts:
+    """digest: of the decoded pixels. depth: None where there is none, or it is all holes."""
+
+    digest: str
+    thumbnail: np.ndarray
+    depth: DepthFacts | None
+    masks_read: bool
+
+
+def examine(frame: Frame, problems: Problems) -> tuple[Sample, Facts] | None:
+    """Decode a frame's picture, depth and masks. None if the picture cannot be read."""
+    image, turn, depth = None, Turn(), None
+    with problems.catching():
+        image, turn = frame.load_image()
+    size = frame.size if image is None else (image.shape[0], image.shape[1])
+    with problems.catching():
+        depth = frame.load_depth(size, turn) if size else None
+    masks_read = True
+    if frame.truth and frame.truth.masks:
+        masks_read = False
+        where = frame.labels or frame.name
+        with problems.catching(), parsing(where, f"a mask of {frame.name}", MASK_CURE):
+            frame.truth.masks.boxes()
+            masks_read = True
+    facts = None if depth is None else _describe(depth)
+    if depth is not None and facts is not None and isinstance(frame.depth, DepthFile):
+        if facts.median > FAR_METRES or _roughness(depth.values) > ROUGH:
+            with problems.catching():
+                _require_byte_order(frame.depth)
+    if image is None:
+        return None
+    thumbnail = cv2.resize(image, THUMBNAIL, interpolation=cv2.INTER_AREA)
+    return Sample(image, depth, frame.truth, frame.name), Facts(
+        fingerprint(image)[:32], thumbnail, facts, masks_read
+    )
+
+
+def _describe(depth: DepthMap) -> DepthFacts | None:
+    if (span := depth.span) is None:
+        return None
+    digest = fingerprint(depth.values, depth.kind, depth.camera)[:32]
+    holes = 1 - np.count_nonzero(depth.values) / depth.values.size
+    return DepthFacts(
+        digest, depth.kind, depth.unit, *span, depth.median, holes, depth.camera is not None
+    )
+
+
+def _roughness(values: np.ndarray) -> float:
+    """The mean relative step between known neighbours, down and across, on a few lines."""
+    step = len(values) // 16 + 1
+    first = np.concatenate(
+        [values[::step, 1:].ravel(), values[1:, ::step].ravel()], dtype=np.float32
+    )
+    second = np.concatenate(
+        [values[::step, :-1].ravel(), values[:-1, ::step].ravel()], dtype=np.float32
+    )
+    both = np.minimum(first, second) > 0
+    return float(np.abs(np.log(first[both] / second[both])).mean()) if both.any() else 0.0
+
+
+def _require_byte_order(file: DepthFile) -> None:
+    stored = read_array(file.path)
+    stored = stored[..., 0] if stored.ndim == 3 else stored
+    if stored.dtype == np.uint16 and 3 * _roughness(stored.byteswap()) < _roughness(stored):
+        raise RgbdetError(
+            file.path,
+            "its values are noise, but form a surface when swapped: the byte order is likely wrong",
+            "Save it again with the two bytes of each value swapped (NumPy: array.byteswap()).",
+        )

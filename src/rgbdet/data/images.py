@@ -1,0 +1,122 @@
+"""Reading colour pictures."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import ExifTags, Image
+
+from rgbdet.base.arrays import channels_last, read_array
+from rgbdet.base.errors import RgbdetError
+from rgbdet.base.files import MAX_FRAME_BYTES, parsing, require_file, require_pixels
+from rgbdet.structures import Camera, Size
+
+IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm"})
+FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "PPM")
+
+
+@dataclass(frozen=True)
+class Turn:
+    """What an EXIF orientation does to stored pixels, in this order."""
+
+    transpose: bool = False
+    mirror: bool = False
+    flip: bool = False
+
+    def size(self, size: Size) -> Size:
+        return (size[1], size[0]) if self.transpose else size
+
+    def pixels(self, array: np.ndarray) -> np.ndarray:
+        array = array.swapaxes(0, 1) if self.transpose else array
+        return np.ascontiguousarray(array[:: -1 if self.flip else 1, :: -1 if self.mirror else 1])
+
+    def camera(self, c: Camera) -> Camera:
+        assert c.size is not None
+        height, width = self.size(c.size)
+        fx, fy, cx, cy = (c.fy, c.fx, c.cy, c.cx) if self.transpose else (c.fx, c.fy, c.cx, c.cy)
+        cx, cy = width - 1 - cx if self.mirror else cx, height - 1 - cy if self.flip else cy
+        return Camera(fx, fy, cx, cy, (height, width))
+
+
+EXIF_TURNS = {
+    code: Turn(code >= 5, code in (2, 3, 6, 7), code in (3, 4, 7, 8)) for code in range(2, 9)
+}
+
+
+@contextmanager
+def open_picture(path: Path) -> Iterator[Image.Image]:
+    """A Pillow image whose pixels are not yet read, and whose size is within the limits."""
+    require_file(path, MAX_FRAME_BYTES)
+    with parsing(path, "an image"), Image.open(path, formats=FORMATS) as image:
+        require_pixels(path, image.height, image.width)
+        yield image
+
+
+def _turn(image: Image.Image) -> Turn:
+    if "exif" not in image.info:
+        return Turn()
+    return EXIF_TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1), Turn())
+
+
+def _is_tiff(path: Path) -> bool:
+    return path.suffix.lower() in (".tif", ".tiff")
+
+
+def _plain_tiff(path: Path) -> bool:
+    """Whether a TIFF holds grey, RGB or RGB-D numbers, rather than inks or palette entries."""
+    import tifffile
+
+    require_file(path, MAX_FRAME_BYTES)
+    with parsing(path, "TIFF"), tifffile.TiffFile(path) as file:
+        page = file.pages.first
+        return page.photometric in (1, 2) and page.tags.valueof("Orientation", 1) == 1
+
+
+@dataclass(frozen=True, slots=True)
+class ImageFile:
+    path: Path
+
+    def size(self) -> Size:
+        """As a viewer shows it, from the header alone where the format allows."""
+        if _is_tiff(self.path):
+            return self.read()[0].shape[:2]  # type: ignore[return-value]
+        with open_picture(self.path) as image:
+            return _turn(image).size((image.height, image.width))
+
+    def read(self) -> tuple[np.ndarray, Turn]:
+        """(H, W, 3) uint8 RGB as stored, and the turn that shows it upright."""
+        if _is_tiff(self.path) and _plain_tiff(self.path):
+            return as_rgb(read_array(self.path), str(self.path)), Turn()
+        with open_picture(self.path) as image:
+            # Pillow would keep only the high byte, which is 0 where 8-bit colour shares a file
+            # with 16-bit depth.
+            if image.format == "PNG" and ";16" in str(image.tile[0].args):
+                return as_rgb(read_array(self.path), str(self.path)), _turn(image)
+            colour = image.convert("RGBA") if image.mode == "P" else image
+            return np.asarray(colour.convert("RGB")), _turn(image)
+
+
+def as_rgb(picture: Any, where: str = "image") -> np.ndarray:
+    """(H, W, 3) uint8 from a Pillow image or an array: grey, RGB or RGBA, of any number type."""
+    if isinstance(picture, Image.Image):
+        return np.asarray(picture.convert("RGB"))
+    array = channels_last(np.asarray(picture))
+    shaped = array.ndim == 2 or (array.ndim == 3 and array.shape[2] <= 4)
+    if not shaped or not array.size or array.dtype.kind not in "buif":
+        raise RgbdetError(
+            where, f"{array.dtype} of shape {array.shape} is no picture", "Give H x W x 3 in RGB."
+        )
+    array = np.atleast_3d(array)
+    array = array[..., :3] if array.shape[2] > 2 else array[..., :1].repeat(3, 2)
+    if array.dtype != np.uint8:
+        array = np.nan_to_num(array.astype(np.float32) if array.dtype.kind == "f" else array)
+        top = array.max()
+        fraction = array.dtype.kind in "fb" and top <= 1
+        scale = 255 if fraction else 1 if top <= 255 else 255 / (2 ** int(top).bit_length() - 1)
+        array = (array * np.float32(scale)).round().clip(0, 255).astype(np.uint8)
+    return np.ascontiguousarray(array)

@@ -1,0 +1,148 @@
+"""One pass over a data set's frames that finds what is wrong with them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from rgbdet.base.progress import track
+from rgbdet.base.threads import map_ahead
+from rgbdet.data import alignment
+from rgbdet.data.facts import Facts, examine
+from rgbdet.data.frame import Frame
+from rgbdet.data.likeness import alike, signatures
+from rgbdet.data.problems import Problems
+from rgbdet.structures import DepthKind
+
+QUICK_ALIGNMENT, FULL_ALIGNMENT = 48, 1500
+FRAMES_A_TASK = 16
+ODD_SCALE = 30
+
+
+@dataclass(frozen=True)
+class DepthSummary:
+    """Depth over many frames. `holes` is their mean share of pixels."""
+
+    frames: int
+    with_camera: int
+    kind: DepthKind
+    unit: str
+    near: float
+    median: float
+    far: float
+    holes: float
+
+    def __str__(self) -> str:
+        metres = " m" if self.kind == "metres" else ""
+        return (
+            f"unit {self.unit}, range {self.near:.2f} to {self.far:.2f}{metres} "
+            f"(median {self.median:.2f}), {self.holes:.0%} holes, "
+            f"intrinsics for {self.with_camera} of {self.frames} frames"
+        )
+
+
+def summarise_depth(facts: list[Facts]) -> DepthSummary | None:
+    maps = [fact.depth for fact in facts if fact.depth]
+    if not maps:
+        return None
+    return DepthSummary(
+        len(maps),
+        sum(depth.has_camera for depth in maps),
+        maps[0].kind,
+        " and ".join(sorted({depth.unit for depth in maps})),
+        min(depth.near for depth in maps),
+        float(np.median([depth.median for depth in maps])),
+        max(depth.far for depth in maps),
+        float(np.mean([depth.holes for depth in maps])),
+    )
+
+
+def inspect(
+    splits: Mapping[str, list[Frame]], problems: Problems, notes: list[str], aligned: int
+) -> dict[Frame, Facts]:
+    """Decode every frame, and test the alignment of `aligned` of them, spread evenly."""
+    frames = [frame for split in splits.values() for frame in split]
+    with_depth = [frame for frame in frames if frame.depth]
+    tested = set(with_depth[:: -(-len(with_depth) // aligned) or 1])
+
+    def work(
+        chunk: list[Frame],
+    ) -> tuple[Problems, list[tuple[Frame, Facts, alignment.Edges | None]]]:
+        own = Problems()  # Merged in order below, so that threads cannot shuffle the messages.
+        examined = ((frame, examine(frame, own)) for frame in chunk)
+        return own, [
+            (frame, read[1], alignment.measure(read[0]) if frame in tested else None)
+            for frame, read in examined
+            if read
+        ]
+
+    chunks = [frames[n : n + FRAMES_A_TASK] for n in range(0, len(frames), FRAMES_A_TASK)]
+    facts, measured = {}, []
+    for own, results in track(map_ahead(work, chunks), "checking frames", len(chunks)):
+        problems.found.update(own.found)
+        facts.update({frame: fact for frame, fact, _ in results})
+        measured += [(frame, edges) for frame, _, edges in results if edges]
+    if aligned == FULL_ALIGNMENT and len(tested) < len(with_depth):
+        notes.append(f"alignment was tested on {len(tested)} of {len(with_depth)} frames")
+    alignment.judge(measured, problems, notes)
+    _compare_depth(facts, problems)
+    _find_leaks(splits, facts, problems)
+    return facts
+
+
+def _compare_depth(facts: dict[Frame, Facts], problems: Problems) -> None:
+    maps = [(f.depth.path, fact.depth) for f, fact in facts.items() if f.depth and fact.depth]
+    if not maps:
+        return
+    kind = Counter(depth.kind for _, depth in maps).most_common(1)[0][0]
+    usual = np.median([depth.median for _, depth in maps if depth.kind == kind])
+    for path, depth in maps:
+        if depth.kind != kind:
+            cause = f"its depth is {depth.kind}, while that of most frames is {kind}"
+            problems.error(path, cause, "Save all depth in the same way.")
+        elif kind == "metres" and not 1 / ODD_SCALE < depth.median / usual < ODD_SCALE:
+            cause = (
+                f"its median depth is {depth.median:.3g} m, against {usual:.3g} m in most frames"
+            )
+            problems.warn(path, cause, "Check that it is stored in the same unit.")
+
+
+def _find_leaks(
+    splits: Mapping[str, list[Frame]], facts: dict[Frame, Facts], problems: Problems
+) -> None:
+    """Images in two splits: the same pixels, or the same picture and boxes, saved another way."""
+    placed = [(split, f) for split, frames in splits.items() for f in frames if f in facts]
+    if len(splits) < 2 or not placed:
+        return
+    originals: dict[str, int] = {}
+    twins = {}
+    for index, (split, frame) in enumerate(placed):
+        first = originals.setdefault(facts[frame].digest, index)
+        if placed[first][0] != split:
+            twins[index] = first
+    sides = np.unique([split for split, _ in placed], return_inverse=True)[1]
+    thumbnails = [facts[frame].thumbnail for _, frame in placed]
+    for a, b in alike(signatures(thumbnails), 0.999):
+        apart = sides[a] != sides[b]
+        for first, second in zip(np.minimum(a, b)[apart], np.maximum(a, b)[apart], strict=True):
+            if second not in twins and _same_boxes(placed[first][1], placed[second][1]):
+                if np.abs(thumbnails[first].astype(int) - thumbnails[second]).max() <= 6:
+                    twins[int(second)] = int(first)
+
+    for second, first in sorted(twins.items()):
+        (home, original), (split, frame) = placed[first], placed[second]
+        # Only a training frame with objects can raise a score.
+        report = problems.error if home == "train" and frame.truth else problems.warn
+        cause = f"this image stands in two splits: in {split}, and as {original.name} in {home}"
+        report(frame.image.path, cause, "Remove it from one, or scores will be too high.")
+
+
+def _same_boxes(a: Frame, b: Frame) -> bool:
+    if not (a.truth and b.truth and a.size and b.size and len(a.truth) == len(b.truth)):
+        return False
+    first = np.sort(a.truth.boxes / np.tile(a.size[::-1], 2), 0)
+    second = np.sort(b.truth.boxes / np.tile(b.size[::-1], 2), 0)
+    return bool(np.abs(first - second).max() < 0.003)

@@ -1,0 +1,109 @@
+"""What the names of files and folders say about their content.
+
+A name here is a file's path inside the data set, with forward slashes.
+"""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from functools import lru_cache
+from typing import Literal
+
+Role = Literal["colour", "depth", "mask", "preview"]
+
+COLOUR_WORDS = frozenset(
+    {
+        "rgb",
+        "color",
+        "colour",
+        "colors",
+        "image",
+        "images",
+        "img",
+        "imgs",
+        "jpegimages",
+        "pngimages",
+    }
+)
+DEPTH_WORDS = frozenset({"depth", "depths", "depthmap", "depthmaps", "depthimage", "depthimages"})
+MASK_WORDS = frozenset(
+    {"mask", "masks", "instance", "instances", "segmentation", "segmentationobject"}
+    | {"segmentationclass", "pedmasks", "label", "labels"}
+)
+PREVIEW_WORDS = frozenset(
+    {"vis", "viz", "preview", "previews", "colormap", "colorized", "colored", "coloured", "jet"}
+)
+SPLITS = {
+    "train": "train",
+    "training": "train",
+    "trainval": "trainval",
+    "val": "val",
+    "valid": "val",
+    "validation": "val",
+    "test": "test",
+    "testing": "test",
+}
+
+_WORD = re.compile(r"[^\W\d_]+|\d+")
+_ROBOFLOW = re.compile(r"_(jpe?g|png|bmp)\.rf\.\w+$")
+
+
+def fold(name: str) -> str:
+    """A path as every system would agree on it: slashes, letter case and accents."""
+    name = name.replace("\\", "/").casefold()
+    return name if name.isascii() else unicodedata.normalize("NFC", name)
+
+
+def parts(name: str) -> tuple[str, str, str]:
+    """Folder, stem and lower-case suffix."""
+    folder, _, base = name.rpartition("/")
+    stem, dot, suffix = base.rpartition(".")
+    return (folder, stem, f".{suffix.lower()}") if dot else (folder, base, "")
+
+
+def words(text: str) -> list[str]:
+    """Runs of letters and runs of digits, without the tail that Roboflow adds to a stem."""
+    return _WORD.findall(_ROBOFLOW.sub("", fold(text)))
+
+
+def _role_of(found: list[str], mask_words: frozenset[str]) -> Role | None:
+    if not DEPTH_WORDS.isdisjoint(found):
+        return "depth" if PREVIEW_WORDS.isdisjoint(found) else "preview"
+    if not mask_words.isdisjoint(found):
+        return "mask"
+    return None if COLOUR_WORDS.isdisjoint(found) else "colour"
+
+
+@lru_cache(maxsize=4096)
+def _folder_role(folder: str) -> Role | None:
+    roles = (_role_of(words(part), MASK_WORDS) for part in reversed(folder.split("/")))
+    return next((role for role in roles if role), None)
+
+
+def role(name: str) -> Role:
+    """By the stem, else by the innermost folder that says. `depth/img_1.png` is still depth."""
+    folder, stem, suffix = parts(name)
+    found = words(stem)
+    # A photo may well show a mask or a label; `x_mask.png` ends with the word.
+    masks = MASK_WORDS if suffix == ".png" else frozenset()
+    own, around = _role_of(found, masks.intersection(found[-1:])), _folder_role(folder)
+    if around == "mask" and suffix in (".jpg", ".jpeg"):
+        around = None
+    if own == "colour" and around == "depth" and suffix in (".jpg", ".jpeg"):
+        return own
+    return (own if own != "colour" else None) or around or "colour"
+
+
+@lru_cache(maxsize=4096)
+def split_in(text: str) -> str | None:
+    """The split that a folder's path or a label file's stem names; the innermost one wins."""
+    return next((SPLITS[word] for word in reversed(words(text)) if word in SPLITS), None)
+
+
+def natural(name: str) -> list[tuple[int, str]]:
+    """A sort key under which frame 9 comes before frame 10."""
+    return [
+        (len(word.lstrip("0")), word.lstrip("0")) if word.isdigit() else (99, word)
+        for word in _WORD.findall(fold(name))
+    ]

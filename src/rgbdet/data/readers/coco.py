@@ -1,0 +1,159 @@
+"""COCO JSON: the official layout, one file for a whole folder, or a file in each split's folder."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+
+import msgspec
+
+from rgbdet.base.errors import RgbdetError
+from rgbdet.base.files import read_json
+from rgbdet.data import naming
+from rgbdet.data.images import ImageFile
+from rgbdet.data.readers.listing import Entry, Label, Listing, Search
+from rgbdet.structures import Category
+
+Id = int | str
+_SAYS_LABELS = re.compile(r"annot|instances|coco|label|train|val|test")
+_OTHER_TASKS = ("captions", "person_keypoints", "panoptic", "stuff", "image_info")
+_HOLDS_A_MASK = re.compile(rb'counts"\s*:\s*("[^"]|\[\s*\d)|^\[[^0-9]*([0-9][^,]*,[^0-9]*){5}')
+
+
+class _Image(msgspec.Struct, gc=False):
+    id: Id
+    file_name: str
+    width: float | None = None
+    height: float | None = None
+
+
+class _Annotation(msgspec.Struct, gc=False):
+    image_id: Id
+    category_id: Id
+    bbox: list[float] | None = None
+    segmentation: msgspec.Raw = msgspec.Raw(b"null")
+    iscrowd: bool | int | None = 0
+    area: float | None = None
+
+
+class _Category(msgspec.Struct):
+    id: Id
+    name: str | int
+    supercategory: str | None = None
+
+
+class _Document(msgspec.Struct):
+    images: list[_Image]
+    annotations: list[_Annotation]
+    categories: list[_Category]
+
+
+def read(search: Search) -> Listing | None:
+    files = _label_files(search)
+    if not files:
+        return None
+    classes: dict[str, Category] = {}
+    entries: list[Entry] = []
+    # Results are written for the scored split, so its ids win where files disagree.
+    for name in sorted(files, key=lambda name: ("val", "test", _split(name)).index(_split(name))):
+        search.tree.claimed.add(name)
+        with search.problems.catching():
+            document = read_json(search.tree.path(name), _Document)
+            entries += _entries(search, name, document, _merge_classes(document, classes))
+    return Listing(entries, list(classes.values()))
+
+
+def _split(name: str) -> str | None:
+    folder, stem, _ = naming.parts(name)
+    return naming.split_in(stem) or naming.split_in(folder)
+
+
+def _label_files(search: Search) -> list[str]:
+    if search.only:
+        return [search.only] if search.only.lower().endswith(".json") else []
+    stems = {naming.parts(name)[1] for name in search.tree.roles}
+    found = []
+    for name in search.tree.files([".json"]):
+        stem = naming.parts(name)[1]
+        if stem in stems or stem.lower().startswith(_OTHER_TASKS):
+            continue
+        with search.tree.path(name).open("rb") as file:
+            head = file.read(1 << 16).replace(b"\0", b"")
+        looks_it = re.search(rb'"(images|annotations|categories)"\s*:', head)
+        if not looks_it and not (_SAYS_LABELS.search(stem.lower()) and b'"shapes"' not in head):
+            continue
+        try:
+            keys = read_json(search.tree.path(name), dict[str, msgspec.Raw] | list[msgspec.Raw])
+        except RgbdetError:
+            found.append(name)  # Reading it again reports why.
+            continue
+        if isinstance(keys, dict) and len(keys.keys() & set(_Document.__struct_fields__)) >= 2:
+            found.append(name)
+    return found
+
+
+def _merge_classes(document: _Document, classes: dict[str, Category]) -> dict[str, str]:
+    """Add this file's classes, matched by name, and give its own id to name table."""
+    used = {str(annotation.category_id) for annotation in document.annotations}
+    parents = {category.supercategory for category in document.categories}
+    # Roboflow lists the project itself as a first class, which no object has.
+    own = [
+        c
+        for c in document.categories
+        if str(c.id) in used or not (c.supercategory == "none" and c.name in parents)
+    ]
+    repeats = Counter(category.name for category in own)
+    table = {}
+    for category in own:
+        name = f"{category.name} ({category.id})" if repeats[category.name] > 1 else category.name
+        table[str(category.id)] = name = str(name)
+        if name not in classes:
+            taken = {known.id for known in classes.values()}
+            spare = 1 + max((n for n in taken if isinstance(n, int)), default=0)
+            classes[name] = Category(spare if category.id in taken else category.id, name)
+    return table
+
+
+def _entries(search: Search, name: str, document: _Document, names: dict[str, str]) -> list[Entry]:
+    path, split, problems = search.tree.path(name), _split(name), search.problems
+    entries: dict[str, Entry] = {}
+    for image in document.images:
+        if str(image.id) in entries:
+            problems.error(path, f"two images have the id {image.id!r}", "Make the ids distinct.")
+        # The image may be absent, as when only a results file is scored; loading it then says so.
+        found = naming.parts(name)[0] + "/" + image.file_name.replace("\\", "/")
+        source = ImageFile(search.tree.path(found := found.lstrip("/")))
+        size = (int(image.height), int(image.width)) if image.height and image.width else None
+        with problems.catching():
+            if known := search.tree.find_image(image.file_name, name, split):
+                source = ImageFile(search.tree.path(found := known))
+            size = size or source.size()
+        own_split = split or naming.split_in(naming.parts(found)[0])
+        entries[str(image.id)] = Entry(found, source, size, [], path, own_split, image.id)
+
+    while document.annotations:  # Popped, so that a large file is not held twice.
+        annotation = document.annotations.pop()
+        where = f"annotation {len(document.annotations) + 1}"
+        entry, category = (
+            entries.get(str(annotation.image_id)),
+            names.get(str(annotation.category_id)),
+        )
+        if entry is None or category is None:
+            key = "image_id" if entry is None else "category_id"
+            cause = f"{where} has the {key} {getattr(annotation, key)!r}, which is not listed"
+            problems.error(path, cause, "List it, or remove the annotation.")
+            continue
+        raw = bytes(annotation.segmentation)
+        segment = raw if _HOLDS_A_MASK.search(raw) else None
+        box = None
+        if annotation.bbox and len(annotation.bbox) == 4:
+            x, y, width, height = annotation.bbox
+            box = x, y, x + width, y + height
+        elif annotation.bbox or segment is None:
+            problems.error(path, f"{where} has no bbox of four numbers", "Give it x, y, w, h.")
+            continue
+        crowd = bool(annotation.iscrowd)
+        entry.objects.append(Label(category, box, segment, crowd, area=annotation.area))
+    for entry in entries.values():
+        entry.objects.reverse()
+    return [entry for entry in entries.values() if entry.size]

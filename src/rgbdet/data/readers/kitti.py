@@ -1,0 +1,101 @@
+"""KITTI: the object set (`image_2`, `label_2`, `calib`, `velodyne`) and the depth sets' drives."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from rgbdet.base.files import parsing, read_text
+from rgbdet.data import naming
+from rgbdet.data.frame import DepthFile
+from rgbdet.data.readers.listing import Entry, Label, Listing, Search
+from rgbdet.depth.lidar import project_lidar
+from rgbdet.structures import DepthMap, Size
+
+_OBJECT_IMAGE = re.compile(r"(.*/|)image_2/([^/]+)\.\w+")
+_DRIVE_FILE = re.compile(
+    r"(?:.*/|)((\d+_\d+_\d+)_drive_[^/]+)/(?:.*/|)image_02/(?:data/|)(\d+)\.\w+"
+)
+UNLABELLED = "DontCare"
+
+
+@dataclass(frozen=True, slots=True)
+class _Scan:
+    path: Path
+    calibration: Path
+    size: Size
+
+    def read(self) -> DepthMap:
+        return project_lidar(self.path, self.calibration, self.size)
+
+
+def read(search: Search) -> Listing | None:
+    return _object_set(search) or _drives(search)
+
+
+def _object_set(search: Search) -> Listing | None:
+    tree = search.tree
+    files = {naming.fold(name): name for name in tree.files([".txt", ".bin"])}
+    entries = []
+    for image in tree.pictures():
+        if not (match := _OBJECT_IMAGE.fullmatch(naming.fold(image))):
+            continue
+        labels, calibration, scan = (
+            files.get(f"{match[1]}{folder}/{match[2]}{suffix}")
+            for folder, suffix in (("label_2", ".txt"), ("calib", ".txt"), ("velodyne", ".bin"))
+        )
+        if labels is None:
+            continue
+        with search.problems.catching():
+            entry = search.entry(image, labels)
+            entry.objects = _objects(tree.path(labels))
+            if calibration:
+                entry.camera = tree.path(calibration)
+            if scan and calibration and entry.size:
+                entry.depth = _Scan(tree.path(scan), tree.path(calibration), entry.size)
+            entries.append(entry)
+    if not entries:
+        return None
+    search.note_unlabelled({entry.name for entry in entries})
+    _ignore_unlabelled_regions(entries)
+    return Listing(entries, depth_unit="kitti")
+
+
+def _objects(path: Path) -> list[Label]:
+    rows = [line.split() for line in read_text(path).splitlines() if line.strip()]
+    with parsing(path, "KITTI labels", "Each line needs a class and, from its fifth field, a box."):
+        return [Label(row[0], tuple(float(row[n]) for n in range(4, 8))) for row in rows]
+
+
+def _ignore_unlabelled_regions(entries: list[Entry]) -> None:
+    """A DontCare region may hold any class, so it becomes a crowd of each."""
+    classes = sorted(
+        {label.category for entry in entries for label in entry.objects} - {UNLABELLED}
+    )
+    for entry in entries:
+        regions = [label.box for label in entry.objects if label.category == UNLABELLED]
+        entry.objects = [label for label in entry.objects if label.category != UNLABELLED]
+        entry.objects += [Label(name, box, crowd=True) for box in regions for name in classes]
+
+
+def _drives(search: Search) -> Listing | None:
+    tree = search.tree
+    matches = {name: match for name in tree.roles if (match := _DRIVE_FILE.fullmatch(name))}
+    depths = {(m[1], m[3]): name for name, m in matches.items() if "/groundtruth/" in name}
+    cameras = {
+        naming.parts(name)[0].rpartition("/")[2]: name
+        for name in tree.called("calib_cam_to_cam.txt")
+    }
+    entries = []
+    for name, match in matches.items():
+        if "proj_depth" not in name and (depth := depths.get((match[1], match[3]))):
+            with search.problems.catching():
+                entry = search.entry(name)
+                entry.split = naming.split_in(depth.partition(match[1])[0])
+                entry.depth = DepthFile(tree.path(depth), search.options.depth_unit or "kitti")
+                entry.camera = tree.path(cameras[match[2]]) if match[2] in cameras else None
+                entries.append(entry)
+    if not entries:
+        return None
+    return Listing(entries, depth_unit="kitti", own_depth=search.options.depth is None)

@@ -1,0 +1,114 @@
+"""What a reader is given, and what it gives back."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from rgbdet.config.options import DataOptions
+from rgbdet.data import naming
+from rgbdet.data.frame import DepthSource, ImageSource
+from rgbdet.data.images import ImageFile
+from rgbdet.data.pairing import Pairing
+from rgbdet.data.problems import Problems
+from rgbdet.data.tree import Tree
+from rgbdet.depth.cameras import CameraLike
+from rgbdet.structures import Category, Size
+
+LABEL_WORDS = frozenset(
+    {"label", "labels", "annotation", "annotations", "ann", "anns", "xml", "json"}
+)
+
+
+class Label(NamedTuple):
+    """One object. `box` is x1, y1, x2, y2 in pixels, or None to take the segment's extent."""
+
+    category: str
+    box: tuple[float, ...] | None
+    segment: Any = None
+    crowd: bool = False
+    difficult: bool = False
+    area: float | None = None
+
+
+@dataclass(slots=True)
+class Entry:
+    """One frame. Readers set `depth` and `camera` only where their format says where they are."""
+
+    name: str
+    image: ImageSource
+    size: Size | None = None
+    objects: list[Label] = field(default_factory=list)
+    labels: Path | None = None
+    split: str | None = None
+    id: int | str | None = None
+    depth: DepthSource | None = None
+    camera: CameraLike | None = None
+
+
+@dataclass
+class Listing:
+    """classes: None to take them from the objects, in alphabetical order, with ids from 1.
+
+    keep: the name of a class set to keep unless `--classes` says otherwise.
+    own_depth: whether the reader has already dealt with depth and `--depth`.
+    """
+
+    entries: list[Entry]
+    classes: list[Category] | None = None
+    keep: str | None = None
+    depth_unit: str | None = None
+    own_depth: bool = False
+
+
+@dataclass
+class Search:
+    """A folder being read. `only` is the label file, where DATA named one."""
+
+    tree: Tree
+    options: DataOptions
+    problems: Problems
+    only: str | None = None
+    notes: list[str] = field(default_factory=list)
+
+    def entry(self, image: str, labels: str | None = None, size: Size | None = None) -> Entry:
+        """An entry for an image file, in the split that its folders name."""
+        source = ImageFile(self.tree.path(image))
+        split = naming.split_in(naming.parts(image)[0])
+        path = None if labels is None else self.tree.path(labels)
+        return Entry(image, source, size or source.size(), [], path, split)
+
+    def pair_labels(
+        self, files: Iterable[str], words: Collection[str] = (), images: Iterable[str] | None = None
+    ) -> dict[str, str]:
+        """Image name to label file, for formats with one file an image."""
+        files = list(files)
+        cure = "Keep one label file for each image."
+        pairing = Pairing("labels", LABEL_WORDS.union(words), self.tree.root, self.problems, cure)
+        return pairing.pair(self.tree.pictures() if images is None else images, files)
+
+    def missing_image(self, labels: str, image: str = "") -> None:
+        self.problems.error(
+            self.tree.path(labels),
+            f"its image {image + ' ' if image else ''}is not in {self.tree.root}",
+            "Put the image there, or remove its labels.",
+        )
+
+    def note_unlabelled(self, labelled: Collection[str]) -> None:
+        if count := sum(name not in labelled for name in self.tree.pictures()):
+            self.notes.append(f"{count} images have no label file and are left out")
+
+
+def extent(polygons: Iterable[list[float]]) -> tuple[float, ...]:
+    """The box around flat x, y polygons."""
+    flat = [value for polygon in polygons for value in polygon]
+    return min(flat[::2]), min(flat[1::2]), max(flat[::2]), max(flat[1::2])
+
+
+def packed(polygons: list[list[float]]) -> bytes:
+    """Polygons as a segment that takes little memory."""
+    return msgspec.json.encode([[round(value, 3) for value in polygon] for polygon in polygons])

@@ -1,0 +1,54 @@
+"""Make3D: `img-NAME.jpg` with laser range in `depth_sph_corr-NAME.mat`. It labels no objects."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from rgbdet.base.files import parsing
+from rgbdet.data import naming
+from rgbdet.data.readers.listing import Listing, Search
+from rgbdet.data.readers.matlab import read_mat
+from rgbdet.depth.units import interpret
+from rgbdet.structures import DepthMap, Size
+
+PREFIX = "depth_sph_corr-"
+LASER_LIMIT = 80.0
+
+
+@dataclass(frozen=True, slots=True)
+class _Range:
+    path: Path
+    size: Size
+
+    def read(self) -> DepthMap:
+        (grid,) = read_mat(self.path, "Position3DGrid")
+        with parsing(self.path, "Make3D range", "Download it again."):
+            metres = np.asarray(grid[..., 3], np.float32)
+        metres[metres > LASER_LIMIT] = 0
+        # The laser's grid has its own proportions. Stretch it to the image's, losing no sample.
+        scale = min(1.0, max(metres.shape) / min(self.size))
+        size = round(self.size[1] * scale), round(self.size[0] * scale)
+        stretched = cv2.resize(metres, size, interpolation=cv2.INTER_NEAREST_EXACT)
+        return interpret(stretched, "m", str(self.path))
+
+
+def read(search: Search) -> Listing | None:
+    tree = search.tree
+    stems = {name: naming.parts(name)[1] for name in tree.files([".mat"])}
+    ranges = {
+        f"img-{stem.removeprefix(PREFIX)}": n
+        for n, stem in stems.items()
+        if stem.startswith(PREFIX)
+    }
+    entries = []
+    for image in tree.files([".jpg"]):
+        if name := ranges.get(naming.parts(image)[1]):
+            with search.problems.catching():
+                entry = search.entry(image)
+                entry.depth = _Range(tree.path(name), entry.size or entry.image.size())
+                entries.append(entry)
+    return Listing(entries, own_depth=search.options.depth is None) if entries else None

@@ -1,0 +1,98 @@
+"""NYU Depth v2's `nyu_depth_v2_labeled.mat`, an HDF5 file with its axes reversed, and `splits.mat`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rgbdet.base.files import parsing, require_pixels
+from rgbdet.base.progress import track
+from rgbdet.data.images import Turn
+from rgbdet.data.readers.listing import Entry, Listing, Search
+from rgbdet.data.readers.masks import labels_of
+from rgbdet.data.readers.matlab import read_mat
+from rgbdet.depth.units import interpret
+from rgbdet.structures import Camera, Category, DepthMap, Size
+
+CAMERA = Camera(518.8579, 519.4696, 324.5824, 252.7362, (480, 640))
+INSTANCES = 256
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    import h5py
+
+    with parsing(path, "NYU Depth v2", "Download it again."), h5py.File(path, "r") as file:
+        for variable in ("images", "depths", "rawDepths", "labels", "instances"):
+            if variable in file:
+                require_pixels(path, *file[variable].shape[-2:])
+        yield file
+
+
+@dataclass(frozen=True, slots=True)
+class _Image:
+    path: Path
+    row: int
+
+    def size(self) -> Size:
+        with _opened(self.path) as file:
+            return file["images"].shape[3], file["images"].shape[2]
+
+    def read(self) -> tuple[np.ndarray, Turn]:
+        with _opened(self.path) as file:
+            return np.ascontiguousarray(file["images"][self.row].T), Turn()
+
+
+@dataclass(frozen=True, slots=True)
+class _Depth:
+    path: Path
+    row: int
+    variable: str
+
+    def read(self) -> DepthMap:
+        with _opened(self.path) as file:
+            stored = np.ascontiguousarray(file[self.variable][self.row].T)
+        return interpret(stored, "m", f"{self.path}, frame {self.row + 1}")
+
+
+def read(search: Search) -> Listing | None:
+    tree = search.tree
+    named = [
+        n for n in tree.files([".mat"]) if "nyu" in n.lower().rpartition("/")[2] or n == search.only
+    ]
+    found = [name for name in named if "split" not in name.lower().rpartition("/")[2]]
+    if not found:
+        return None
+    path = tree.path(found[0])
+    splits = {}
+    for name in tree.called("splits.mat")[:1]:
+        rows = read_mat(tree.path(name), "trainNdxs", "testNdxs")
+        for split, numbers in zip(("train", "test"), rows, strict=True):
+            splits |= dict.fromkeys(np.ravel(numbers).tolist(), split)
+
+    entries = []
+    variable = "rawDepths" if search.options.depth == "raw" else "depths"
+    with _opened(path) as file:
+        names = [
+            "".join(map(chr, np.ravel(file[link][()]))) for link in np.ravel(file["names"][()])
+        ]
+        for row in track(range(len(file["images"])), "reading NYU labels"):
+            classes = file["labels"][row].T.astype(np.int32)
+            ids = (classes * INSTANCES + file["instances"][row].T) * (classes > 0)
+            objects = [
+                label._replace(category=names[value // INSTANCES - 1])
+                for value, label in labels_of(ids)
+            ]
+            number, size = row + 1, (ids.shape[0], ids.shape[1])
+            entry = Entry(
+                f"{number:04d}", _Image(path, row), size, objects, path, splits.get(number), number
+            )
+            entry.depth, entry.camera = _Depth(path, row, variable), CAMERA.at(size)
+            entries.append(entry)
+    categories = [Category(number, name) for number, name in enumerate(names, 1)]
+    return Listing(entries, categories, own_depth=search.options.depth in (None, "raw"))

@@ -1,0 +1,97 @@
+"""SUN RGB-D: a folder a frame, with the toolbox's split and boxes where they are present."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rgbdet.base.files import parsing, read_json
+from rgbdet.data import naming
+from rgbdet.data.frame import DepthFile
+from rgbdet.data.readers.listing import Label, Listing, Search, extent, packed
+from rgbdet.data.readers.matlab import as_list, read_mat
+from rgbdet.depth.cameras import read_camera
+
+
+def read(search: Search) -> Listing | None:
+    tree, options = search.tree, search.options
+    files: dict[str, dict[str, str]] = {}
+    for name in [*tree.roles, *tree.called("index.json")]:
+        frame, _, kind = naming.parts(name)[0].rpartition("/")
+        files.setdefault(frame, {})[kind.lower()] = name
+    frames = {frame: own for frame, own in files.items() if own.keys() >= {"image", "depth_bfx"}}
+    if not frames:
+        return None
+    splits, boxes = _splits(search), _boxes(search)
+    cameras = {naming.parts(name)[0]: name for name in tree.called("intrinsics.txt")}
+
+    entries = []
+    for frame, own in frames.items():
+        # The published set holds a few broken label files, which should not stop all the rest.
+        with search.problems.catching("warning"):
+            polygons = own.get("annotation2dfinal")
+            entry = search.entry(own["image"], polygons)
+            key = _key(tree.path(frame).resolve().as_posix())
+            entry.split = splits.get(key)
+            # The boxes are the 19-class benchmark's; only the polygons have walls and masks.
+            if key in boxes and options.classes != "sunrgbd-37":
+                entry.objects = boxes[key]
+            elif polygons:
+                entry.objects = _polygons(tree.path(polygons))
+            if depth := own.get("depth_bfx" if options.depth == "filled" else "depth"):
+                entry.depth = DepthFile(tree.path(depth), options.depth_unit or "sunrgbd")
+            if frame in cameras:
+                camera = read_camera(tree.path(cameras[frame]))
+                entry.camera = replace(camera, cx=camera.cx - 1, cy=camera.cy - 1, size=entry.size)
+            entries.append(entry)
+    own_depth = options.depth in (None, "filled")
+    return Listing(entries, keep="sunrgbd-19", depth_unit="sunrgbd", own_depth=own_depth)
+
+
+def _key(path: str) -> str:
+    """A frame's folder from its sensor on, without the prefix of whichever machine listed it."""
+    path = re.sub("/+", "/", naming.fold(path)).rstrip("/")
+    return re.sub(r".*?/(?=(kv1|kv2|realsense|xtion)/)", "", path, count=1)
+
+
+def _splits(search: Search) -> dict[str, str]:
+    splits: dict[str, str] = {}
+    for name in search.tree.called("allsplit.mat")[:1]:
+        lists = read_mat(search.tree.path(name), "alltrain", "alltest")
+        for split, paths in zip(("train", "test"), lists, strict=True):
+            splits |= {_key(path): split for path in as_list(paths)}
+    return splits
+
+
+def _boxes(search: Search) -> dict[str, list[Label]]:
+    boxes = {}
+    for name in search.tree.called("sunrgbdmeta2dbb_v2.mat")[:1]:
+        (records,) = read_mat(path := search.tree.path(name), "SUNRGBDMeta2DBB")
+        with parsing(path, "SUN RGB-D boxes", "Download it again."):
+            for record in as_list(records):
+                objects = as_list(record["groundtruth2DBB"])
+                boxes[_key(record["sequenceName"])] = [
+                    _box(item) for item in objects if np.size(item["gtBb2D"]) == 4
+                ]
+    return boxes
+
+
+def _box(item: dict[str, Any]) -> Label:
+    x, y, width, height = np.asarray(item["gtBb2D"], float)  # Some are uint8, and would overflow.
+    return Label(str(item["classname"]), (x - 1, y - 1, x - 1 + width, y - 1 + height))
+
+
+def _polygons(path: Path) -> list[Label]:
+    document = read_json(path)
+    labels = []
+    with parsing(path, "SUN RGB-D polygons", "Its frame is left out."):
+        for polygon in document["frames"][0].get("polygon", []):
+            owner = document["objects"][polygon["object"]]
+            if owner and np.size(polygon["x"]) >= 3:
+                outline = np.column_stack([polygon["x"], polygon["y"]]).ravel().tolist()
+                labels.append(Label(owner["name"], extent([outline]), packed([outline])))
+    return labels

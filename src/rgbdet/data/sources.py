@@ -1,0 +1,133 @@
+"""Pictures to predict on: one image or a folder, with the depth and intrinsics found beside them."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from dataclasses import asdict, dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rgbdet.base.cache import fingerprint
+from rgbdet.base.errors import RgbdetError
+from rgbdet.config.options import DataOptions, DepthOptions
+from rgbdet.data import naming
+from rgbdet.data.dataset import frame_of, unlabelled_entries
+from rgbdet.data.frame import Frame
+from rgbdet.data.images import IMAGE_SUFFIXES, Turn, as_rgb
+from rgbdet.data.problems import Problems
+from rgbdet.data.readers.listing import Listing, Search
+from rgbdet.data.sidecars import CAMERA_WORDS, attach_cameras, attach_depth
+from rgbdet.data.tree import Tree, walk
+from rgbdet.depth.cameras import CameraLike
+from rgbdet.depth.files import DepthLike, read_depth
+from rgbdet.depth.units import Unit
+from rgbdet.structures import DepthMap, Sample, Size
+
+
+def open_source(
+    source: Path, options: DepthOptions, camera_without_depth: bool = False
+) -> list[Frame]:
+    """Frames named by their paths below `source`; a single image by its own name."""
+    if not source.exists():
+        raise RgbdetError(source, "no such file or folder", "Check the path.")
+    if source.is_file() and source.suffix.lower() not in IMAGE_SUFFIXES:
+        kinds = ", ".join(sorted(IMAGE_SUFFIXES))
+        raise RgbdetError(
+            source, "this kind of file is not read", f"Give a folder or one of {kinds}."
+        )
+    folder = (source if source.is_dir() else source.parent).absolute()
+    root = _surroundings(folder)
+    inside = folder.relative_to(root).as_posix().removeprefix(".")
+    prefix = f"{inside}/" if inside else ""
+
+    names = [*walk(root, inside, source.is_dir()), *walk(root, recursive=False)]
+    for sibling in {*root.iterdir(), *folder.iterdir()}:
+        if (naming.DEPTH_WORDS | CAMERA_WORDS).intersection(naming.words(sibling.name)):
+            names += walk(root, sibling.relative_to(root).as_posix()) if sibling.is_dir() else []
+    tree = Tree(root, names)
+    images = [name for name in tree.pictures() if name.startswith(prefix)]
+    if source.is_file():
+        images = [prefix + source.name]
+    if not images:
+        raise RgbdetError(source, "it holds no images", "Check the path.")
+
+    search = Search(tree, DataOptions(**asdict(options)), Problems())
+    listing = Listing(unlabelled_entries(tree, images))
+    attach_depth(search, listing)
+    attach_cameras(search, [e for e in listing.entries if e.depth or camera_without_depth])
+    search.problems.settle()
+    for entry in listing.entries:
+        entry.name = entry.name.removeprefix(prefix)
+    return [frame_of(entry, entry.name) for entry in listing.entries]
+
+
+def output_names(names: list[str], suffix: str) -> list[str]:
+    """Each name with `suffix` in place of its own; after its own, where two would become one."""
+    stems = [name.removesuffix(name[len(name) - len(naming.parts(name)[2]) :]) for name in names]
+    repeats = Counter(map(naming.fold, stems))
+    return [
+        (name if repeats[naming.fold(stem)] > 1 else stem) + suffix
+        for name, stem in zip(names, stems, strict=True)
+    ]
+
+
+def source_digest(frames: list[Frame]) -> str:
+    """Changes when a file is added, moved or written."""
+    paths = [source.path for frame in frames for source in (frame.image, frame.depth) if source]
+    return fingerprint(*((os.path.abspath(path), path.stat().st_mtime_ns) for path in paths))
+
+
+def gather(image: Any, depth: DepthLike | None, camera: CameraLike | None, unit: Unit) -> Sample:
+    """One sample from files or arrays. For an image file, what is not given is looked for beside it."""
+    if isinstance(image, str | PathLike):
+        if Path(image).is_dir():
+            raise RgbdetError(image, "it is a folder", "Use rgbdet.predict(model, folder).")
+        has_camera = camera is not None or getattr(depth, "camera", None) is not None
+        options = DepthOptions(
+            None if depth is None else "none", unit, "none" if has_camera else None
+        )
+        (frame,) = open_source(Path(image), options, camera_without_depth=depth is not None)
+    else:
+        frame = Frame("image", "image", _Picture(as_rgb(image)))
+    if depth is not None and not (isinstance(depth, str) and depth == "none"):
+        frame = replace(frame, depth=_Depth(depth, unit))
+    if camera is not None and not (isinstance(camera, str) and camera == "none"):
+        frame = replace(frame, camera=camera)
+    return frame.load()
+
+
+@dataclass(frozen=True)
+class _Picture:
+    pixels: np.ndarray
+    path: Path = Path("image")
+
+    def size(self) -> Size:
+        return self.pixels.shape[0], self.pixels.shape[1]
+
+    def read(self) -> tuple[np.ndarray, Turn]:
+        return self.pixels, Turn()
+
+
+@dataclass(frozen=True)
+class _Depth:
+    source: DepthLike
+    unit: Unit
+
+    @property
+    def path(self) -> Path:
+        return Path(self.source if isinstance(self.source, str | PathLike) else "depth")
+
+    def read(self) -> DepthMap:
+        return read_depth(self.source, self.unit)
+
+
+def _surroundings(folder: Path) -> Path:
+    """The folder that may hold `depth` too: above `images` or `images/val`, else `folder` itself."""
+    for candidate in (folder, folder.parent):
+        if naming.COLOUR_WORDS.intersection(naming.words(candidate.name)):
+            return candidate.parent
+    return folder

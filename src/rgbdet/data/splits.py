@@ -1,0 +1,108 @@
+"""Which frames train and which are scored."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rgbdet.base.errors import RgbdetError, choose
+from rgbdet.data import naming
+from rgbdet.data.dataset import Dataset
+from rgbdet.data.facts import Facts
+from rgbdet.data.frame import Frame
+from rgbdet.data.likeness import alike, signatures
+
+SPLIT_FILE = "split.json"
+HELD_OUT = 0.2
+SPLIT_SEED = 0
+# Frames count as one recording if they follow each other and are similar, or are near twins.
+FOLLOWING, TWINS, FRAMES_AHEAD = 0.7, 0.95, 3
+
+
+@dataclass(frozen=True)
+class RecordedSplit:
+    """What `split.json` holds: each frame's name, with the digest of its pixels."""
+
+    train: dict[str, str]
+    scored: dict[str, str]
+
+    @classmethod
+    def of(
+        cls, train: list[Frame], scored: list[Frame], facts: dict[Frame, Facts]
+    ) -> RecordedSplit:
+        return cls(
+            *({frame.name: facts[frame].digest for frame in side} for side in (train, scored))
+        )
+
+
+def scored_split(dataset: Dataset, wanted: str | None) -> str | None:
+    """The name of the data's own split to score. None if it needs a seeded split for that."""
+    if len(dataset.splits) == 1 and wanted in (None, "train", "val", *dataset.splits):
+        return None
+    name = naming.SPLITS.get(wanted or "", wanted) or ("val" if "val" in dataset.splits else "test")
+    choose(dataset.splits, name, "--split")
+    return name
+
+
+def training_splits(dataset: Dataset, wanted: str, scored: str) -> list[str]:
+    names = wanted.split("+")
+    for name in names:
+        choose(dataset.splits, name, "--train-split")
+    if scored in names:
+        raise RgbdetError("--split", f"{scored} is also trained on", "Score another split.")
+    return names
+
+
+def recordings(frames: list[Frame], facts: dict[Frame, Facts]) -> np.ndarray:
+    """A group number for each frame. `frames` must be in the natural order of their names."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    rows = signatures([facts[frame].thumbnail for frame in frames])
+    digests = [facts[frame].digest for frame in frames]
+    _, first, inverse = np.unique(digests, return_index=True, return_inverse=True)
+    groups = first[inverse]
+
+    def join(a: np.ndarray, b: np.ndarray) -> None:
+        nonlocal groups
+        if (apart := groups[a] != groups[b]).any():
+            links = np.ones(apart.sum(), bool), (groups[a[apart]], groups[b[apart]])
+            groups = connected_components(coo_array(links, shape=(len(frames),) * 2), False)[1][
+                groups
+            ]
+
+    for gap in range(1, min(FRAMES_AHEAD, len(frames) - 1) + 1):
+        following = np.flatnonzero(np.einsum("ij,ij->i", rows[:-gap], rows[gap:]) >= FOLLOWING)
+        join(following, following + gap)
+    for a, b in alike(rows, TWINS):
+        join(a, b)
+    return np.unique(groups, return_inverse=True)[1]
+
+
+def seeded_split(
+    frames: list[Frame], facts: dict[Frame, Facts], notes: list[str]
+) -> tuple[list[Frame], list[Frame]]:
+    """Hold out about a fifth, in whole recordings. It depends on the frames alone, not on --seed."""
+    frames = sorted(frames, key=lambda frame: naming.natural(frame.name))
+    groups = recordings(frames, facts)
+    sizes, target = np.bincount(groups), max(1, round(HELD_OUT * len(frames)))
+    order = np.random.default_rng(SPLIT_SEED).permutation(len(sizes))
+    chosen, count = [], 0
+    for group in order:
+        if count < target and count + sizes[group] <= 1.5 * target:
+            chosen.append(group)
+            count += sizes[group]
+    if count < target / 2 and len(rest := np.setdiff1d(order, chosen)) > 1:
+        chosen.append(rest[sizes[rest].argmin()])
+    held = np.isin(groups, chosen)
+    if held.sum() < target / 2:
+        longest = np.flatnonzero(groups == sizes.argmax())
+        held[longest[len(longest) - (target - held.sum()) :]] = True
+        notes.append(
+            "most frames look like one recording, so its end is held out; "
+            "the score says little about other scenes"
+        )
+    scored = [frame for frame, out in zip(frames, held, strict=True) if out]
+    taken = {facts[frame].digest for frame in scored}
+    return [frame for frame in frames if facts[frame].digest not in taken], scored

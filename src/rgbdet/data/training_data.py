@@ -1,0 +1,125 @@
+"""A data set that has passed the quick checks and is split for training."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from rgbdet.base.cache import fingerprint
+from rgbdet.base.errors import RgbdetError
+from rgbdet.base.progress import note
+from rgbdet.config.options import DataOptions, Selection
+from rgbdet.data.dataset import Dataset
+from rgbdet.data.facts import Facts
+from rgbdet.data.frame import Frame
+from rgbdet.data.inspection import QUICK_ALIGNMENT, DepthSummary, inspect, summarise_depth
+from rgbdet.data.splits import scored_split, seeded_split, training_splits
+from rgbdet.data.subset import keep_shares
+from rgbdet.structures import Category
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingData:
+    """`scored` is never trained on, and nothing is chosen by it. `seeded`: the split is ours."""
+
+    root: Path
+    format: str
+    notes: list[str]
+    options: DataOptions
+    classes: tuple[Category, ...]
+    train: list[Frame]
+    scored: list[Frame]
+    scored_name: str
+    seeded: bool
+    facts: dict[Frame, Facts]
+
+    @cached_property
+    def depth(self) -> DepthSummary | None:
+        """Of the training frames."""
+        return summarise_depth([self.facts[frame] for frame in self.train])
+
+    def with_depth(self, frames: list[Frame]) -> list[Frame]:
+        return [frame for frame in frames if self.facts[frame].depth]
+
+    @cached_property
+    def digest(self) -> str:
+        """Changes with any pixel, depth value, label or the split, and not with the data's place."""
+
+        def of(frame: Frame) -> str:
+            facts, truth = self.facts[frame], frame.truth
+            assert truth is not None
+            masks = truth.masks and truth.masks.segments
+            depth = facts.depth and facts.depth.digest
+            return fingerprint(
+                frame.id, facts.digest, depth, truth.boxes, truth.labels, truth.ignored, masks
+            )
+
+        return fingerprint(self.classes, *map(of, self.train), "scored", *map(of, self.scored))
+
+
+def has_masks(frames: list[Frame]) -> bool:
+    """Whether most objects have a mask."""
+    objects = [frame.truth for frame in frames if frame.truth]
+    masked = sum(truth.masks.present.sum() for truth in objects if truth.masks)
+    return bool(masked > sum(map(len, objects)) / 2)
+
+
+def short_side(frames: list[Frame]) -> int:
+    return int(np.median([min(frame.size) for frame in frames if frame.size]))
+
+
+def planned_frames(dataset: Dataset, options: DataOptions, selection: Selection) -> list[Frame]:
+    """The frames that may train, before any seeded split or subset."""
+    dataset.require_labels()
+    if (scored := scored_split(dataset, options.split)) is None:
+        return dataset.frames
+    names = training_splits(dataset, selection.train_split, scored)
+    return [frame for name in names for frame in dataset.splits[name]]
+
+
+def prepare(dataset: Dataset, options: DataOptions, selection: Selection) -> TrainingData:
+    """Read every frame that will be used, and stop at an error before any time is spent."""
+    train = planned_frames(dataset, options, selection)
+    name, classes = scored_split(dataset, options.split), len(dataset.classes)
+    if name is None:
+        facts = inspect({"all": train}, dataset.problems, dataset.notes, QUICK_ALIGNMENT)
+        dataset.problems.settle()
+        train, scored = seeded_split(train, facts, dataset.notes)
+        dataset.notes.append("the data has no split to score, so a seeded one is held out as val")
+    else:
+        scored = dataset.splits[name]
+    train = keep_shares(train, selection.subset, classes)
+    scored = keep_shares(scored, options.score_subset, classes)
+    if name is not None:
+        splits = {"train": train, name: scored}
+        facts = inspect(splits, dataset.problems, dataset.notes, QUICK_ALIGNMENT)
+        dataset.problems.settle()
+
+    data = TrainingData(
+        dataset.root,
+        dataset.format,
+        dataset.notes,
+        options,
+        dataset.classes,
+        train,
+        scored,
+        name or "val",
+        name is None,
+        facts,
+    )
+    note(f"data: {dataset.root} ({dataset.format}), {classes} classes")
+    for split, frames in (("train", train), (data.scored_name, scored)):
+        objects = sum(int((~frame.truth.ignored).sum()) for frame in frames if frame.truth)
+        if not objects:
+            cure = "Label more frames, or give the data train and val splits of its own."
+            raise RgbdetError(dataset.root, f"its {split} split has no objects", cure)
+        with_depth = len(data.with_depth(frames))
+        note(f"  {split}: {len(frames)} frames, {objects} objects, {with_depth} with depth")
+    if data.depth:
+        note(f"  depth: {data.depth}")
+    for line in dataset.notes:
+        note(f"  note: {line}")
+    return data

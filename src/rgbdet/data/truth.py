@@ -1,0 +1,79 @@
+"""From a reader's labels to Detections, the same way for every format."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from rgbdet.base.errors import RgbdetError, suggest
+from rgbdet.base.files import parsing
+from rgbdet.data.class_sets import CLASS_SETS, spellings
+from rgbdet.data.problems import Problems
+from rgbdet.data.readers.listing import Entry, Listing
+from rgbdet.structures import Category, Detections, Masks
+
+MASK_CURE = "Export the labels again, at the images' own size."
+
+
+def select_classes(
+    listing: Listing, wanted: str | None
+) -> tuple[tuple[Category, ...], dict[str, int]]:
+    """The classes, and the position among them of each name that the labels use."""
+    found = sorted({label.category for entry in listing.entries for label in entry.objects})
+    wanted = wanted or listing.keep
+    if wanted in CLASS_SETS:
+        names = CLASS_SETS[wanted]
+        positions = {own: names.index(name) for own, name in spellings(found, names).items()}
+        return tuple(Category(n, name) for n, name in enumerate(names, 1)), positions
+
+    classes = listing.classes or [Category(n, name) for n, name in enumerate(found, 1)]
+    if wanted:
+        names, known = [name.strip() for name in wanted.split(",")], [c.name for c in classes]
+        if unknown := [name for name in names if name not in known]:
+            cure = suggest(unknown[0], [*known, *CLASS_SETS])
+            raise RgbdetError("--classes", f"the data has no class {unknown[0]!r}", cure)
+        classes = [category for category in classes if category.name in names]
+    classes = sorted(classes, key=lambda category: (isinstance(category.id, str), category.id))
+    return tuple(classes), {category.name: n for n, category in enumerate(classes)}
+
+
+def to_truth(
+    entry: Entry, classes: tuple[Category, ...], positions: dict[str, int], problems: Problems
+) -> Detections | None:
+    """Boxes are cut to the frame. One that has no area left is dropped, with a warning."""
+    if entry.size is None:
+        return None
+    height, width = entry.size
+    where = entry.labels or entry.image.path
+    kept, rows = [], []
+    for label in entry.objects:
+        if label.category not in positions:
+            continue
+        box = label.box
+        if box is None:
+            with problems.catching(), parsing(where, f"a mask of {entry.name}", MASK_CURE):
+                box = tuple(Masks((label.segment,), entry.size).boxes()[0])
+            if box is None:
+                continue
+        x1, y1, x2, y2 = max(box[0], 0), max(box[1], 0), min(box[2], width), min(box[3], height)
+        if x2 > x1 and y2 > y1:
+            kept.append(label)
+            rows.append((x1, y1, x2, y2, math.nan if label.area is None else label.area, 1))
+        else:
+            cause = f"a {label.category!r} box of {entry.name} has no area inside the image"
+            problems.warn(where, cause, "It is left out; draw it again if it is an object.")
+
+    table = np.array(rows, float).reshape(-1, 6)
+    segments = tuple(label.segment for label in kept)
+    crowd, difficult = [label.crowd for label in kept], [label.difficult for label in kept]
+    return Detections(
+        table[:, :4],
+        np.array([positions[label.category] for label in kept], np.int64),
+        table[:, 5],
+        classes,
+        Masks(segments, entry.size) if any(segments) else None,
+        np.array(crowd) if any(crowd) else None,
+        np.array(difficult) if any(difficult) else None,
+        table[:, 4],
+    )

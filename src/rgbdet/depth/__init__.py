@@ -1,0 +1,1 @@
+"""Depth: its files, its camera, its geometry and its encodings."""

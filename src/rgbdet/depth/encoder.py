@@ -1,0 +1,110 @@
+"""An encoding together with what it learned from the training split."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from rgbdet.base.errors import RgbdetError, choose
+from rgbdet.base.progress import note
+from rgbdet.depth.encodings import ENCODINGS, Encoding
+from rgbdet.structures import Camera, DepthKind, DepthMap
+
+SATURATED_SHARE = 0.5
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """name: a key of ENCODINGS. span: the least and greatest training depth, of that `kind`."""
+
+    name: str
+    kind: DepthKind
+    span: tuple[float, float]
+    mean: tuple[float, ...] = (0.0,)
+    std: tuple[float, ...] = (1.0,)
+
+    @property
+    def encoding(self) -> Encoding:
+        return choose(ENCODINGS, self.name, "--encoding")
+
+    def levels(
+        self, depth: DepthMap, where: str = "depth", device: torch.device | None = None
+    ) -> np.ndarray:
+        """(H, W, C) float32 on a scale of 0 to 255, at the depth's own size; 0 at holes."""
+        return self.batch_levels([depth], where, device)[0].permute(1, 2, 0).cpu().numpy()
+
+    def batch_levels(
+        self, maps: Sequence[DepthMap], where: str = "depth", device: torch.device | None = None
+    ) -> torch.Tensor:
+        """`levels` for maps of one size, together on `device`: (B, C, H, W)."""
+        for depth in maps:
+            self._require_usable(depth, where)
+        values = torch.as_tensor(np.stack([depth.values for depth in maps]), device=device)
+        cameras = [depth.camera or Camera.typical(depth.size) for depth in maps]
+        return self.encoding.apply(values, cameras, self.span) * (values > 0)[:, None]
+
+    def standardised(self, depth: DepthMap, where: str = "depth") -> np.ndarray:
+        """(H, W, C + 1) float16: the encoding at zero mean and unit spread, then 1; 0 at holes."""
+        levels = torch.from_numpy(self.levels(depth, where))
+        levels = (levels - torch.tensor(self.mean)) / torch.tensor(self.std)
+        known = torch.from_numpy(depth.known)[..., None]
+        return torch.cat([levels * known, known], 2).half().numpy()
+
+    def fitted(self, maps: Iterable[tuple[str, DepthMap]]) -> Encoder:
+        """With the mean and spread of these named training maps."""
+        pixels = []
+        for where, depth in maps:
+            known = self.levels(depth, where)[depth.known]
+            pixels.append(known[:: len(known) // 4000 + 1])
+        levels = np.concatenate(pixels).astype(float)
+        if not len(levels):
+            return self
+        self.report_saturation(levels)
+        mean, std = levels.mean(0).round(3), levels.std(0).clip(1).round(3)
+        return replace(self, mean=tuple(mean.tolist()), std=tuple(std.tolist()))
+
+    def report_saturation(self, levels: np.ndarray) -> None:
+        """Say so if HHA's room-sized constants flatten these known pixels, (N, C)."""
+        if self.encoding.needs_metres_and_camera and len(levels):
+            near, far = (levels[:, 0] == 255).mean(), (levels[:, 0] < 31).mean()
+            if max(near, far) > SATURATED_SHARE:
+                side = "nearer than 1.2 m" if near > far else "farther than 10 m"
+                note(
+                    f"warning: this scene's scale saturates {self.name}: {max(near, far):.0%} of "
+                    f"its depth is {side}. The surface encoding suits any scale."
+                )
+
+    def _require_usable(self, depth: DepthMap, where: str) -> None:
+        if depth.kind != self.kind:
+            raise RgbdetError(
+                where,
+                f"its depth is {depth.kind}, but the model was trained on {self.kind}",
+                "Give depth of that kind, or name its unit with --depth-unit.",
+            )
+        if self.encoding.needs_metres_and_camera and (depth.kind != "metres" or not depth.camera):
+            raise RgbdetError(
+                where,
+                f"the {self.name} encoding needs depth in metres and the camera's intrinsics",
+                "Give --depth-unit and --camera, or train with --encoding surface.",
+            )
+
+
+def encode(depth: DepthMap, encoding: str, span: tuple[float, float] | None = None) -> np.ndarray:
+    """Depth as a uint8 picture: (H, W, 3) in RGB order, or (H, W) for `gray`. Holes are 0.
+
+    span: the depths that `gray`, `jet` and `surface` stretch over; by default this map's own.
+    """
+    if not isinstance(depth, DepthMap):
+        raise RgbdetError("encode", "it takes a DepthMap", "Pass the result of rgbdet.read_depth.")
+    encoder = Encoder(encoding, depth.kind, span or depth.span or (1.0, 2.0))
+    levels = encoder.levels(depth)
+    encoder.report_saturation(levels[::4, ::4][depth.known[::4, ::4]])
+    return as_picture(levels)
+
+
+def as_picture(levels: np.ndarray) -> np.ndarray:
+    picture = np.ascontiguousarray(levels.round().clip(0, 255).astype(np.uint8))
+    return picture[..., 0] if picture.shape[2] == 1 else picture

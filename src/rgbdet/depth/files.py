@@ -1,0 +1,68 @@
+"""Reading a depth file or array."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from rgbdet.base.arrays import channels_last, read_array
+from rgbdet.base.errors import RgbdetError
+from rgbdet.depth.cameras import CameraLike, camera_for, read_camera
+from rgbdet.depth.units import Unit, interpret
+from rgbdet.structures import DepthMap
+
+DepthLike = str | PathLike[str] | np.ndarray | DepthMap
+
+
+def read_depth(source: DepthLike, unit: Unit = None, camera: CameraLike | None = None) -> DepthMap:
+    """Read depth. Its `.values` are (H, W) float32 metres, with 0 at holes.
+
+    source: a PNG, TIFF, PGM, PFM, EXR, .npy or .npz file, or an array. Of four channels, the last.
+    unit: metres per stored unit, or a name: mm, cm, m, tum, kitti, sunrgbd, relative. By default
+        integers are millimetres, floats are metres and 8-bit values are relative.
+    camera: intrinsics, as a file, a 3x3 matrix or a Camera; they are scaled to the depth's size.
+    """
+    where = str(source) if isinstance(source, str | PathLike) else "depth"
+    if isinstance(source, DepthMap):
+        depth = source
+    elif isinstance(source, str | PathLike):
+        depth = interpret(_one_channel(read_array(Path(source)), where), unit, where)
+    else:
+        depth = interpret(_one_channel(channels_last(np.asarray(source)), where), unit, where)
+    if camera is None:
+        return depth
+    return replace(depth, camera=camera_for(read_camera(camera), depth.size, camera))
+
+
+def fourth_channel_is_depth(array: np.ndarray) -> bool:
+    """Tell depth from transparency, which is constant, or fully on or off in most pixels."""
+    if array.ndim != 3 or array.shape[2] != 4:
+        return False
+    channel = np.nan_to_num(array[..., 3])
+    top = channel.max()
+    between = ((channel > 0) & (channel < top)).mean()
+    if array.itemsize == 1:
+        return bool(between > 0.3)
+    return bool(between > 0.3 or top not in (0, 1, 255, 65535))
+
+
+def _one_channel(array: np.ndarray, where: str) -> np.ndarray:
+    if array.dtype.kind not in "uif" or array.ndim not in (2, 3) or not array.size:
+        raise RgbdetError(
+            where, f"{array.dtype} of shape {array.shape} is no depth map", "Give H x W numbers."
+        )
+    if array.ndim == 2:
+        return array
+    if fourth_channel_is_depth(array):
+        return array[..., 3]
+    others = range(1, 3 if array.shape[2] > 2 else 1)
+    if all(np.array_equal(array[..., 0], array[..., n], equal_nan=True) for n in others):
+        return array[..., 0]
+    raise RgbdetError(
+        where,
+        "this is a colour picture, and a colour picture of depth holds no distances",
+        "Use the sensor's own 16-bit or float file.",
+    )

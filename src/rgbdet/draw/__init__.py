@@ -1,0 +1,1 @@
+"""Pictures of frames, depth and detections."""

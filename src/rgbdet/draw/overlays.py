@@ -1,0 +1,89 @@
+"""Boxes, masks and names over a picture, and depth in colour."""
+
+from __future__ import annotations
+
+from functools import cache
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from rgbdet.base.files import replacing
+from rgbdet.structures import DepthMap, Detections, Size
+
+# Okabe and Ito's colours, then Tol's light ones: distinct with any common colour blindness.
+PALETTE = (
+    (230, 159, 0), (86, 180, 233), (0, 190, 140), (240, 228, 66), (238, 119, 51), (204, 121, 167),
+    (119, 170, 221), (187, 204, 51), (255, 170, 187), (153, 221, 255), (221, 221, 221),
+)  # fmt: skip
+MASK_OPACITY = 0.3
+NO_DEPTH = (40, 40, 40)
+
+
+@cache
+def font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    return ImageFont.load_default(size)
+
+
+def resized(picture: np.ndarray, size: Size) -> np.ndarray:
+    return cv2.resize(picture, size[::-1], interpolation=cv2.INTER_AREA)
+
+
+def _mask_at(mask: np.ndarray, size: Size) -> np.ndarray:
+    return cv2.resize(mask.view(np.uint8).T, size, interpolation=cv2.INTER_NEAREST_EXACT).T.view(
+        bool
+    )
+
+
+def draw_detections(
+    image: np.ndarray, found: Detections, size: Size | None = None, scores: bool = True
+) -> np.ndarray:
+    """A copy of `image`, (H, W, 3) uint8, at `size` if given, with the objects drawn on it."""
+    size = size or (image.shape[0], image.shape[1])
+    boxes = found.boxes * np.tile(np.divide(size, image.shape[:2])[::-1], 2)
+    canvas = resized(image, size)
+    colours = [PALETTE[label % len(PALETTE)] for label in found.labels]
+    for mask, colour in zip(found.masks or (), colours, strict=False):
+        inside = _mask_at(mask, size)
+        canvas[inside] = canvas[inside] * (1 - MASK_OPACITY) + np.multiply(colour, MASK_OPACITY)
+
+    picture = Image.fromarray(canvas)
+    pen, letters = ImageDraw.Draw(picture), font(max(11, round(max(size) / 48)))
+    rows = np.argsort(found.scores, kind="stable")  # The best object is drawn last, on top.
+    for row in rows:
+        pen.rectangle(
+            boxes[row].tolist(), outline=colours[row], width=max(2, round(max(size) / 350))
+        )
+    for row in rows:
+        text = " ".join(found.classes[found.labels[row]].name.split())
+        text += f" {found.scores[row]:.2f}" if scores else ""
+        if found.distances is not None and not np.isnan(found.distances[row]):
+            text += f", {found.distances[row]:.2f} m"
+        width, height = (
+            pen.textlength(text, letters) + 4,
+            pen.textbbox((0, 0), "Ag", letters)[3] + 1,
+        )
+        x, y = max(0, min(boxes[row, 0], size[1] - width)), max(0, boxes[row, 1] - height)
+        pen.rectangle((x, y, x + width, y + height), fill=colours[row])
+        pen.text((x + 2, y), text, fill="black", font=letters)
+    return np.asarray(picture)
+
+
+def colour_depth(depth: DepthMap | None, size: Size) -> np.ndarray:
+    """Near is bright and far is dark, over this map's own range. Holes are dark grey."""
+    picture = np.full((*size, 3), NO_DEPTH, np.uint8)
+    if depth is None or depth.span is None:
+        return picture
+    values = cv2.resize(depth.values, size[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+    if (known := values > 0).any():
+        logs = np.log(values[known])
+        near, far = np.quantile(logs, (0.01, 0.99))
+        levels = (255 * (far - logs) / max(far - near, 1e-6)).clip(0, 255).astype(np.uint8)
+        picture[known] = cv2.applyColorMap(levels[:, None], cv2.COLORMAP_VIRIDIS)[:, 0, ::-1]
+    return picture
+
+
+def save_picture(path: Path, picture: np.ndarray) -> None:
+    with replacing(path) as scratch:
+        Image.fromarray(picture).save(scratch, quality=88)

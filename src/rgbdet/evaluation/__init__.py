@@ -1,0 +1,1 @@
+"""Scores: COCO and VOC average precision."""

@@ -1,0 +1,121 @@
+"""COCO's metrics, computed by hotcoco."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import hotcoco
+import numpy as np
+
+from rgbdet.evaluation.matches import COCO_RECALLS, ClassMatches, Matches
+from rgbdet.structures import Detections
+
+Shape = Literal["box", "mask"]
+NAMES = ("AP", "AP50", "AP75", "APs", "APm", "APl", "AR1", "AR10", "AR100", "ARs", "ARm", "ARl")
+THRESHOLDS = 10
+
+
+def _rows(pictures: Sequence[Detections], shape: Shape, truth: bool) -> list[dict[str, Any]]:
+    rows: list[dict[str, Any]] = []
+    for image, objects in enumerate(pictures, 1):
+        sizes = objects.boxes[:, 2:] - objects.boxes[:, :2]
+        boxes, areas = np.hstack([objects.boxes[:, :2], sizes]).tolist(), sizes.prod(1).tolist()
+        stated = np.full(len(objects), np.nan) if objects.areas is None else objects.areas
+        columns = zip(
+            objects.labels.tolist(),
+            objects.scores.tolist(),
+            objects.ignored.tolist(),
+            stated.tolist(),
+            strict=True,
+        )
+        for n, (label, score, ignored, area) in enumerate(columns):
+            row = {
+                "id": len(rows) + 1,
+                "image_id": image,
+                "category_id": label + 1,
+                "bbox": boxes[n],
+            }
+            masks = objects.masks if objects.masks and objects.masks.segments[n] else None
+            if shape == "mask":
+                row["segmentation"] = masks.rle(n) if masks else [_outline(*objects.boxes[n])]
+                ignored |= truth and not masks  # An object with a box alone cannot judge a mask.
+            if np.isnan(area):
+                measured = masks and (truth or shape == "mask")
+                area = float(hotcoco.mask.area(masks.rle(n))) if masks and measured else areas[n]
+            rows.append(
+                row | {"area": area, "iscrowd": int(ignored)} | ({} if truth else {"score": score})
+            )
+    return rows
+
+
+def _outline(x1: float, y1: float, x2: float, y2: float) -> list[float]:
+    return [x1, y1, x2, y1, x2, y2, x1, y2]
+
+
+class CocoScores:
+    """Predictions against truth, picture by picture. Equal scores rank in the pictures' order."""
+
+    def __init__(
+        self,
+        truth: Sequence[Detections],
+        found: Sequence[Detections],
+        sizes: Sequence[tuple[int, int]],
+        shape: Shape,
+    ) -> None:
+        self.classes = len(truth[0].classes)
+        around = {
+            "images": [{"id": n, "height": h, "width": w} for n, (h, w) in enumerate(sizes, 1)],
+            "categories": [{"id": n + 1, "name": str(n)} for n in range(self.classes)],
+        }
+        self.evaluation = hotcoco.COCOeval(
+            hotcoco.COCO(around | {"annotations": _rows(truth, shape, truth=True)}),
+            hotcoco.COCO(around | {"annotations": _rows(found, shape, truth=False)}),
+            "bbox" if shape == "box" else "segm",
+        )
+
+    def summary(self) -> tuple[dict[str, float | None], list[float | None]]:
+        """COCO's twelve figures and each class's AP, in percent; None where no object counts."""
+        self.evaluation.evaluate()
+        self.evaluation.accumulate()
+        self.evaluation.summary_lines()
+        precision = np.asarray(self.evaluation.eval["precision"])[:, :, :, 0, -1]  # type: ignore[index]
+
+        def percent(values: Any) -> list[float | None]:
+            return [100 * float(value) if value >= 0 else None for value in values]
+
+        return dict(zip(NAMES, percent(self.evaluation.stats), strict=True)), percent(
+            precision.mean((0, 1))
+        )
+
+    def matches(self) -> Matches:
+        params = self.evaluation.params
+        params.areaRng, params.areaRngLbl = params.areaRng[:1], params.areaRngLbl[:1]
+        self.evaluation.params = params
+        self.evaluation.evaluate()
+        cells: list[list[dict[str, Any]]] = [[] for _ in range(self.classes)]
+        for cell in filter(None, self.evaluation.eval_imgs):
+            cells[cell["category_id"] - 1].append(cell)
+        return Matches([_class_matches(own) for own in cells], COCO_RECALLS)
+
+
+def _class_matches(cells: list[dict[str, Any]]) -> ClassMatches:
+    cells.sort(key=lambda cell: cell["image_id"])
+    images = np.array([cell["image_id"] - 1 for cell in cells], int)
+    scores = np.array([score for cell in cells for score in cell["dtScores"]])
+    order = np.argsort(-scores, kind="stable")
+
+    def table(key: str) -> np.ndarray:
+        rows = [
+            [flag for cell in cells if cell["dtScores"] for flag in cell[key][t]]
+            for t in range(THRESHOLDS)
+        ]
+        return np.array(rows, bool).reshape(THRESHOLDS, len(scores))[:, order]
+
+    excused = table("dtIgnore")
+    return ClassMatches(
+        images.repeat([len(cell["dtScores"]) for cell in cells])[order],
+        table("dtMatches") & ~excused,
+        excused,
+        images.repeat([len(cell["gtIgnore"]) - sum(cell["gtIgnore"]) for cell in cells]),
+    )

@@ -1,0 +1,58 @@
+"""Which detections hit, kept in a form from which AP follows quickly for any weighting of images."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+COCO_RECALLS = np.linspace(0, 1, 101)
+VOC07_RECALLS = np.arange(11) / 10
+
+
+@dataclass(frozen=True)
+class ClassMatches:
+    """One class's detections, best first, judged at T IoU thresholds."""
+
+    images: np.ndarray  # (D,) each detection's image
+    hit: np.ndarray  # (T, D) bool
+    excused: np.ndarray  # (T, D) bool: on a crowd or a difficult object, so neither hit nor miss
+    objects: np.ndarray  # (G,) each true object's image
+
+
+@dataclass(frozen=True)
+class Matches:
+    """recalls: where the precision curve is read; None for the area under all of it."""
+
+    classes: list[ClassMatches]
+    recalls: np.ndarray | None
+
+    def class_ap(self, weights: np.ndarray) -> np.ndarray:
+        """(R, classes) in percent, counting image i `weights[r, i]` times. NaN without objects."""
+        return 100 * np.stack([_ap(own, weights, self.recalls) for own in self.classes], 1)
+
+    def ap(self, weights: np.ndarray) -> np.ndarray:
+        """(R,) means over the classes that have objects."""
+        table = self.class_ap(weights)
+        return np.nansum(table, 1) / (~np.isnan(table)).sum(1).clip(1)
+
+
+def _ap(matches: ClassMatches, weights: np.ndarray, recalls: np.ndarray | None) -> np.ndarray:
+    objects = weights[:, matches.objects].sum(1)
+    total = np.zeros(len(weights))
+    # Precision only matters at hits, so most detections are needed just once, for their rank.
+    notable = np.flatnonzero((matches.hit | matches.excused).any(0))
+    if len(notable):
+        own = weights[:, matches.images[: notable[-1] + 1]]
+        rank, own = own.cumsum(1, dtype=np.int32)[:, notable], own[:, notable]
+    for hit, excused in zip(matches.hit[:, notable], matches.excused[:, notable], strict=True):
+        if not hit.any():
+            continue
+        hits = own[:, hit].cumsum(1)
+        judged = rank[:, hit] - (own * excused).cumsum(1)[:, hit] if excused.any() else rank[:, hit]
+        envelope = np.maximum.accumulate((hits / judged.clip(1))[:, ::-1], 1)[:, ::-1]
+        reached = hits / objects.clip(1)[:, None]
+        if recalls is not None:
+            reached = np.searchsorted(recalls, reached, "right") / len(recalls)
+        total += (envelope * np.diff(reached, prepend=0)).sum(1)
+    return np.where(objects > 0, total / len(matches.hit), np.nan)

@@ -1,0 +1,1 @@
+"""Backbones, fusions and detectors."""

@@ -1,0 +1,67 @@
+"""From a recipe to a detector, refusing what cannot work before anything is downloaded."""
+
+from __future__ import annotations
+
+import torch
+
+from rgbdet.base.errors import RgbdetError, choose
+from rgbdet.config.options import Recipe
+from rgbdet.depth.encodings import ENCODINGS
+from rgbdet.models.backbone import offered_strides
+from rgbdet.models.backbones import BACKBONES, BackboneSpec, find_backbone
+from rgbdet.models.detector import Blueprint, Detector
+from rgbdet.models.detectors import DETECTORS, DetectorKind
+from rgbdet.models.fusions import FUSIONS
+
+
+def validate(recipe: Recipe) -> BackboneSpec:
+    """Check that the recipe's names exist and fit together, and give its backbone."""
+    kind = choose(DETECTORS, recipe.detector, "--detector")
+    fusion = choose(FUSIONS, recipe.fusion, "--fusion")
+    choose(ENCODINGS, recipe.encoding, "--encoding")
+    spec = find_backbone(recipe.backbone, recipe.pretrained)
+    if not kind.takes(fusion):
+        fusions = ", ".join(name for name, other in FUSIONS.items() if kind.takes(other))
+        detectors = ", ".join(name for name, other in DETECTORS.items() if other.takes(fusion))
+        raise RgbdetError(
+            "--fusion",
+            f"{recipe.detector} cannot take {recipe.fusion}",
+            f"{recipe.detector} takes: {fusions}. {recipe.fusion} works with: {detectors}.",
+        )
+    if fusion.stream == "split" and recipe.encoding != "hha":
+        cause = f"{recipe.fusion} gives each channel of hha a backbone, and cannot take {recipe.encoding}"
+        raise RgbdetError("--encoding", cause, "Use --encoding hha, or --fusion early.")
+    if not _fits(kind, spec):
+        backbones = ", ".join(name for name, other in BACKBONES.items() if _fits(kind, other))
+        cause = f"{recipe.detector} cannot stand on {recipe.backbone}"
+        raise RgbdetError(
+            "--backbone", cause, f"{recipe.detector} takes, among others: {backbones}."
+        )
+    return spec
+
+
+def _fits(kind: DetectorKind, spec: BackboneSpec) -> bool:
+    return spec.architecture.startswith(kind.backbones) and set(kind.strides) <= set(
+        offered_strides(spec)
+    )
+
+
+def build_detector(
+    recipe: Recipe, backbone: BackboneSpec, classes: int, masks: bool, load: bool
+) -> Detector:
+    """`load` fetches the backbone's starting weights. The recipe's seed decides all others."""
+    kind = choose(DETECTORS, recipe.detector, "--detector")
+    fusion = choose(FUSIONS, recipe.fusion, "--fusion")
+    channels = choose(ENCODINGS, recipe.encoding, "--encoding").channels if fusion.uses_depth else 0
+    blueprint = Blueprint(backbone, kind.strides, fusion, classes, channels, masks, load)
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(recipe.seed)
+        return kind.build(blueprint).to(memory_format=torch.channels_last)
+
+
+def count_parameters(detector: Detector) -> dict[str, int]:
+    weights = list(detector.parameters())
+    return {
+        "parameters": sum(weight.numel() for weight in weights),
+        "trainable": sum(weight.numel() for weight in weights if weight.requires_grad),
+    }

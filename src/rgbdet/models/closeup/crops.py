@@ -1,0 +1,71 @@
+"""Cutting each candidate's window out of colour, depth and features."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from rgbdet.models.closeup.blocks import centre_and_size, corners
+
+CONTEXT = 1.5
+SIDE = 32
+
+
+def windows(boxes: Tensor) -> Tensor:
+    """The region that a close-up of each box shows."""
+    centre, size = centre_and_size(boxes)
+    return corners(centre, size * CONTEXT)
+
+
+def steps(count: int, like: Tensor) -> Tensor:
+    """The centres of `count` equal parts of -0.5 to 0.5."""
+    return (torch.arange(count, device=like.device) + 0.5) / count - 0.5
+
+
+def points(regions: Tensor, side: int) -> Tensor:
+    """An even grid over each region (B, K, 4): (B, K, side, side, 2) as x, y in pixels."""
+    centre, size = centre_and_size(regions[:, :, None, None])
+    x, y = torch.meshgrid(steps(side, regions), steps(side, regions), indexing="xy")
+    return centre + size * torch.stack([x, y], -1)
+
+
+def sample(maps: Tensor, at: Tensor, stride: int = 1) -> Tensor:
+    """Maps (B, C, h, w) at `points`, bilinearly, 0 outside: (B * K, C, side, side)."""
+    extent = at.new_tensor([maps.shape[3], maps.shape[2]]) * stride
+    crops = F.grid_sample(maps, (at * (2 / extent) - 1).flatten(1, 2), align_corners=False)
+    return crops.permute(0, 2, 3, 1).reshape(-1, *at.shape[2:4], maps.shape[1]).permute(0, 3, 1, 2)
+
+
+def colour_crops(image: Tensor, at: Tensor, limits: Tensor) -> Tensor:
+    """(B * K, 4, SIDE, SIDE): colour of roughly unit contrast, and an inside-the-frame flag."""
+    inside = ((at >= 0) & (at <= limits[:, None, None, None])).all(-1).flatten(0, 1)[:, None]
+    crops = sample(image, at)
+    mean = crops.sum((2, 3), keepdim=True) / inside.sum((2, 3), keepdim=True).clamp_min(1)
+    crops = (crops - mean) * inside
+    contrast = crops.square().mean((1, 2, 3), keepdim=True).sqrt() + 12
+    return torch.cat([crops / contrast, inside], 1)
+
+
+def depth_crops(depth: Tensor, at: Tensor, boxes: Tensor) -> Tensor:
+    """(B * K, 3C + 1, SIDE, SIDE) from the encoding (B, C + 1, H, W), whose last channel is `known`.
+
+    Each channel comes as it is, as relief about the box's centre, and as edge strength. Relief is
+    divided by the box's size, so an object has the same relief near and far.
+    """
+    crops = sample(depth, at)
+    weight = crops[:, -1:]
+    known = (weight > 0.5).float()
+    values = crops[:, :-1] * (known / weight.clamp_min(0.5))
+
+    middle = (..., slice(SIDE * 3 // 8, SIDE * 5 // 8), slice(SIDE * 3 // 8, SIDE * 5 // 8))
+    weights = F.pad(known[middle], (SIDE * 3 // 8,) * 4) + 1e-3 * known
+    centre = (values * weights).sum((2, 3), keepdim=True)
+    centre = centre / weights.sum((2, 3), keepdim=True).clamp_min(1e-6)
+    size = centre_and_size(boxes)[1].mean(-1).reshape(-1, 1, 1, 1)
+    relief = (values - centre) * known * (160 / (size + 16))
+
+    across = relief.diff(dim=3).abs() * (known[..., 1:] * known[..., :-1])
+    down = relief.diff(dim=2).abs() * (known[:, :, 1:] * known[:, :, :-1])
+    edges = F.pad(across, (0, 1)) + F.pad(down, (0, 0, 0, 1))
+    return torch.cat([values, 2 * relief / (1 + relief.abs()), 2 * edges / (0.3 + edges), known], 1)

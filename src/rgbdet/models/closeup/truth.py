@@ -1,0 +1,45 @@
+"""A batch's labels as padded tensors, so that matching needs no loop over pictures."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from rgbdet.models.closeup.blocks import area, intersection
+from rgbdet.structures.batch import Target
+
+
+class Truth(NamedTuple):
+    boxes: Tensor  # (B, N, 4)
+    classes: Tensor  # (B, N, classes) one-hot, all zero in padding
+    counted: Tensor  # (B, N) bool: an object to be found
+    ignored: Tensor  # (B, N) bool: a crowd or a difficult object
+
+    @classmethod
+    def of(cls, targets: list[Target], classes: int) -> Truth:
+        rows = max(1, *(len(target.boxes) for target in targets))
+
+        def padded(columns: list[Tensor]) -> Tensor:
+            return torch.stack(
+                [torch.cat([c, c.new_zeros(rows - len(c), *c.shape[1:])]) for c in columns]
+            )
+
+        return cls(
+            padded([target.boxes for target in targets]),
+            padded([F.one_hot(target.labels, classes).float() for target in targets]),
+            padded([~target.ignored for target in targets]),
+            padded([target.ignored for target in targets]),
+        )
+
+    def excused(self, boxes: Tensor) -> Tensor:
+        """(B, K, classes) bool: box k lies mostly on an ignored object of that class."""
+        covered = intersection(boxes[:, :, None], self.boxes[:, None]) > area(boxes)[..., None] / 2
+        return (covered & self.ignored[:, None]).float() @ self.classes > 0
+
+
+def pick(rows: Tensor, index: Tensor) -> Tensor:
+    """Rows (B, N, C) at `index` (B, K): (B, K, C)."""
+    return rows.gather(1, index[..., None].expand(-1, -1, rows.shape[2]))

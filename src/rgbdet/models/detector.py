@@ -1,0 +1,48 @@
+"""What every detector is built from, and what it must do."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from torch import Tensor, nn
+
+from rgbdet.models.backbone import Backbone, build_backbone
+from rgbdet.models.backbones import BackboneSpec
+from rgbdet.models.fusions import Fusion
+from rgbdet.structures.batch import Batch, Found
+
+MAX_DETECTIONS = 100
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """All that shapes a detector. `load` is false where weights will be restored or only counted."""
+
+    spec: BackboneSpec
+    strides: tuple[int, ...]
+    fusion: Fusion
+    classes: int
+    depth_channels: int = 0
+    masks: bool = False
+    load: bool = False
+
+    def backbone(self) -> Backbone:
+        return build_backbone(self.spec, self.load, self.strides)
+
+
+class Detector(nn.Module):
+    """A detector never learns where its depth came from or how it was encoded."""
+
+    def loss(self, batch: Batch) -> dict[str, Tensor]:
+        """Named terms, whose sum is minimised."""
+        raise NotImplementedError
+
+    def predict(self, batch: Batch) -> list[Found]:
+        raise NotImplementedError
+
+    def backbone_weights(self) -> Iterator[Tensor]:
+        """What `hold_backbone` keeps still."""
+        for part in self.modules():
+            if isinstance(part, Backbone):
+                yield from part.parameters()

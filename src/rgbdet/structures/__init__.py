@@ -1,0 +1,19 @@
+"""The types that pass between layers. `structures.batch` holds those that need PyTorch."""
+
+from rgbdet.structures.camera import Camera, Size, same_shape
+from rgbdet.structures.depth_map import DepthKind, DepthMap
+from rgbdet.structures.detections import Category, Detections
+from rgbdet.structures.masks import Masks
+from rgbdet.structures.sample import Sample
+
+__all__ = [
+    "Camera",
+    "Category",
+    "DepthKind",
+    "DepthMap",
+    "Detections",
+    "Masks",
+    "Sample",
+    "Size",
+    "same_shape",
+]

@@ -1,0 +1,45 @@
+"""A pinhole camera."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+Size = tuple[int, int]
+"""Height and width in pixels."""
+
+
+def same_shape(a: Size, b: Size) -> bool:
+    """Whether one size is the other scaled evenly, allowing for a pixel of rounding."""
+    small, large = sorted((a, b), key=math.prod)
+    scale = math.sqrt(math.prod(small) / math.prod(large))
+    return all(
+        abs(s - scale * n) <= max(0.75, 0.004 * s) for s, n in zip(small, large, strict=True)
+    )
+
+
+@dataclass(frozen=True)
+class Camera:
+    """Intrinsics in pixels. The first pixel's centre is (0, 0); x is right, y down, z forward.
+
+    `size` is the picture that they describe, or None where their file does not say.
+    """
+
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+    size: Size | None = None
+
+    @classmethod
+    def typical(cls, size: Size) -> Camera:
+        """A 60 degree lens: good enough for the slant of a surface, never used for a position."""
+        focal = max(size) / 2 / math.tan(math.radians(30))
+        return cls(focal, focal, (size[1] - 1) / 2, (size[0] - 1) / 2, size)
+
+    def at(self, size: Size) -> Camera:
+        """The same view sampled at `size`. A camera of unknown size is taken to have that one."""
+        height, width = self.size or size
+        x, y = size[1] / width, size[0] / height
+        cx, cy = (self.cx + 0.5) * x - 0.5, (self.cy + 0.5) * y - 0.5
+        return Camera(self.fx * x, self.fy * y, cx, cy, size)

@@ -1,0 +1,106 @@
+"""Objects in one picture, labelled or predicted."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rgbdet.base.errors import RgbdetError
+from rgbdet.structures.masks import Masks
+
+if TYPE_CHECKING:
+    import supervision
+
+
+@dataclass(frozen=True, slots=True)
+class Category:
+    """A class under the id and name that the user's data gives it."""
+
+    id: int | str
+    name: str
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Detections:
+    """One object a row. Index it as an array: `found[found.scores > 0.5]`, `found[:3]`.
+
+    boxes: (N, 4) x1, y1, x2, y2 in pixels, from the picture's top left corner.
+    labels: (N,) positions in `classes`.
+    scores: (N,) from 0 to 1; 1 for labelled objects.
+    crowd, difficult: (N,) bool, labelled objects that neither count as missed nor as found.
+    areas: (N,) pixels as the labels state them, NaN where they do not.
+    distances: (N,) metres along the optical axis, NaN where unknown.
+    positions: (N, 3) metres in the camera's frame (x right, y down, z forward), NaN likewise.
+    """
+
+    boxes: np.ndarray
+    labels: np.ndarray
+    scores: np.ndarray
+    classes: tuple[Category, ...] = ()
+    masks: Masks | None = None
+    crowd: np.ndarray | None = None
+    difficult: np.ndarray | None = None
+    areas: np.ndarray | None = None
+    distances: np.ndarray | None = None
+    positions: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.boxes)
+
+    def __getitem__(self, index: Any) -> Detections:
+        rows = np.atleast_1d(np.arange(len(self))[index])
+        columns: dict[str, Any] = {
+            field.name: value[rows]
+            for field in fields(self)
+            if isinstance(value := getattr(self, field.name), np.ndarray)
+        }
+        return replace(self, masks=None if self.masks is None else self.masks.take(rows), **columns)
+
+    @property
+    def names(self) -> list[str]:
+        return [self.classes[label].name for label in self.labels]
+
+    @property
+    def ignored(self) -> np.ndarray:
+        """(N,) bool: crowds and difficult objects."""
+        ignored = np.zeros(len(self), bool)
+        for flags in (self.crowd, self.difficult):
+            if flags is not None:
+                ignored |= flags
+        return ignored
+
+    def to_records(self) -> list[dict[str, Any]]:
+        """One plain dict an object, fit for JSON. What is unknown is None."""
+
+        def known(column: np.ndarray | None, row: int) -> Any:
+            if column is None or np.isnan(column[row]).any():
+                return None
+            return column[row].astype(float).round(4).tolist()
+
+        return [
+            {
+                "label": name,
+                "score": known(self.scores, row),
+                "box": known(self.boxes, row),
+                "distance_m": known(self.distances, row),
+                "position_m": known(self.positions, row),
+            }
+            for row, name in enumerate(self.names)
+        ]
+
+    def to_supervision(self) -> supervision.Detections:
+        try:
+            import supervision
+        except ImportError as error:
+            raise RgbdetError(
+                "to_supervision", "supervision is not installed", "Run: pip install supervision"
+            ) from error
+        return supervision.Detections(
+            xyxy=self.boxes.astype(np.float32),
+            mask=None if self.masks is None else np.asarray(self.masks),
+            confidence=self.scores,
+            class_id=self.labels,
+            data={"class_name": np.array(self.names, str)},
+        )

@@ -1,0 +1,25 @@
+"""One frame in memory."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rgbdet.structures.camera import Size
+from rgbdet.structures.depth_map import DepthMap
+from rgbdet.structures.detections import Detections
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """A picture, (H, W, 3) uint8 RGB, with depth of the same view at any size, and its labels."""
+
+    image: np.ndarray
+    depth: DepthMap | None = None
+    truth: Detections | None = None
+    name: str = "image"
+
+    @property
+    def size(self) -> Size:
+        return self.image.shape[0], self.image.shape[1]

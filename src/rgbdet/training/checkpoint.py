@@ -1,0 +1,75 @@
+"""Weights on disk: the finished model, and the state from which an interrupted run goes on."""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from rgbdet.base.errors import RgbdetError
+from rgbdet.base.files import replacing
+from rgbdet.base.progress import note
+
+CHECKPOINT_FILE = "checkpoint.safetensors"
+
+
+def save_tensors(
+    path: Path, tensors: dict[str, Tensor], metadata: dict[str, str] | None = None
+) -> None:
+    with replacing(path) as scratch:
+        try:
+            save_file(
+                {name: t.detach().cpu().contiguous() for name, t in tensors.items()},
+                scratch,
+                metadata,
+            )
+        except SafetensorError as error:
+            cure = "Free some disk space, and repeat the command to resume."
+            raise RgbdetError(path, f"it could not be written ({error})", cure) from error
+        scratch.chmod(0o644)
+
+
+def save_checkpoint(
+    path: Path, detector: nn.Module, optimizers: list[Optimizer], progress: Any
+) -> None:
+    """Frozen weights are left out, since building the detector gives them again."""
+    frozen = {name for name, weight in detector.named_parameters() if not weight.requires_grad}
+    tensors = {f"model/{n}": t for n, t in detector.state_dict().items() if n not in frozen}
+    for number, optimizer in enumerate(optimizers):
+        for index, state in optimizer.state_dict()["state"].items():
+            tensors |= {f"{number}/{index}/{key}": value for key, value in state.items()}
+    save_tensors(path, tensors, {"progress": json.dumps(progress)})
+
+
+def load_checkpoint(path: Path, detector: nn.Module, optimizers: list[Optimizer]) -> Any:
+    """Restore the state, and give the `progress` that was saved; None if there is nothing to resume."""
+    if not path.is_file():
+        return None
+    try:
+        with safe_open(path, "pt") as file:
+            progress = json.loads(file.metadata()["progress"])
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except SafetensorError:
+        note(f"warning: {path} is damaged, so this run starts again")
+        return None
+    weights = {name[6:]: t for name, t in tensors.items() if name.startswith("model/")}
+    detector.load_state_dict(weights, strict=False)
+    for number, optimizer in enumerate(optimizers):
+        owners = [weight for group in optimizer.param_groups for weight in group["params"]]
+        state: dict[int, dict[str, Tensor]] = defaultdict(dict)
+        for name, tensor in tensors.items():
+            if name.startswith(f"{number}/"):
+                _, index, key = name.split("/")
+                # Fused optimisers need their state laid out in memory as its weight is.
+                owner = owners[int(index)]
+                state[int(index)][key] = (
+                    owner.detach().clone().copy_(tensor) if tensor.ndim else tensor
+                )
+        optimizer.load_state_dict(optimizer.state_dict() | {"state": dict(state)})
+    return progress
