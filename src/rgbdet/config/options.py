@@ -87,7 +87,7 @@ class Recipe:
 
     preset: str = option("quick", "defaults for the rest (default: quick, or full with a GPU)")
     detector: str = option("closeup", "the detector")
-    backbone: str = option("dinov2-small", "a name below, any timm name, or a DINOv2 folder")
+    backbone: str = option("dinov2-small", "any timm name, a DINOv2 folder, or one of these")
     fusion: str = option("add", "how depth joins colour")
     encoding: str = option("surface", "how depth becomes channels")
     seed: Annotated[int, Meta(ge=0, lt=2**31)] = option(0, "random seed", "N")
@@ -96,6 +96,12 @@ class Recipe:
     size: Side | None = option(None, "short side of the network's input in pixels", "PX")
     max_size: Side = option(1024, "limit on the long side", "PX")
     batch_size: Count = option(8, "frames a step", "N")
+    heads: Literal["full", "light"] = option(
+        "full", "full, or light: fewer RoIs in an R-CNN, and SOLOv2's light form"
+    )
+    anchors: tuple[Count, ...] | None = option(
+        None, "anchor sides of faster-rcnn-c4 at a short side of 600 (default: 128 256 512)", "PX"
+    )
     optimizer: Literal["muon", "adamw", "sgd"] = option("muon", "muon, adamw or sgd")
     learning_rate: Amount = option(6e-3, "peak learning rate", "RATE")
     weight_decay: Annotated[float, Meta(ge=0)] = option(0.1, "weight decay", "RATE")

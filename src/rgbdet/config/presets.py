@@ -24,7 +24,7 @@ class Preset:
 
 
 PRESETS = {
-    "quick": Preset(14, 416, "minutes on a laptop"),
+    "quick": Preset(12, 416, "minutes on a laptop"),
     "full": Preset(40, 608, "larger pictures and a longer schedule, for a GPU"),
 }
 
@@ -41,6 +41,8 @@ def choose_recipe(given: Mapping[str, Any], has_gpu: bool) -> Recipe:
     defaults: dict[str, Any] = {"preset": "full" if has_gpu else "quick"}
     if given.get("detector") not in (None, "closeup"):
         defaults |= FINE_TUNING
+    if given.get("fusion") == "split-hha":
+        defaults["encoding"] = "hha"
     recipe = build(Recipe, defaults | {k: v for k, v in given.items() if v is not None})
     choose(PRESETS, recipe.preset, "--preset")
     return recipe

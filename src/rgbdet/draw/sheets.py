@@ -35,7 +35,7 @@ def _panels(sample: Sample) -> list[np.ndarray]:
     solid = cv2.resize(
         sample.depth.known.view(np.uint8), size[::-1], interpolation=cv2.INTER_NEAREST
     )
-    edges = cv2.Canny(depth, 60, 140) * cv2.erode(solid, np.ones((3, 3), np.uint8))
+    edges = cv2.Canny(depth, 60, 140) * cv2.erode(solid, np.ones((5, 5), np.uint8))
     overlay = (resized(sample.image, size) * 0.75).astype(np.uint8)
     overlay[edges > 0] = 0, 255, 255
     return [labelled, depth, overlay]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 import torch
 
 from rgbdet.base.errors import RgbdetError, choose
@@ -29,7 +31,7 @@ def validate(recipe: Recipe) -> BackboneSpec:
             f"{recipe.detector} takes: {fusions}. {recipe.fusion} works with: {detectors}.",
         )
     if fusion.stream == "split" and recipe.encoding != "hha":
-        cause = f"{recipe.fusion} gives each channel of hha a backbone, and cannot take {recipe.encoding}"
+        cause = f"{recipe.fusion} gives each channel of hha a backbone of its own"
         raise RgbdetError("--encoding", cause, "Use --encoding hha, or --fusion early.")
     if not _fits(kind, spec):
         backbones = ", ".join(name for name, other in BACKBONES.items() if _fits(kind, other))
@@ -41,7 +43,7 @@ def validate(recipe: Recipe) -> BackboneSpec:
 
 
 def _fits(kind: DetectorKind, spec: BackboneSpec) -> bool:
-    return spec.architecture.startswith(kind.backbones) and set(kind.strides) <= set(
+    return bool(re.match(kind.backbones, spec.architecture)) and set(kind.strides) <= set(
         offered_strides(spec)
     )
 
@@ -53,7 +55,7 @@ def build_detector(
     kind = choose(DETECTORS, recipe.detector, "--detector")
     fusion = choose(FUSIONS, recipe.fusion, "--fusion")
     channels = choose(ENCODINGS, recipe.encoding, "--encoding").channels if fusion.uses_depth else 0
-    blueprint = Blueprint(backbone, kind.strides, fusion, classes, channels, masks, load)
+    blueprint = Blueprint(recipe, backbone, kind.strides, fusion, classes, channels, masks, load)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(recipe.seed)
         return kind.build(blueprint).to(memory_format=torch.channels_last)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from torch import Tensor, nn
 
+from rgbdet.config.options import Recipe
 from rgbdet.models.backbone import Backbone, build_backbone
 from rgbdet.models.backbones import BackboneSpec
 from rgbdet.models.fusions import Fusion
@@ -17,8 +18,9 @@ MAX_DETECTIONS = 100
 
 @dataclass(frozen=True)
 class Blueprint:
-    """All that shapes a detector. `load` is false where weights will be restored or only counted."""
+    """All that shapes a detector. `load` is false where weights are restored or only counted."""
 
+    recipe: Recipe
     spec: BackboneSpec
     strides: tuple[int, ...]
     fusion: Fusion
@@ -26,6 +28,10 @@ class Blueprint:
     depth_channels: int = 0
     masks: bool = False
     load: bool = False
+
+    @property
+    def light(self) -> bool:
+        return self.recipe.heads == "light"
 
     def backbone(self) -> Backbone:
         return build_backbone(self.spec, self.load, self.strides)

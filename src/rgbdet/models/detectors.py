@@ -16,7 +16,7 @@ PYRAMID = (4, 8, 16, 32)
 class DetectorKind:
     """build: makes a `Detector` from a `Blueprint`. strides: the backbone maps that it needs.
 
-    backbones: the starts of the backbone names that it is limited to, if it is.
+    backbones: a pattern that the backbone's architecture must start with.
     """
 
     build: Callable[..., Any]
@@ -24,11 +24,19 @@ class DetectorKind:
     strides: tuple[int, ...]
     masks: Literal["never", "if labelled", "needed"]
     summary: str = ""
-    backbones: tuple[str, ...] = ("",)
+    backbones: str = ""
 
 
 def _light_stem(fusion: Fusion) -> bool:
     return not fusion.uses_depth or (fusion.site, fusion.stream) == ("backbone", "light")
+
+
+def _before_the_heads(fusion: Fusion) -> bool:
+    return fusion.site in ("nowhere", "input", "backbone")
+
+
+def _anywhere(fusion: Fusion) -> bool:
+    return True
 
 
 DETECTORS: dict[str, DetectorKind] = {
@@ -38,5 +46,34 @@ DETECTORS: dict[str, DetectorKind] = {
         (16,),
         "if labelled",
         "a dense head on frozen features, then a close-up of each candidate",
+    ),
+    "faster-rcnn": DetectorKind(
+        Deferred("rgbdet.models.rcnn.fpn:PyramidRcnn"),
+        _before_the_heads,
+        PYRAMID,
+        "never",
+        "Faster R-CNN with a feature pyramid",
+    ),
+    "faster-rcnn-c4": DetectorKind(
+        Deferred("rgbdet.models.rcnn.c4:SingleMapRcnn"),
+        _anywhere,
+        (16,),
+        "never",
+        "Faster R-CNN on one map at stride 16, with the backbone's top as its head",
+        backbones=r"(resnet|vgg)\d|test_resnet",
+    ),
+    "mask-rcnn": DetectorKind(
+        Deferred("rgbdet.models.rcnn.fpn:PyramidRcnn"),
+        _before_the_heads,
+        PYRAMID,
+        "needed",
+        "Mask R-CNN with a feature pyramid",
+    ),
+    "solov2": DetectorKind(
+        Deferred("rgbdet.models.solo.detector:Solo"),
+        _before_the_heads,
+        PYRAMID,
+        "needed",
+        "SOLOv2: masks from dynamic kernels, with Matrix NMS",
     ),
 }

@@ -42,4 +42,14 @@ def _fusion(site: Site, merge: str, stream: Stream, summary: str) -> Fusion:
 FUSIONS: dict[str, Fusion] = {
     "add": _fusion("backbone", "Add", "light", "a light depth branch, added from a zero start"),
     "none": _fusion("nowhere", "Merge", "raw", "colour alone"),
+    "depth-only": _fusion("input", "DepthOnly", "raw", "depth in place of colour"),
+    "stack": _fusion("input", "Join", "raw", "extra channels into a widened first conv"),
+    "mix": _fusion("input", "Mix", "raw", "two convs bring colour and depth to three channels"),
+    "early": _fusion("backbone", "Reduce", "twin", "two backbones, joined before the proposals"),
+    "middle": _fusion("roi", "Reduce", "twin", "two backbones and RPNs, joined after RoI Align"),
+    "late": _fusion("head", "Join", "twin", "two whole streams, joined before the last layers"),
+    "early-raw": _fusion("backbone", "Reduce", "raw", "early, with resized depth for features"),
+    "middle-raw": _fusion("roi", "Reduce", "raw", "middle, with the frame's depth at 7x7"),
+    "late-raw": _fusion("head", "Join", "raw", "late, with the frame's depth at 64x64"),
+    "split-hha": _fusion("backbone", "Reduce", "split", "early, with a backbone for each channel"),
 }

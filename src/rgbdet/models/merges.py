@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 
@@ -28,6 +29,47 @@ class Add(Merge):
 
     def forward(self, colour: Tensor, depth: Tensor) -> Tensor:
         return colour + self.project(depth)
+
+
+class Join(Merge):
+    """Side by side."""
+
+    def __init__(self, colour: int, depth: int) -> None:
+        super().__init__(colour + depth, depth)
+
+    def forward(self, colour: Tensor, depth: Tensor) -> Tensor:
+        return torch.cat([colour, depth], 1)
+
+
+class Reduce(Merge):
+    """Side by side, then a 1x1 conv back to the colour map's width."""
+
+    def __init__(self, colour: int, depth: int) -> None:
+        super().__init__(colour, depth)
+        self.layers: nn.Module = nn.Conv2d(colour + depth, colour, 1)
+
+    def forward(self, colour: Tensor, depth: Tensor) -> Tensor:
+        return self.layers(torch.cat([colour, depth], 1))
+
+
+class Mix(Reduce):
+    """Side by side, then two 3x3 convs: to 8 channels, and back to the colour map's width."""
+
+    def __init__(self, colour: int, depth: int) -> None:
+        super().__init__(colour, depth)
+        convs = nn.Conv2d(colour + depth, 8, 3, padding=1), nn.Conv2d(8, colour, 3, padding=1)
+        for conv in convs:  # At unit gain, since a pretrained backbone expects unit contrast.
+            nn.init.kaiming_normal_(
+                conv.weight, nonlinearity="relu" if conv is convs[0] else "linear"
+            )
+        self.layers = nn.Sequential(convs[0], nn.ReLU(), convs[1])
+
+
+class DepthOnly(Merge):
+    """Depth alone. A single channel is repeated."""
+
+    def forward(self, colour: Tensor, depth: Tensor) -> Tensor:
+        return depth.expand_as(colour)
 
 
 class TwoStreams(nn.Module):

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from rgbdet.models.closeup.blocks import centre_and_size, corners
+from rgbdet.models.boxes import centre_and_size, corners
 
 CONTEXT = 1.5
 SIDE = 32

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 from torchvision.ops import batched_nms, nms
 
-from rgbdet.models.closeup.blocks import clip
+from rgbdet.models.boxes import clip
 from rgbdet.models.closeup.dense import Dense, DenseHead, dense_losses
 from rgbdet.models.closeup.look import CloseUp, Scene
 from rgbdet.models.closeup.teaching import closeup_losses, practice_boxes
@@ -19,7 +19,7 @@ from rgbdet.structures.batch import Batch, Found
 CANDIDATES = 50
 CANDIDATE_IOU, FINAL_IOU = 0.55, 0.55
 CLOSEUP_SHARE = 0.7
-FEATURE_DROPOUT = 0.15
+FEATURE_DROPOUT = 0.1
 
 
 class CloseUpDetector(Detector):

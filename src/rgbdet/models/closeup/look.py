@@ -9,7 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from rgbdet.models.closeup import crops
-from rgbdet.models.closeup.blocks import centre_and_size, conv, enlarge, start_unlikely
+from rgbdet.models.layers import conv, enlarge, start_unlikely
+from rgbdet.models.boxes import centre_and_size
 from rgbdet.models.closeup.crops import SIDE
 from rgbdet.models.closeup.dense import WIDTH
 from rgbdet.models.fusions import Fusion

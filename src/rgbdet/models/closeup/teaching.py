@@ -7,7 +7,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from rgbdet.models.closeup import crops
-from rgbdet.models.closeup.blocks import centre_and_size, iou, quality_loss
+from rgbdet.models.layers import quality_loss
+from rgbdet.models.boxes import centre_and_size, iou
 from rgbdet.models.closeup.crops import SIDE
 from rgbdet.models.closeup.look import Look
 from rgbdet.models.closeup.truth import Truth, pick

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from rgbdet.models.closeup.blocks import area, intersection
+from rgbdet.models.boxes import lies_on
 from rgbdet.structures.batch import Target
 
 
@@ -36,8 +36,7 @@ class Truth(NamedTuple):
 
     def excused(self, boxes: Tensor) -> Tensor:
         """(B, K, classes) bool: box k lies mostly on an ignored object of that class."""
-        covered = intersection(boxes[:, :, None], self.boxes[:, None]) > area(boxes)[..., None] / 2
-        return (covered & self.ignored[:, None]).float() @ self.classes > 0
+        return (lies_on(boxes, self.boxes) & self.ignored[:, None]).float() @ self.classes > 0
 
 
 def pick(rows: Tensor, index: Tensor) -> Tensor:

@@ -1,36 +1,9 @@
-"""Layers and losses that both stages use."""
+"""Arithmetic on boxes (..., 4) of x1, y1, x2, y2."""
 
 from __future__ import annotations
 
-import math
-
 import torch
-from torch import Tensor, nn
-from torch.nn import functional as F
-
-
-def conv(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
-    """Conv, group norm, ReLU. Group norm keeps a frame's result independent of its batch."""
-    return nn.Sequential(
-        nn.Conv2d(inputs, outputs, kernel, stride, (kernel - 1) // 2, bias=False),
-        nn.GroupNorm(outputs // 16, outputs),
-        nn.ReLU(inplace=True),
-    )
-
-
-def enlarge(coarse: Tensor, like: Tensor) -> Tensor:
-    return F.interpolate(coarse, like.shape[-2:], mode="nearest")
-
-
-def start_unlikely(bias: Tensor | None, probability: float) -> None:
-    assert bias is not None
-    nn.init.constant_(bias, math.log(probability / (1 - probability)))
-
-
-def quality_loss(logits: Tensor, quality: Tensor) -> Tensor:
-    """Focal loss towards soft targets (Li et al. 2020), for each element."""
-    entropy = F.binary_cross_entropy_with_logits(logits, quality, reduction="none")
-    return entropy * (logits.sigmoid() - quality).square()
+from torch import Tensor
 
 
 def centre_and_size(boxes: Tensor) -> tuple[Tensor, Tensor]:
@@ -61,3 +34,9 @@ def clip(boxes: Tensor, limits: Tensor) -> Tensor:
     limits = limits[:, None]
     low = torch.minimum(boxes[..., :2].clamp_min(0), limits - 2)
     return torch.cat([low, torch.maximum(torch.minimum(boxes[..., 2:], limits), low + 2)], -1)
+
+
+def lies_on(boxes: Tensor, regions: Tensor) -> Tensor:
+    """(..., K, N) bool: most of box k is inside region n."""
+    shared = intersection(boxes[..., :, None, :], regions[..., None, :, :])
+    return shared > area(boxes)[..., None] / 2

@@ -1,0 +1,1 @@
+"""Faster and Mask R-CNN, on torchvision's proposal network and heads."""

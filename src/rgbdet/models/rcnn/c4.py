@@ -1,0 +1,125 @@
+"""Faster R-CNN on one map (Ren et al. 2015), with depth fused at any site (Cetinkaya et al. 2022)."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torchvision.models.detection.image_list import ImageList
+
+from rgbdet.models.detector import MAX_DETECTIONS, Blueprint
+from rgbdet.models.merges import TwoStreams
+from rgbdet.models.rcnn.halves import Halves, cut
+from rgbdet.models.rcnn.pooling import RoiAlign
+from rgbdet.models.rcnn.two_stage import Heads, Labels, Proposals, TwoStage
+from rgbdet.models.streams import depth_stream
+from rgbdet.models.trunk import Trunk
+from rgbdet.structures.batch import Batch
+
+ANCHORS, ANCHORS_SIZE = (128, 256, 512), 600
+RPN_WIDTH, POOLED, RAW_SIDE = 512, 7, 64
+
+
+class WholeFrame(nn.Module):
+    """In place of pooling: the frame's depth resized to `side`, the same for each of its boxes."""
+
+    def __init__(self, side: int) -> None:
+        super().__init__()
+        self.side = side
+
+    def forward(self, depth: Tensor, boxes: list[Tensor], sizes: list[tuple[int, int]]) -> Tensor:
+        repeated = []
+        for one, own, (height, width) in zip(depth, boxes, sizes, strict=True):
+            small = F.interpolate(one[None, :, :height, :width], self.side, mode="nearest-exact")
+            repeated.append(small.expand(len(own), -1, -1, -1))
+        return torch.cat(repeated)
+
+
+class Flattened(nn.Module):
+    """(N, C, h, w) as (N, C h w, 1, 1), scaled to about unit length so that SGD can take it."""
+
+    def forward(self, depth: Tensor) -> Tensor:
+        return depth.flatten(1)[..., None, None] / depth.shape[1:].numel() ** 0.5
+
+
+class PoolBoth(nn.Module):
+    """Pools colour and depth at the same boxes."""
+
+    def __init__(self, colour: nn.Module, depth: nn.Module) -> None:
+        super().__init__()
+        self.colour, self.depth = colour, depth
+
+    def forward(self, features: tuple[Any, Any], *where: Any) -> tuple[Tensor, Tensor]:
+        return self.colour(features[0], *where), self.depth(features[1], *where)
+
+
+class FusedHead(nn.Module):
+    def __init__(self, streams: TwoStreams, after: nn.Module) -> None:
+        super().__init__()
+        self.streams, self.after = streams, after
+
+    def forward(self, pooled: tuple[Tensor, Tensor]) -> Tensor:
+        return self.after(self.streams(*pooled))
+
+
+class SingleMapRcnn(TwoStage):
+    """Where each stream has an RPN, each trains on its own and supplies half of the proposals."""
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__()
+        halves, fusion, recipe = cut(blueprint), blueprint.fusion, blueprint.recipe
+        self.fuses_late = fusion.site in ("roi", "head")
+        two_rpns = self.fuses_late and fusion.stream != "raw"
+        self.trunk = Trunk(halves.trunk, blueprint)
+
+        scale = (recipe.size or ANCHORS_SIZE) / ANCHORS_SIZE
+        sides = [tuple(round(side * scale) for side in recipe.anchors or ANCHORS)]
+        before, after = (
+            ((2000, 1000), (300, 50)) if blueprint.light else ((12000, 6000), (2000, 300))
+        )
+        after = (after[0] // 2, after[1] // 2) if two_rpns else after
+        self.rpn = Proposals(self.trunk.channels[0], RPN_WIDTH, sides, before, after)
+
+        pool: nn.Module = RoiAlign((16,), POOLED)
+        head, width = halves.head, halves.width
+        self.stream = depth_stream(blueprint, halves.trunk) if two_rpns else None
+        if self.stream is not None:
+            self.depth_rpn = Proposals(self.stream.channels[0], RPN_WIDTH, sides, before, after)
+        if self.fuses_late:
+            side = POOLED if fusion.site == "roi" else RAW_SIDE
+            pool = PoolBoth(pool, pool if two_rpns else WholeFrame(side))
+            head, width = self._fused_head(blueprint, halves)
+        rois = 32 if blueprint.light else halves.rois
+        self.heads = Heads(pool, head, width, blueprint.classes, rois, 0.01, 0.3, MAX_DETECTIONS)
+
+    def _fused_head(self, blueprint: Blueprint, halves: Halves) -> tuple[nn.Module, int]:
+        fusion, (channels,), raw = blueprint.fusion, halves.trunk.channels, blueprint.depth_channels
+        if fusion.site == "roi":
+            depth = nn.Conv2d(raw, channels, 1) if self.stream is None else nn.Identity()
+            merge = fusion.merge(channels, (self.stream or halves.trunk).channels[0])
+            return FusedHead(TwoStreams(nn.Identity(), depth, [merge]), halves.head), halves.width
+        if self.stream is None:
+            top, merge = Flattened(), fusion.merge(halves.width, raw * RAW_SIDE**2)
+        else:
+            top, merge = copy.deepcopy(halves.head), fusion.merge(halves.width, halves.width)  # type: ignore[assignment]
+        return FusedHead(TwoStreams(halves.head, top, [merge]), nn.Identity()), merge.channels
+
+    def first_stage(
+        self, batch: Batch, labels: Labels | None
+    ) -> tuple[Any, list[Tensor], dict[str, Tensor]]:
+        inputs = self.trunk.inputs(batch)
+        images, maps = ImageList(inputs.image, batch.sizes), self.trunk(inputs)
+        proposals, losses = self.rpn.propose(images, maps, labels)
+        if self.stream is None:
+            return (maps, inputs.depth) if self.fuses_late else maps, proposals, losses
+        depth_maps = self.stream(inputs.depth)
+        more, more_losses = self.depth_rpn.propose(images, depth_maps, labels)
+        losses |= {f"{name}_depth": loss for name, loss in more_losses.items()}
+        return (
+            (maps, depth_maps),
+            [torch.cat(both) for both in zip(proposals, more, strict=True)],
+            losses,
+        )

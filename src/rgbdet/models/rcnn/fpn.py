@@ -1,0 +1,46 @@
+"""Faster R-CNN with a feature pyramid (Lin et al. 2017), and Mask R-CNN (He et al. 2017)."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from torch import Tensor
+from torchvision.models.detection.faster_rcnn import TwoMLPHead
+from torchvision.models.detection.image_list import ImageList
+from torchvision.models.detection.mask_rcnn import MaskRCNNHeads, MaskRCNNPredictor
+
+from rgbdet.models.detector import MAX_DETECTIONS, Blueprint
+from rgbdet.models.rcnn.pooling import RoiAlign
+from rgbdet.models.rcnn.two_stage import Heads, Labels, Proposals, TwoStage
+from rgbdet.models.trunk import PYRAMID_WIDTH, Pyramid, Trunk
+from rgbdet.structures.batch import Batch
+
+ANCHORS: list[tuple[int, ...]] = [(32,), (64,), (128,), (256,), (512,)]
+HIDDEN = 1024
+
+
+class PyramidRcnn(TwoStage):
+    """With `full` heads, the settings are those of torchvision's models."""
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__()
+        width, strides, classes = PYRAMID_WIDTH, blueprint.strides, blueprint.classes
+        kept, rois, detections = (
+            ((300, 100), 64, 20) if blueprint.light else ((2000, 1000), 512, MAX_DETECTIONS)
+        )
+        self.trunk = Trunk(blueprint.backbone(), blueprint)
+        self.pyramid = Pyramid(self.trunk.channels)
+        self.rpn = Proposals(width, width, ANCHORS, kept, kept)
+        head = TwoMLPHead(width * 7 * 7, HIDDEN)
+        self.heads = Heads(RoiAlign(strides, 7), head, HIDDEN, classes, rois, 0.05, 0.5, detections)
+        if blueprint.masks:
+            self.heads.mask_roi_pool = RoiAlign(strides, 14)
+            self.heads.mask_head = MaskRCNNHeads(width, (width,) * 4, 1)
+            self.heads.mask_predictor = MaskRCNNPredictor(width, width, classes + 1)
+
+    def first_stage(
+        self, batch: Batch, labels: Labels | None
+    ) -> tuple[Any, list[Tensor], dict[str, Tensor]]:
+        inputs = self.trunk.inputs(batch)
+        maps = self.pyramid(self.trunk(inputs))
+        return maps, *self.rpn.propose(ImageList(inputs.image, batch.sizes), maps, labels)

@@ -1,0 +1,68 @@
+"""RoI Align as one `embedding_bag`: torchvision's numbers, several times faster on a processor."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from rgbdet.models.boxes import area
+
+SAMPLES = 2
+# As in the FPN paper, a box of 224 px is pooled from the map at stride 16.
+USUAL_SIDE, USUAL_STRIDE = 224, 16
+
+
+class RoiAlign(nn.Module):
+    """Maps at `strides`, each twice the last, and boxes by picture, to (boxes, C, side, side)."""
+
+    def __init__(self, strides: tuple[int, ...], side: int) -> None:
+        super().__init__()
+        self.strides, self.side = strides, side
+
+    def forward(self, maps: list[Tensor], boxes: list[Tensor], sizes: Any = None) -> Tensor:
+        maps, flat = maps[: len(self.strides)], torch.cat(boxes)
+        pictures = torch.cat(
+            [flat.new_full((len(own),), n, dtype=torch.long) for n, own in enumerate(boxes)]
+        )
+        level = (area(flat).sqrt() / USUAL_SIDE).log2() + math.log2(USUAL_STRIDE / self.strides[0])
+        level = (level + 1e-6).floor().clamp(0, len(maps) - 1).long()
+
+        shapes = torch.tensor([level_map.shape[2:] for level_map in maps], device=flat.device)
+        cells = shapes.prod(1)
+        first = (len(boxes) * (cells.cumsum(0) - cells))[level] + pictures * cells[level]
+        (height, width), scaled = (
+            shapes[level].unbind(1),
+            flat / flat.new_tensor(self.strides)[level, None],
+        )
+        rows, row_weights = self._axis(scaled[:, 1], scaled[:, 3], height)
+        columns, column_weights = self._axis(scaled[:, 0], scaled[:, 2], width)
+        rows = rows * width[:, None, None] + first[:, None, None]
+        index = rows[:, :, None, :, None] + columns[:, None, :, None, :]
+        weights = row_weights[:, :, None, :, None] * column_weights[:, None, :, None, :]
+
+        table = torch.cat([level_map.permute(0, 2, 3, 1).flatten(0, 2) for level_map in maps])
+        taps = (2 * SAMPLES) ** 2
+        pooled = F.embedding_bag(
+            index.reshape(-1, taps),
+            table,
+            per_sample_weights=weights.reshape(-1, taps).to(table),
+            mode="sum",
+        )
+        return pooled.view(len(flat), self.side, self.side, table.shape[1]).permute(0, 3, 1, 2)
+
+    def _axis(self, start: Tensor, end: Tensor, length: Tensor) -> tuple[Tensor, Tensor]:
+        """For each bin along one axis, the cells that it reads and their weights: (N, side, 4)."""
+        points = self.side * SAMPLES
+        steps = (torch.arange(points, device=start.device) + 0.5) / points
+        at, last = start[:, None] + (end - start).clamp_min(1)[:, None] * steps, length[:, None] - 1
+        inside = ((at >= -1) & (at <= last + 1)) / SAMPLES
+        at = torch.minimum(at.clamp_min(0), last)
+        low = at.floor()
+        cells = torch.stack([low.long(), torch.minimum(low.long() + 1, last)], 2)
+        weights = torch.stack([(1 - (at - low)) * inside, (at - low) * inside], 2)
+        shape = len(start), self.side, 2 * SAMPLES
+        return cells.view(shape), weights.view(shape)

@@ -1,0 +1,81 @@
+"""A backbone with depth fused before or after it: the start of every fine-tuned detector."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torchvision.ops.feature_pyramid_network import FeaturePyramidNetwork, LastLevelMaxPool
+
+from rgbdet.models.backbone import Backbone, Standardise
+from rgbdet.models.detector import Blueprint
+from rgbdet.models.merges import TwoStreams
+from rgbdet.models.streams import depth_stream
+from rgbdet.structures.batch import Batch
+
+COARSEST = 32
+PYRAMID_WIDTH = 256
+
+
+class Inputs(NamedTuple):
+    """Standardised, and padded with zeros to a multiple of the coarsest stride."""
+
+    image: Tensor
+    depth: Tensor | None
+
+
+class Trunk(nn.Module):
+    """Fuses at the sites `input` and `backbone`, and leaves later sites to its detector."""
+
+    def __init__(self, backbone: Backbone, blueprint: Blueprint) -> None:
+        super().__init__()
+        fusion, self.site = blueprint.fusion, blueprint.fusion.site
+        self.standardise = Standardise(backbone.statistics)
+        self.body: nn.Module = backbone
+        self.channels, self.strides = backbone.channels, backbone.strides
+        # Forked, so that one seed starts the layers after these alike with depth and without.
+        with torch.random.fork_rng(devices=[]):
+            if self.site == "input":
+                merge = fusion.merge(3, blueprint.depth_channels)
+                self.entry = TwoStreams(nn.Identity(), nn.Identity(), [merge])
+                _widen(backbone, merge.channels)
+            elif self.site == "backbone":
+                stream = depth_stream(blueprint, backbone)
+                merges = list(map(fusion.merge, backbone.channels, stream.channels))
+                self.body = TwoStreams(backbone, stream, merges)
+                self.channels = tuple(merge.channels for merge in merges)
+
+    def inputs(self, batch: Batch) -> Inputs:
+        image = self.standardise(batch.image)
+        for one, (height, width) in zip(image, batch.sizes, strict=True):
+            one[:, height:], one[:, :, width:] = 0, 0
+        padding = 0, -image.shape[3] % COARSEST, 0, -image.shape[2] % COARSEST
+        depth = None if batch.depth is None else F.pad(batch.depth[:, :-1], padding)
+        return Inputs(F.pad(image, padding), depth)
+
+    def forward(self, inputs: Inputs) -> list[Tensor]:
+        if self.site == "backbone":
+            return self.body(*inputs)
+        return self.body(self.entry(*inputs) if self.site == "input" else inputs.image)
+
+
+def _widen(backbone: Backbone, channels: int) -> None:
+    """Let the first conv take more channels. It keeps its colour filters, and all of it trains."""
+    conv = next(module for module in backbone.modules() if isinstance(module, nn.Conv2d))
+    if channels != conv.in_channels:
+        added = F.pad(conv.weight.detach(), (0, 0, 0, 0, 0, channels - conv.in_channels))
+        conv.weight, conv.in_channels = nn.Parameter(added), channels
+
+
+class Pyramid(nn.Module):
+    """A feature pyramid: five maps of PYRAMID_WIDTH channels at strides 4 to 64."""
+
+    def __init__(self, channels: tuple[int, ...]) -> None:
+        super().__init__()
+        self.fpn = FeaturePyramidNetwork(list(channels), PYRAMID_WIDTH, LastLevelMaxPool())
+
+    def forward(self, maps: list[Tensor]) -> list[Tensor]:
+        return list(self.fpn(OrderedDict((str(n), level) for n, level in enumerate(maps))).values())

@@ -1,0 +1,167 @@
+"""`rgbdet check`, seeded splits and subsets."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from layouts import put
+from PIL import Image
+
+import rgbdet
+from rgbdet.data.dataset import open_dataset
+from rgbdet.data.inspection import inspect
+from rgbdet.data.splits import seeded_split
+from rgbdet.data.subset import keep_shares
+
+
+def edit(paths, change):
+    for path in paths:
+        put(path, np.ascontiguousarray(change(np.asarray(Image.open(path)))))
+
+
+def causes(data):
+    return {p["file"].removeprefix(f"{data}/"): p["cause"] for p in rgbdet.check(data)["problems"]}
+
+
+def test_a_sound_set(scenes, shell):
+    code, found, _ = shell("check", scenes, "--json")
+    assert (code, found["problems"], found["classes"]) == (0, [], ["ball", "cube", "can"])
+    objects = len(json.loads((scenes / "val.json").read_text())["annotations"])
+    assert [found["splits"]["val"][key] for key in ("images", "objects", "with_depth")] == [
+        10,
+        objects,
+        10,
+    ]
+    assert Image.open(found["contact_sheet"]).width > 1000
+    assert "unit mm, range 0." in shell("check", scenes)[1]
+
+
+def test_every_problem_is_reported_in_one_pass(data, shell):
+    (data / "images/0001.jpg").unlink()
+    (data / "images/0002.jpg").write_bytes((data / "images/0002.jpg").read_bytes()[:900])
+    edit([data / "depth/0003.png"], lambda depth: depth.byteswap())
+    edit([data / "depth/0004.png"], lambda depth: depth[:, :90])
+    edit([data / "depth/0005.png"], lambda depth: (depth // 10).astype(np.uint8))
+    edit([data / "images/0006.jpg"], lambda image: image[::2, ::2])
+    (data / "depth/0007.png").unlink()
+    shutil.copy(data / "images/0008.jpg", data / "images/0020.jpg")
+    (data / "depth/0020.png").unlink()
+    found = causes(data)
+    expected = {
+        "images/0001.jpg": "no such file",
+        "images/0002.jpg": "truncated",
+        "depth/0003.png": "byte order",
+        "depth/0004.png": "another shape",
+        "depth/0005.png": "relative",
+        "images/0006.jpg": "labels it at 128x96",
+        "images/0020.jpg": "two splits",
+    }
+    assert {file: expected[file] in cause for file, cause in found.items()} == dict.fromkeys(
+        expected, True
+    )
+    assert shell("check", data)[0] == 1
+
+
+def test_a_copy_saved_again_is_found_in_two_splits(data):
+    train, val = (json.loads((data / f"{split}.json").read_text()) for split in ("train", "val"))
+    number = train["annotations"][0]["image_id"]
+    Image.open(data / f"images/{number:04d}.jpg").save(data / "images/copy.jpg", quality=70)
+    val["images"].append({"id": 99, "file_name": "copy.jpg"})
+    val["annotations"] += [
+        a | {"image_id": 99} for a in train["annotations"] if a["image_id"] == number
+    ]
+    put(data / "val.json", val)
+    assert "two splits" in causes(data)["images/copy.jpg"]
+    with pytest.raises(rgbdet.RgbdetError, match="two splits"):
+        rgbdet.train(data)
+
+
+FAULTS = {
+    "mirrored": lambda depth: depth[:, ::-1],
+    "upside down": lambda depth: depth[::-1],
+    "+6 px in x": lambda depth: np.roll(depth, 6, 1),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_misalignment_throughout_is_one_error(data, fault):
+    edit(data.glob("depth/*"), FAULTS[fault])
+    ((file, cause),) = causes(data).items()
+    assert (file, fault in cause) == ("depth", True)
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_one_misaligned_frame_is_named(data, fault):
+    edit([data / "depth/0003.png"], FAULTS[fault])
+    ((file, cause),) = causes(data).items()
+    assert (file, fault in cause) == ("depth/0003.png", True)
+
+
+def test_another_frames_depth(data):
+    shutil.copy(data / "depth/0009.png", data / "depth/0003.png")
+    assert "fits images/0009.jpg" in causes(data)["depth/0003.png"]
+
+
+@pytest.mark.parametrize(
+    "folder", ["nyu17", *(f"samples/{n}" for n in ("coco", "voc", "kitti", "sunrgbd", "video"))]
+)
+def test_no_false_alarm_on_real_data(shared, folder):
+    assert rgbdet.check(shared / folder)["problems"] == []
+
+
+@pytest.mark.parametrize(
+    ("fault", "word"), [("shift", "shifted"), ("mirror", "mirrored"), ("order", "frame's")]
+)
+def test_faults_put_into_real_data(shared, tmp_path, fault, word):
+    names = sorted(path.stem for path in (shared / "nyu17/images").iterdir())[::90]
+    for name, other in zip(names, np.roll(names, 1), strict=True):
+        depth = np.asarray(
+            Image.open(shared / f"nyu17/depth/{other if fault == 'order' else name}.png")
+        )
+        depth = {"shift": np.roll(depth, 5, 1), "mirror": depth[:, ::-1]}.get(fault, depth)
+        put(tmp_path / f"set/{name}_depth.png", np.ascontiguousarray(depth))
+        shutil.copy(shared / f"nyu17/images/{name}.jpg", tmp_path / "set")
+    assert any(word in cause for cause in causes(tmp_path / "set").values())
+
+
+def split_of(root):
+    dataset = open_dataset(root)
+    facts = inspect(dataset.splits, dataset.problems, dataset.notes, 1)
+    sides = seeded_split(dataset.frames, facts, dataset.notes)
+    return [[frame.name for frame in side] for side in sides], dataset.notes
+
+
+def pan(root, seed, names):
+    world = np.random.default_rng(seed).integers(0, 256, (6, 12, 3), np.uint8)
+    world = np.asarray(Image.fromarray(world).resize((192, 96), Image.Resampling.BICUBIC))
+    for step, name in enumerate(names):
+        put(root / name, world[:, 2 * step : 2 * step + 128].copy())
+
+
+def test_a_seeded_split_keeps_recordings_whole(tmp_path):
+    for take in range(10):
+        pan(tmp_path, take, [f"frame{6 * take + n}.png" for n in range(6)])
+    (train, val), _ = split_of(tmp_path)
+    takes = [{int(name[5:-4]) // 6 for name in side} for side in (train, val)]
+    assert (len(train), len(val), takes[0] & takes[1]) == (48, 12, set())
+    assert split_of(tmp_path)[0] == [train, val]
+
+
+def test_of_one_recording_the_end_is_held_out(tmp_path):
+    pan(tmp_path, 0, [f"{n}.png" for n in range(20)])
+    (_, val), notes = split_of(tmp_path)
+    assert val == [f"{n}.png" for n in range(16, 20)]
+    assert any("one recording" in note for note in notes)
+
+
+def test_a_subset_keeps_the_class_shares(scenes):
+    frames = open_dataset(scenes).frames * 8
+
+    def shares(some):
+        counts = np.bincount(np.concatenate([frame.truth.labels for frame in some]))
+        return counts / counts.sum()
+
+    subset = keep_shares(frames, 0.1, 3)
+    assert len(subset) == len(keep_shares(frames, 21, 3)) == 21
+    np.testing.assert_allclose(shares(subset), shares(frames), atol=0.015)

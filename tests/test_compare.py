@@ -1,0 +1,126 @@
+"""The main job, named studies and the report."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+from layouts import put
+
+import rgbdet
+from rgbdet import RgbdetError
+from rgbdet.study.design import NAMED
+from rgbdet.study.report import write_report
+
+SMALL = {"backbone": "test_resnet", "pretrained": False, "heads": "light", "size": 64, "steps": 1}
+SMALL |= {"batch_size": 1, "seeds": 1, "subset": 4, "score_subset": 2}
+
+
+def test_compare_end_to_end(data, quick, shell):
+    for split in ("train", "val"):
+        path = data / f"{split}.json"
+        path.write_text(path.read_text().replace('"ball"', '"<b>x"'))
+    code, result, progress = shell("compare", data, "--json", out="study", seeds=2, **quick)
+    rgb, depth = result["arms"]
+    assert (code, rgb["name"], len(rgb["runs"])) == (0, "RGB", 2)
+    assert "preset quick" in progress
+    assert depth["gain"] == pytest.approx(depth["AP"] - rgb["AP"])
+    assert depth["interval"][0] <= depth["gain"] <= depth["interval"][1]
+    assert depth["verdict"] in ("helps", "hurts", "unclear")
+
+    runs = [[rgbdet.load(folder).run for folder in arm["runs"]] for arm in (rgb, depth)]
+    assert depth["AP"] == pytest.approx(sum(run.metrics["box"]["AP"] for run in runs[1]) / 2)
+    for plain, fused in zip(*runs, strict=True):
+        assert {k for k, v in vars(plain.recipe).items() if v != getattr(fused.recipe, k)} == {
+            "fusion"
+        }
+
+    page = Path(result["report"]).read_text()
+    assert result["answer"] in page
+    assert "&lt;b&gt;x" in page
+    assert "<b>x" not in page
+    assert set(re.findall(r'(?:src|href)="([^,"]*)', page)) == {"data:image/jpeg;base64"}
+    assert write_report(Path("study")).read_text() == page
+
+    written = Path(rgb["runs"][0], "model.safetensors").stat().st_mtime_ns
+    code, text, _ = shell("compare", data, out="study", seeds=3, **quick)
+    assert Path(rgb["runs"][0], "model.safetensors").stat().st_mtime_ns == written
+    assert len(json.loads(Path("study/study.json").read_text())["arms"][1]["runs"]) == 3
+    assert re.search(r"RGB-D .* to .* (helps|hurts|unclear)", text)
+
+
+def test_the_demo_says_that_it_is_synthetic(quick, shell):
+    code, text, _ = shell("demo", seeds=1, **quick)
+    assert code == 0
+    for shown in (text, Path("runs/demo/report.html").read_text()):
+        assert "synthetic" in shown
+        assert "One seed" in shown
+
+
+@pytest.mark.slow
+def test_depth_helps_in_the_demo():
+    assert rgbdet.demo()["arms"][1]["verdict"] == "helps"
+
+
+def test_study_a_has_the_papers_recipe(scenes):
+    arms = {
+        arm["name"]: arm["recipe"]
+        for arm in rgbdet.plan_study(scenes, study="cetinkaya-2022")["arms"]
+    }
+    assert len(arms) == 22
+    rgb, fused = arms["VGG-16, RGB"], arms["ResNet-101, early hha"]
+    assert (rgb["epochs"], fused["epochs"], fused["backbone"]) == (6, 7, "resnet101")
+    for recipe in (rgb, fused):
+        assert [recipe[k] for k in ("optimizer", "learning_rate", "batch_size", "size")] == [
+            "sgd",
+            0.001,
+            1,
+            600,
+        ]
+        assert recipe["drops"][0] * recipe["epochs"] == pytest.approx(5)
+
+
+def test_study_b_has_the_thesis_recipe_and_scales_down(scenes, shell):
+    arms = {
+        arm["name"]: arm["recipe"]
+        for arm in rgbdet.plan_study(scenes, study="cakirgoz-2022")["arms"]
+    }
+    assert len(arms) == 18
+    assert [arms[f"{row}, RGB"]["learning_rate"] for row in ("Faster R-CNN", "SOLOv2")] == [
+        0.02,
+        0.01,
+    ]
+    mixed = arms["Mask R-CNN, 6-to-3"]
+    assert mixed["hold_backbone"] * mixed["steps"] == pytest.approx(5000, rel=0.01)
+    _, text, _ = shell(
+        "compare", scenes, "--dry-run", study="cakirgoz-2022", arms="solov2*4-channel", epochs=2
+    )
+    assert re.findall(r"(?m)^(solov2\S+) .* 8 ", text) == ["solov2-rgb", "solov2-4-channel"]
+    assert not Path("runs").exists()
+
+
+@pytest.mark.parametrize(
+    ("study", "arms", "published"),
+    [("cetinkaya-2022", "vgg*middle-raw", "50.6"), ("cakirgoz-2022", "mask*4-to-3", "14.2")],
+)
+def test_named_studies_run_and_stand_beside_published_figures(scenes, study, arms, published):
+    result = rgbdet.compare(scenes, study=study, arms=arms, **SMALL)
+    assert [arm["metric"] for arm in result["arms"]] == ["voc07" if "vgg" in arms else "mask"] * 2
+    page = Path(result["report"]).read_text()
+    assert page.index("Not the same data") < page.index(f"<td>{published}</td>")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("batch_size", "batchsize", "Did you mean batch_size"),
+        ("size = 600", "size = -1", "mine.toml: size"),
+        ("[recipe]", "[recipe", "mine.toml"),
+    ],
+)
+def test_a_mistake_in_a_study_file_is_named(scenes, tmp_path, old, new, message):
+    path = put(
+        tmp_path / "mine.toml", (NAMED / "cetinkaya-2022.toml").read_text().replace(old, new)
+    )
+    with pytest.raises(RgbdetError, match=message):
+        rgbdet.plan_study(scenes, study=path)

@@ -1,0 +1,32 @@
+"""Each detector and each fusion really learns a tiny set. All but one are in the slow tier."""
+
+import pytest
+
+import rgbdet
+from rgbdet.data.synthetic import write_synthetic
+from rgbdet.models.fusions import FUSIONS
+
+SMALL = {"backbone": "test_resnet", "pretrained": False, "heads": "light", "size": 96}
+CASES = [
+    *(("faster-rcnn-c4", fusion, 150) for fusion in FUSIONS),
+    ("faster-rcnn", "stack", 80),
+    ("mask-rcnn", "add", 80),
+    ("solov2", "stack", 100),
+]
+
+
+def test_closeup_learns_and_generalises(model):
+    assert model.metrics["box"]["AP50"] > 40
+    assert model.metrics["mask"]["AP50"] > 40
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("detector", "fusion", "steps"), CASES)
+def test_learns_two_frames(tmp_path, detector, fusion, steps):
+    data = write_synthetic(tmp_path / "data", train=2, val=1, size=(96, 128), seed=1)
+    options = SMALL | {"detector": detector, "fusion": fusion, "steps": steps, "batch_size": 1}
+    options |= {"learning_rate": 1e-3, "depth_dropout": 0, "anchors": (64, 128, 256)}
+    model = rgbdet.train(data, **options)
+    scores = rgbdet.evaluate(model, data, split="train")
+    assert scores["box"]["AP50"] > 70
+    assert not model.run.masks or scores["mask"]["AP50"] > 70
