@@ -140,8 +140,10 @@ CAMERAS = {
     },
     "matrix.txt": "# K\n610.5 0 321.25\n0 611.5 238.75\n0 0 1\n",
     "printed.txt": str(np.reshape(MATRIX, (3, 3))),
-    "kitti.txt": "P0: 1 0 1 0 0 1 1 0 0 0 1 0\nP2: 610.5 0 321.25 44 0 611.5 238.75 0.2 0 0 1 0.003",
-    "ros.yaml": f"image_width: 640\nimage_height: 480\ncamera_matrix:\n  rows: 3\n  cols: 3\n  data: {MATRIX}",
+    "kitti.txt": "P0: 1 0 1 0 0 1 1 0 0 0 1 0\n"
+    "P2: 610.5 0 321.25 44 0 611.5 238.75 0.2 0 0 1 0.003",
+    "ros.yaml": "image_width: 640\nimage_height: 480\n"
+    f"camera_matrix:\n  rows: 3\n  cols: 3\n  data: {MATRIX}",
     "topic.yaml": f"height: 480\nwidth: 640\nK: {MATRIX}\n---\n",
 }
 

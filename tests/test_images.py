@@ -23,7 +23,7 @@ def load(path):
 
 
 def save_turned(path, upright, orientation):
-    """Store pixels so that a viewer shows `upright`. Gives the function that stores any array so."""
+    """Store pixels so that a viewer shows `upright`. Gives a function that turns others alike."""
     undo = {6: 8, 8: 6}.get(orientation, orientation)
 
     def stored(array, code=undo):

@@ -1,1 +1,1 @@
-"""The verbs, the same in Python and in the shell. Options are keywords: see `rgbdet.config.options`."""
+"""The verbs, the same in Python and in the shell. Their keywords are in `config.options`."""

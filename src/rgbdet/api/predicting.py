@@ -47,7 +47,8 @@ def predict(
         ):
             if number == 0 and sample.depth and (span := sample.depth.span):
                 note(
-                    f"depth of {sample.name}: unit {sample.depth.unit}, range {span[0]:.2f} to {span[1]:.2f}"
+                    f"depth of {sample.name}: unit {sample.depth.unit}, "
+                    f"range {span[0]:.2f} to {span[1]:.2f}"
                 )
             found = locate(loaded.detect(sample, threshold), sample.depth, sample.size)
             save_picture(folder / name, draw_detections(sample.image, found))
@@ -57,6 +58,7 @@ def predict(
         write_json(folder / PREDICTIONS_FILE, records)
     with_depth = sum(frame.depth is not None for frame in frames)
     note(
-        f"{len(records)} objects in {len(frames)} images ({with_depth} with depth); pictures are in {folder}"
+        f"{len(records)} objects in {len(frames)} images ({with_depth} with depth); "
+        f"pictures are in {folder}"
     )
     return records

@@ -73,7 +73,7 @@ def compare(data: PathArg, out: PathArg | None = None, **options: Any) -> dict[s
 
 
 def plan_study(data: PathArg, **options: Any) -> dict[str, Any]:
-    """The arms that `compare` would train, and the cost of each. It decodes and downloads nothing."""
+    """The arms that `compare` would train, and their cost. It decodes and downloads nothing."""
     _, grid = _grid(options)
     dataset = open_dataset(data, build(DataOptions, options))
     arms = [

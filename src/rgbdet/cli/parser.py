@@ -25,6 +25,10 @@ def help_of(spec: Field[Any]) -> str:
     return f"{text}{values}{bracket}{default}"
 
 
+def title_of(options: type) -> str:
+    return (options.__doc__ or "").partition(".")[0].lower()
+
+
 def make_parser() -> Parser:
     parser = Parser(
         prog="rgbdet", description="Object detection with depth, and whether depth helps."
@@ -63,7 +67,7 @@ def _add_arguments(parser: argparse.ArgumentParser, command: Command) -> None:
             "--dry-run", action="store_true", help="say what it would cost, and stop"
         )
     for kind in command.options:
-        group = parser.add_argument_group((kind.__doc__ or "").partition(".")[0].lower())
+        group = parser.add_argument_group(title_of(kind))
         for spec in fields(kind):
             several = str(spec.type).startswith("tuple")
             text = help_of(spec).replace("%", "%%")

@@ -54,9 +54,7 @@ def check(document: Document) -> None:
             print("{severity}: {file}: {cause}. {cure}".format_map(problem))
     if hidden := sum(max(0, count - SIMILAR_SHOWN) for count in similar.values()):
         print(f"... and {hidden} more like these; --json lists them all")
-    print(
-        f"{len(document['problems']) or 'no'} problem{'' if len(document['problems']) == 1 else 's'}"
-    )
+    print(f"problems: {len(document['problems']) or 'none'}")
     if document["contact_sheet"]:
         print(f"contact sheet: {document['contact_sheet']}")
 
@@ -74,9 +72,8 @@ def scores(document: Document) -> None:
     print(f"\n{document['images']} images of {document['split']}")
     table(("", *keys), ([shape, *(document[shape][key] for key in keys)] for shape in shapes))
     print(
-        "VOC AP at IoU {iou:g}: {AP_11_point:.2f} (11 points), {AP_all_points:.2f} (all points)".format_map(
-            document["voc"]
-        )
+        "VOC AP at IoU {iou:g}: {AP_11_point:.2f} (11 points), "
+        "{AP_all_points:.2f} (all points)".format_map(document["voc"])
     )
     if "run" in document:
         print(f"\nrun: {document['run']}")
@@ -100,7 +97,8 @@ def study(document: Document) -> None:
     table(("arm", "AP", "seeds", "gain", "95% interval", "verdict"), map(row, document["arms"]))
     print("", document["answer"], *document["caveats"], sep="\n")
     print(
-        f"\nreport: {document['report']}\nuse:    rgbdet predict {shlex.quote(document['model'])} YOUR_IMAGES"
+        f"\nreport: {document['report']}\n"
+        f"use:    rgbdet predict {shlex.quote(document['model'])} YOUR_IMAGES"
     )
 
 
@@ -111,9 +109,8 @@ def training_plan(document: Document) -> None:
         left=2,
     )
     print(
-        "\n{parameters:,} parameters, {trainable:,} trainable; {steps:,} steps on {frames:,} frames".format_map(
-            document
-        )
+        "\n{parameters:,} parameters, {trainable:,} trainable; "
+        "{steps:,} steps on {frames:,} frames".format_map(document)
     )
 
 
@@ -135,7 +132,8 @@ def study_plan(document: Document) -> None:
         ),
     )
     print(
-        f"\n{len(arms)} arms x {seeds} seeds = {len(arms) * seeds} runs, {seeds * sum(seen):,} frames seen in all"
+        f"\n{len(arms)} arms x {seeds} seeds = {len(arms) * seeds} runs, "
+        f"{seeds * sum(seen):,} frames seen in all"
     )
 
 

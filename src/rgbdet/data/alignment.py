@@ -33,7 +33,7 @@ class Edges:
 
 
 def _directions(planes: np.ndarray, weight: np.ndarray | float = 1.0) -> np.ndarray:
-    """(H, W, 2) of unit norm: edge strength times its doubled angle, so that sign does not count."""
+    """(H, W, 2) of unit norm: edges with their angle doubled, so that sign does not count."""
     planes = np.atleast_3d(planes)
     dx, dy = (np.atleast_3d(cv2.Sobel(planes, cv2.CV_32F, *order)) for order in ((1, 0), (0, 1)))
     field = np.dstack([(dx * dx - dy * dy).sum(2) * weight, (2 * dx * dy).sum(2) * weight])

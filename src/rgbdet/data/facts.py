@@ -60,10 +60,9 @@ def examine(frame: Frame, problems: Problems) -> tuple[Sample, Facts] | None:
             frame.truth.masks.boxes()
             masks_read = True
     facts = None if depth is None else _describe(depth)
-    if depth is not None and facts is not None and isinstance(frame.depth, DepthFile):
-        if facts.median > FAR_METRES or _roughness(depth.values) > ROUGH:
-            with problems.catching():
-                _require_byte_order(frame.depth)
+    if depth and isinstance(frame.depth, DepthFile) and _may_be_swapped(depth):
+        with problems.catching():
+            _require_byte_order(frame.depth)
     if image is None:
         return None
     thumbnail = cv2.resize(image, THUMBNAIL, interpolation=cv2.INTER_AREA)
@@ -93,6 +92,10 @@ def _roughness(values: np.ndarray) -> float:
     )
     both = np.minimum(first, second) > 0
     return float(np.abs(np.log(first[both] / second[both])).mean()) if both.any() else 0.0
+
+
+def _may_be_swapped(depth: DepthMap) -> bool:
+    return depth.median > FAR_METRES or _roughness(depth.values) > ROUGH
 
 
 def _require_byte_order(file: DepthFile) -> None:

@@ -119,14 +119,17 @@ def register(
             where,
             f"its {depth.size[1]}x{depth.size[0]} pixels have another shape than the image's "
             f"{size[1]}x{size[0]}",
-            "Register the depth to the colour camera. It may be smaller, but must show the same view.",
+            "Register depth to the colour camera. It may be smaller, but must show the same view.",
         )
     if camera is None:
         return depth
     intrinsics = read_camera(camera)
-    if intrinsics.size is None and turn.transpose:
-        if (intrinsics.cx > intrinsics.cy) != (size[1] > size[0]):
-            intrinsics = camera_for(intrinsics, turn.size(size), camera)
+    if (
+        not intrinsics.size
+        and turn.transpose
+        and (intrinsics.cx > intrinsics.cy) != (size[1] > size[0])
+    ):
+        intrinsics = camera_for(intrinsics, turn.size(size), camera)
     if intrinsics.size is not None and sideways(intrinsics.size):
         intrinsics = turn.camera(intrinsics)
     return replace(depth, camera=camera_for(intrinsics, size, camera).at(depth.size))

@@ -128,9 +128,12 @@ def _find_leaks(
     for a, b in alike(signatures(thumbnails), 0.999):
         apart = sides[a] != sides[b]
         for first, second in zip(np.minimum(a, b)[apart], np.maximum(a, b)[apart], strict=True):
-            if second not in twins and _same_boxes(placed[first][1], placed[second][1]):
-                if np.abs(thumbnails[first].astype(int) - thumbnails[second]).max() <= 6:
-                    twins[int(second)] = int(first)
+            if (
+                second not in twins
+                and np.abs(thumbnails[first].astype(int) - thumbnails[second]).max() <= 6
+                and _same_boxes(placed[first][1], placed[second][1])
+            ):
+                twins[int(second)] = int(first)
 
     for second, first in sorted(twins.items()):
         (home, original), (split, frame) = placed[first], placed[second]

@@ -1,4 +1,4 @@
-"""Pictures to predict on: one image or a folder, with the depth and intrinsics found beside them."""
+"""Pictures to predict on, with the depth and intrinsics that are given or lie beside them."""
 
 from __future__ import annotations
 
@@ -82,7 +82,7 @@ def source_digest(frames: list[Frame]) -> str:
 
 
 def gather(image: Any, depth: DepthLike | None, camera: CameraLike | None, unit: Unit) -> Sample:
-    """One sample from files or arrays. For an image file, what is not given is looked for beside it."""
+    """One sample from files or arrays. What is not given is looked for beside an image file."""
     if isinstance(image, str | PathLike):
         if Path(image).is_dir():
             raise RgbdetError(image, "it is a folder", "Use rgbdet.predict(model, folder).")
@@ -126,7 +126,7 @@ class _Depth:
 
 
 def _surroundings(folder: Path) -> Path:
-    """The folder that may hold `depth` too: above `images` or `images/val`, else `folder` itself."""
+    """Where `depth` may lie: above `images` or `images/val`, else in `folder` itself."""
     for candidate in (folder, folder.parent):
         if naming.COLOUR_WORDS.intersection(naming.words(candidate.name)):
             return candidate.parent

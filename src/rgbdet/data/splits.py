@@ -83,7 +83,7 @@ def recordings(frames: list[Frame], facts: dict[Frame, Facts]) -> np.ndarray:
 def seeded_split(
     frames: list[Frame], facts: dict[Frame, Facts], notes: list[str]
 ) -> tuple[list[Frame], list[Frame]]:
-    """Hold out about a fifth, in whole recordings. It depends on the frames alone, not on --seed."""
+    """Hold out about a fifth, in whole recordings. The frames alone decide it, not --seed."""
     frames = sorted(frames, key=lambda frame: naming.natural(frame.name))
     groups = recordings(frames, facts)
     sizes, target = np.bincount(groups), max(1, round(HELD_OUT * len(frames)))

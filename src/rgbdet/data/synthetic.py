@@ -20,7 +20,7 @@ from rgbdet.structures import Camera, Masks, Size
 SIZE = 192, 256
 LIGHT = np.array([-0.45, 0.75, -0.48])
 
-# Rays (N, 3) start at `origin`, in the frame of a solid of radius 1. Each gives distance and normal.
+# Distance and normal for each ray (N, 3) from `origin`, in the frame of a solid of radius 1.
 Hit = tuple[np.ndarray, np.ndarray]
 
 
@@ -74,7 +74,7 @@ def _paint(random: np.random.Generator, saturation: float) -> np.ndarray:
 def render(
     random: np.random.Generator, size: Size = SIZE
 ) -> tuple[np.ndarray, np.ndarray, list[tuple[int, np.ndarray]]]:
-    """A table top: colour (H, W, 3) uint8, depth (H, W) in metres, and each solid's class and mask."""
+    """A table top: colour (H, W, 3) uint8, depth (H, W) in metres, each solid's class and mask."""
     camera, pitch = Camera.typical(size), np.radians(random.uniform(22, 34))
     y, x = np.indices(size).reshape(2, -1)
     right, up = (x - camera.cx) / camera.fx, (camera.cy - y) / camera.fy

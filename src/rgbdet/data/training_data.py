@@ -46,7 +46,7 @@ class TrainingData:
 
     @cached_property
     def digest(self) -> str:
-        """Changes with any pixel, depth value, label or the split, and not with the data's place."""
+        """Changes with any pixel, depth value, label or the split, but not if the data moves."""
 
         def of(frame: Frame) -> str:
             facts, truth = self.facts[frame], frame.truth

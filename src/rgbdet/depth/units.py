@@ -13,7 +13,7 @@ METRES_PER_UNIT = {"mm": 0.001, "cm": 0.01, "m": 1.0, "tum": 1 / 5000, "kitti": 
 UNIT_NAMES = (*METRES_PER_UNIT, "sunrgbd", "relative")
 SPELLINGS = {"millimetres": "mm", "millimeters": "mm", "metres": "m", "meters": "m"}
 
-# Medians in metres that a real scene can have. A unit that was named gets more trust than a default.
+# Medians in metres that a real scene can have. A named unit gets more trust than a default.
 PLAUSIBLE_BY_DEFAULT, PLAUSIBLE_IF_NAMED = (0.05, 150.0), (0.005, 1000.0)
 # What sensors and renderers write for "too far": the tops of uint16 and float16, and 1e10 or so.
 SATURATED, BEYOND_ANY_SCENE = 65535, 1e7

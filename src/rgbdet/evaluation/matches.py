@@ -1,4 +1,4 @@
-"""Which detections hit, kept in a form from which AP follows quickly for any weighting of images."""
+"""Which detections hit, in a form that gives AP quickly for any weighting of the images."""
 
 from __future__ import annotations
 

@@ -117,14 +117,14 @@ class Model:
             return None
         near, far = run.encoder.span
         median = depth.median
-        if depth.kind == run.encoder.kind == "metres":
-            if not near / BEYOND_TRAINING < median < far * BEYOND_TRAINING:
-                raise RgbdetError(
-                    sample.name,
-                    f"in units of {depth.unit} its median depth is {median:.3g} m, "
-                    f"but the model was trained on {near:.3g} to {far:.3g} m",
-                    "Name the right unit with --depth-unit, or pass --depth none.",
-                )
+        plausible = near / BEYOND_TRAINING < median < far * BEYOND_TRAINING
+        if depth.kind == run.encoder.kind == "metres" and not plausible:
+            raise RgbdetError(
+                sample.name,
+                f"in units of {depth.unit} its median depth is {median:.3g} m, "
+                f"but the model was trained on {near:.3g} to {far:.3g} m",
+                "Name the right unit with --depth-unit, or pass --depth none.",
+            )
         if (
             depth.camera is None
             and run.camera

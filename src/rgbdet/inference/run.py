@@ -24,8 +24,10 @@ RUN_FILE, WEIGHTS_FILE = "run.json", "model.safetensors"
 
 @dataclass(frozen=True)
 class Run:
-    """encoder: None for a model without depth. camera: that of its training frames, if they had one.
+    """What run.json holds.
 
+    encoder: None for a model without depth.
+    camera: that of its training frames, if they shared one.
     depth_optional: whether training showed it frames without depth.
     depth_unit: `--depth-unit` as it was given for training.
     metrics: of the final weights on the held-out split.

@@ -10,8 +10,8 @@ from typing import Any
 import timm
 import torch
 from safetensors.torch import load_file
-from timm.models.vision_transformer import VisionTransformer
 from timm.layers import freeze_batch_norm_2d
+from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -46,7 +46,7 @@ class Backbone(nn.Module):
 
 
 def build_backbone(spec: BackboneSpec, load: bool, strides: tuple[int, ...]) -> Backbone:
-    """The maps at `strides`. `load`: fetch the starting weights, which a saved run does not need."""
+    """The maps at `strides`. `load` fetches starting weights, which a saved run does not need."""
     return Dinov2(spec, load) if spec.architecture == DINOV2 else TimmFeatures(spec, load, strides)
 
 

@@ -30,7 +30,7 @@ from rgbdet.training.train import job_of, plan, train_run
 
 @dataclass(frozen=True)
 class Grid:
-    """A design with the user's options applied. `changed` holds those that depart from a study file."""
+    """A design under the user's options. `changed` holds those that depart from a study file."""
 
     design: Design
     arms: list[Arm]
@@ -81,7 +81,7 @@ def run_study(
     device: torch.device,
     synthetic: bool = False,
 ) -> Study:
-    """Train what `folder` lacks, then write study.json and report.html. The caller holds `folder`."""
+    """Train what `folder` lacks, then write study.json and report.html. The caller claims it."""
     finished = min(
         len(list(folder.glob(f"runs/{arm.slug}-seed[0-9]*/run.json"))) for arm in grid.arms
     )

@@ -92,7 +92,7 @@ def read_design(study: str) -> Design:
 
 
 def arms_of(design: Design, given: Mapping[str, Any], options: StudyOptions) -> list[Arm]:
-    """The picked arms with their baselines. What is `given` overrides all but a column's way with depth."""
+    """The picked arms and their baselines. `given` overrides all but how a column uses depth."""
     arms: list[Arm] = []
     for row in design.rows:
         baseline = None

@@ -26,7 +26,8 @@ def answer(study: Study) -> str:
     if len(compared) == 1:
         (arm,) = compared
         assert arm.verdict is not None
-        return f"{OPENINGS[arm.verdict]}: {arm.gain:+.1f} {METRIC_NAMES[arm.metric]} (95% interval {interval(arm)})."
+        gain = f"{arm.gain:+.1f} {METRIC_NAMES[arm.metric]}"
+        return f"{OPENINGS[arm.verdict]}: {gain} (95% interval {interval(arm)})."
     counts = {verdict: sum(arm.verdict == verdict for arm in compared) for verdict in OPENINGS}
     return (
         f"Of {len(compared)} arms with depth, it helps in {counts['helps']}, "
@@ -49,7 +50,7 @@ def caveats(study: Study) -> list[str]:
     elif len(study.compared) == 1 and (arm := study.compared[0]).verdict == "unclear":
         more = "seeds" if (arm.seed_noise or 0) > (arm.image_noise or 0) else "test images"
         lines.append(
-            f"A gain above {arm.interval[1]:+.1f} or a loss beyond {arm.interval[0]:+.1f} is unlikely. "
+            f"The true gain is unlikely to lie outside {interval(arm)}. "
             f"More {more} would narrow the interval most."
         )
     if study.changed:

@@ -48,7 +48,7 @@ def save_checkpoint(
 
 
 def load_checkpoint(path: Path, detector: nn.Module, optimizers: list[Optimizer]) -> Any:
-    """Restore the state, and give the `progress` that was saved; None if there is nothing to resume."""
+    """Restore the state, and give the saved `progress`; None if there is nothing to resume."""
     if not path.is_file():
         return None
     try:

@@ -36,7 +36,7 @@ class Progress:
 
 
 def fit(model: Model, frames: list[Frame], label: str) -> float:
-    """Train the model's detector in place, going on from its folder's checkpoint. Gives the seconds."""
+    """Train the detector in place, from its folder's checkpoint if any. Gives the seconds."""
     recipe, detector, checkpoint = model.run.recipe, model.detector, model.folder / CHECKPOINT_FILE
     assert recipe.steps is not None
     optimizers = make_optimizers(detector, recipe)
@@ -65,7 +65,7 @@ def fit(model: Model, frames: list[Frame], label: str) -> float:
                 write_text(
                     model.folder / LOG_FILE, "\n".join([",".join(progress.log[0]), *rows, ""])
                 )
-                # A large model waits longer, so that saving never takes over a twentieth of the time.
+                # A large model waits longer, so that saving takes a twentieth of the time at most.
                 saved = clock + 20 * (time.monotonic() - clock)
     detector.eval().zero_grad()
     return progress.seconds

@@ -131,7 +131,7 @@ def train_run(
     device: torch.device,
     label: str = "training",
 ) -> Model:
-    """Train, score the final weights, and save. The same call resumes, or finds the run finished."""
+    """Train, score the final weights, and save. The same call resumes, or finds it finished."""
     with claim(out, job_of(run)) as folder:
         if (folder / RUN_FILE).is_file():
             note(f"{folder} is already finished")

@@ -1,4 +1,4 @@
-"""NYU Depth v2's `nyu_depth_v2_labeled.mat`, an HDF5 file with its axes reversed, and `splits.mat`."""
+"""NYU Depth v2: `nyu_depth_v2_labeled.mat`, HDF5 with its axes reversed, and `splits.mat`."""
 
 from __future__ import annotations
 

@@ -29,7 +29,7 @@ def read(search: Search) -> Listing | None:
                 root = ElementTree.parse(path).getroot()
                 if root.tag != "annotation":
                     continue
-                # The file's own name goes first, since <filename> goes stale when images are renamed.
+                # The file's own name goes first: <filename> goes stale when images are renamed.
                 written = root.findtext("filename", "").strip()
                 image = images.get(name) or tree.find_image(written, name, None)
                 if image is None or pairs.setdefault(image, name) != name:

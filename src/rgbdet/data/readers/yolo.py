@@ -135,7 +135,8 @@ def _splits(search: Search, file: str, settings: dict[str, Any]) -> dict[str, li
 
 
 def _objects(entry: Entry, names: dict[int, str] | None, keypoints: bool) -> list[Label]:
-    assert entry.labels and entry.size
+    assert entry.labels
+    assert entry.size
     objects = []
     for number, line in enumerate(read_text(entry.labels).splitlines(), 1):
         if not (cells := line.split()):

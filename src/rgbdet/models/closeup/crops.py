@@ -48,7 +48,7 @@ def colour_crops(image: Tensor, at: Tensor, limits: Tensor) -> Tensor:
 
 
 def depth_crops(depth: Tensor, at: Tensor, boxes: Tensor) -> Tensor:
-    """(B * K, 3C + 1, SIDE, SIDE) from the encoding (B, C + 1, H, W), whose last channel is `known`.
+    """(B * K, 3C + 1, SIDE, SIDE) from a batch's depth (B, C + 1, H, W).
 
     Each channel comes as it is, as relief about the box's centre, and as edge strength. Relief is
     divided by the box's size, so an object has the same relief near and far.

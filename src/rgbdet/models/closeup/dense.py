@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 from torchvision.ops import generalized_box_iou_loss
 
-from rgbdet.models.layers import conv, enlarge, quality_loss, start_unlikely
 from rgbdet.models.boxes import centre_and_size, corners, iou
 from rgbdet.models.closeup.truth import Truth, pick
+from rgbdet.models.layers import conv, enlarge, quality_loss, start_unlikely
 from rgbdet.structures.batch import GRID
 
 WIDTH = 128

@@ -8,16 +8,19 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from rgbdet.models.closeup import crops
-from rgbdet.models.layers import conv, enlarge, start_unlikely
 from rgbdet.models.boxes import centre_and_size
+from rgbdet.models.closeup import crops
 from rgbdet.models.closeup.crops import SIDE
 from rgbdet.models.closeup.dense import WIDTH
 from rgbdet.models.fusions import Fusion
+from rgbdet.models.layers import conv, enlarge, start_unlikely
 from rgbdet.models.merges import TwoStreams
 from rgbdet.structures.batch import GRID
 
 FINE, MIDDLE, COARSE, HIDDEN = 32, 64, 128, 256
+# Depth's stem starts this much louder than colour's. Its merge starts at zero, and would otherwise
+# open so slowly that a small set is learned by heart from the features before depth is of any use.
+DEPTH_GAIN = 4.0
 
 
 class Scene(NamedTuple):
@@ -63,6 +66,7 @@ class CloseUp(nn.Module):
     def fuse(self, fusion: Fusion, channels: int) -> None:
         """Join a depth stem to the colour stem."""
         depth = conv(3 * channels + 1, FINE, 4, stride=2)
+        nn.init.constant_(depth.get_parameter("1.weight"), DEPTH_GAIN)
         self.stem = TwoStreams(self.stem, depth, [fusion.merge(FINE, FINE)])
 
     def forward(self, scene: Scene, boxes: Tensor) -> Look:

@@ -6,12 +6,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from rgbdet.models.closeup import crops
-from rgbdet.models.layers import quality_loss
 from rgbdet.models.boxes import centre_and_size, iou
+from rgbdet.models.closeup import crops
 from rgbdet.models.closeup.crops import SIDE
 from rgbdet.models.closeup.look import Look
 from rgbdet.models.closeup.truth import Truth, pick
+from rgbdet.models.layers import quality_loss
 from rgbdet.structures.batch import Target
 
 JITTERED, PROPOSED = 5, 4

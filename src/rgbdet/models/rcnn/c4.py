@@ -1,4 +1,4 @@
-"""Faster R-CNN on one map (Ren et al. 2015), with depth fused at any site (Cetinkaya et al. 2022)."""
+"""Faster R-CNN on one map (Ren et al. 2015), fused at any site (Cetinkaya et al. 2022)."""
 
 from __future__ import annotations
 

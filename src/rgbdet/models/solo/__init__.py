@@ -1,1 +1,1 @@
-"""SOLOv2 (Wang et al. 2020): each cell of a grid predicts a class and a kernel that makes its mask."""
+"""SOLOv2 (Wang et al. 2020): each grid cell gives a class and a kernel that makes its mask."""

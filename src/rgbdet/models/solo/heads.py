@@ -34,7 +34,7 @@ def _small_weights(module: nn.Module) -> None:
 
 
 class GridHead(nn.Module):
-    """For each level's grid, class logits (B, classes, S, S) and kernels (B, KERNEL_WIDTH, S, S)."""
+    """For each grid, class logits (B, classes, S, S) and kernels (B, KERNEL_WIDTH, S, S)."""
 
     def __init__(self, classes: int, light: bool) -> None:
         super().__init__()
