@@ -148,6 +148,20 @@ def test_a_seeded_split_keeps_recordings_whole(tmp_path):
     assert split_of(tmp_path)[0] == [train, val]
 
 
+def test_recordings_before_one_backdrop_are_told_apart(tmp_path):
+    random = np.random.default_rng(0)
+    for take, names in enumerate(random.permutation(40).reshape(10, 4)):
+        picture = (
+            np.linspace(0, 255, 128).astype(np.uint8)[None, :, None].repeat(96, 0).repeat(3, 2)
+        )
+        picture[8 * take : 8 * take + 16, 10 * take : 10 * take + 16] += 100
+        for name in names:
+            noise = random.integers(0, 2, picture.shape, np.uint8)
+            put(tmp_path / f"{name}-{take}.png", picture ^ noise)
+    takes = [{name[-5] for name in side} for side in split_of(tmp_path)[0]]
+    assert (len(takes[1]), takes[0] & takes[1]) == (2, set())
+
+
 def test_of_one_recording_the_end_is_held_out(tmp_path):
     pan(tmp_path, 0, [f"{n}.png" for n in range(20)])
     (_, val), notes = split_of(tmp_path)

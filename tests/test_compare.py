@@ -101,11 +101,11 @@ def test_study_b_has_the_thesis_recipe_and_scales_down(scenes, shell):
 
 @pytest.mark.parametrize(
     ("study", "arms", "published"),
-    [("cetinkaya-2022", "vgg*middle-raw", "50.6"), ("cakirgoz-2022", "mask*4-to-3", "14.2")],
+    [("cetinkaya-2022", "middle-raw", "50.6"), ("cakirgoz-2022", "mask*4-to-3", "14.2")],
 )
 def test_named_studies_run_and_stand_beside_published_figures(scenes, study, arms, published):
     result = rgbdet.compare(scenes, study=study, arms=arms, **SMALL)
-    assert [arm["metric"] for arm in result["arms"]] == ["voc07" if "vgg" in arms else "mask"] * 2
+    assert [arm["metric"] for arm in result["arms"]] == ["voc07" if "raw" in arms else "mask"] * 2
     page = Path(result["report"]).read_text()
     assert page.index("Not the same data") < page.index(f"<td>{published}</td>")
 

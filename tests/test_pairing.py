@@ -64,6 +64,11 @@ def test_two_candidates_are_named_and_neither_is_taken(tmp_path, other):
     assert distances(dataset.frames) == [1, None, 3]
 
 
+def test_a_depth_folder_beside_each_split(tmp_path):
+    write(tmp_path, "take{n}/0.jpg", "take{n}_depth/0.png")
+    assert distances(open_dataset(tmp_path).frames) == [1, 2, 3]
+
+
 def test_the_depth_option_settles_it(tmp_path):
     write(tmp_path, "images/{n}.jpg", "depth_raw/{n}.png")
     write(tmp_path, "images/{n}.jpg", "depth_filled/{n}.png", 2)

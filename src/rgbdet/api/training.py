@@ -46,9 +46,7 @@ def train(data: PathArg, out: PathArg | None = None, **options: Any) -> Model:
     """
     device, recipe = _recipe(options)
     prepared = _prepare(data, out, options)
-    if prepared.depth is None and "fusion" not in given_for(Recipe, options):
-        note("there is no depth, so this model uses colour alone")
-        recipe = replace(recipe, fusion="none")
+    recipe = _for_data(recipe, prepared.depth is not None, options)
     run = plan(prepared, recipe)
     return train_run(prepared, run, out or first_free("train", job_of(run)), device)
 
@@ -56,7 +54,8 @@ def train(data: PathArg, out: PathArg | None = None, **options: Any) -> Model:
 def plan_training(data: PathArg, **options: Any) -> dict[str, Any]:
     """What `train` would build: its parameters and steps. It decodes and downloads nothing."""
     _, recipe = _recipe(options)
-    return _cost(open_dataset(data, build(DataOptions, options)), recipe, options)
+    dataset = open_dataset(data, build(DataOptions, options))
+    return _cost(dataset, _for_data(recipe, any(f.depth for f in dataset.frames), options), options)
 
 
 def compare(data: PathArg, out: PathArg | None = None, **options: Any) -> dict[str, Any]:
@@ -102,6 +101,13 @@ def _recipe(options: dict[str, Any]) -> tuple[torch.device, Recipe]:
     recipe = choose_recipe(given_for(Recipe, options), device.type == "cuda")
     validate(recipe)
     return device, recipe
+
+
+def _for_data(recipe: Recipe, has_depth: bool, options: dict[str, Any]) -> Recipe:
+    if has_depth or options.get("fusion") is not None:
+        return recipe
+    note("there is no depth, so this model uses colour alone")
+    return replace(recipe, fusion="none")
 
 
 def _grid(options: dict[str, Any]) -> tuple[torch.device, Grid]:

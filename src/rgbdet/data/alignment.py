@@ -92,7 +92,7 @@ def judge(measured: Sequence[tuple[Frame, Edges]], problems: Problems, notes: li
             notes.append(f"there is weak evidence that {fault}")
 
     for (frame, edges), view, (rival, fit) in zip(measured, views, _rivals(measured), strict=True):
-        fault = _fault(*view, edges.scale, clear=0.19, slack=2)
+        fault = _fault(*view, edges.scale, clear=0.22, slack=2)
         if not fault and fit > max(0.17, 1.5 * edges.straight.max()):
             fault = f"the depth fits {rival.name} far better than its own image"
         if fault and frame.depth:
@@ -107,13 +107,16 @@ def _fault(
     clear: float,
     slack: int,
 ) -> str | None:
-    """What is wrong, if something agrees `clear`ly, and far better than shifts within `slack`."""
+    """What is wrong, if something agrees `clear`ly, and far better than shifts within `slack`.
+
+    A shift needs more evidence than a mirror, since even registered sensors are often a little off.
+    """
     centre = (slice(REACH - slack, REACH + slack + 1),) * 2
-    needed = max(clear, 1.5 * straight[centre].max())
+    needed = 1.5 * straight[centre].max()
     for name, view in (("mirrored left to right", mirrored), ("upside down", flipped)):
-        if view.max() > max(needed, straight.max()):
+        if view.max() > max(needed, 0.75 * clear, straight.max()):
             return f"the depth is {name}"
-    if straight.max() > needed:
+    if straight.max() > max(needed, clear):
         y, x = (
             round((REACH - n) * scale) for n in np.unravel_index(straight.argmax(), straight.shape)
         )

@@ -5,68 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-CLASS_SETS = {
-    "sunrgbd-19": [
-        "bathtub",
-        "bed",
-        "bookshelf",
-        "box",
-        "chair",
-        "counter",
-        "desk",
-        "door",
-        "dresser",
-        "garbage_bin",
-        "lamp",
-        "monitor",
-        "night_stand",
-        "pillow",
-        "sink",
-        "sofa",
-        "table",
-        "tv",
-        "toilet",
-    ],
-    "sunrgbd-37": [
-        "wall",
-        "floor",
-        "cabinet",
-        "bed",
-        "chair",
-        "sofa",
-        "table",
-        "door",
-        "window",
-        "bookshelf",
-        "picture",
-        "counter",
-        "blinds",
-        "desk",
-        "shelves",
-        "curtain",
-        "dresser",
-        "pillow",
-        "mirror",
-        "floor_mat",
-        "clothes",
-        "ceiling",
-        "books",
-        "fridge",
-        "tv",
-        "paper",
-        "towel",
-        "shower_curtain",
-        "box",
-        "whiteboard",
-        "person",
-        "night_stand",
-        "toilet",
-        "sink",
-        "lamp",
-        "bathtub",
-        "bag",
-    ],
+_SETS = {
+    "sunrgbd-19": "bathtub bed bookshelf box chair counter desk door dresser garbage_bin lamp "
+    "monitor night_stand pillow sink sofa table tv toilet",
+    "sunrgbd-37": "wall floor cabinet bed chair sofa table door window bookshelf picture counter "
+    "blinds desk shelves curtain dresser pillow mirror floor_mat clothes ceiling books fridge tv "
+    "paper towel shower_curtain box whiteboard person night_stand toilet sink lamp bathtub bag",
 }
+CLASS_SETS = {name: classes.split() for name, classes in _SETS.items()}
 SYNONYMS = {
     "shelf": "shelves",
     "bookshelves": "bookshelf",
@@ -83,7 +29,7 @@ def _letters(name: str) -> str:
 
 def spellings(found: Iterable[str], wanted: list[str]) -> dict[str, str]:
     """Which of `wanted` each found name is, whatever its case, spaces or plural."""
-    table = {}
+    table: dict[str, str] = {}
     for name in wanted:
         letters = _letters(name)
         table |= dict.fromkeys((letters.removesuffix("s"), letters + "s", letters + "es"), name)

@@ -62,8 +62,9 @@ def open_depth_folder(path: Path, options: DepthOptions) -> list[DepthItem]:
         search, entries = Search(tree, reading, Problems()), unlabelled_entries(tree, names)
         attach_cameras(search, entries)
         search.problems.settle()
-        above = path.absolute().parent / "camera.json" if options.camera is None else None
-        fallback = above if above and above.is_file() else None
+        above = tree.root.absolute().parent / "camera.json"
+        beside = options.camera is None and naming.role(f"{tree.root.absolute().name}/.") == "depth"
+        fallback = above if beside and above.is_file() else None
         items = [
             DepthItem(
                 e.name, partial(read_depth, e.image.path, options.depth_unit, e.camera or fallback)

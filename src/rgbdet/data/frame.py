@@ -74,7 +74,7 @@ class Frame:
 
     def load(self, with_depth: bool = True) -> Sample:
         image, turn = self.load_image()
-        depth = self.load_depth(image.shape[:2], turn) if with_depth else None  # type: ignore[arg-type]
+        depth = self.load_depth(image.shape[:2], turn) if with_depth else None
         return Sample(image, depth, self.truth, self.name)
 
     def load_image(self) -> tuple[np.ndarray, Turn]:
@@ -88,7 +88,7 @@ class Frame:
             raise RgbdetError(
                 self.image.path,
                 f"it has {width}x{height} pixels, but {self.labels} labels it at "
-                f"{self.size[1]}x{self.size[0]}",  # type: ignore[index]
+                f"{self.size[1]}x{self.size[0]}",
                 "Use the picture that was labelled, or export the labels again.",
             )
         return turn.pixels(stored), turn

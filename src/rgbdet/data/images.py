@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from PIL import ExifTags, Image
+from PIL.ImageFile import ImageFile as Opened
 
 from rgbdet.base.arrays import channels_last, read_array
 from rgbdet.base.errors import RgbdetError
@@ -49,7 +50,7 @@ EXIF_TURNS = {
 
 
 @contextmanager
-def open_picture(path: Path) -> Iterator[Image.Image]:
+def open_picture(path: Path) -> Iterator[Opened]:
     """A Pillow image whose pixels are not yet read, and whose size is within the limits."""
     require_file(path, MAX_FRAME_BYTES)
     with parsing(path, "an image"), Image.open(path, formats=FORMATS) as image:
@@ -84,7 +85,7 @@ class ImageFile:
     def size(self) -> Size:
         """As a viewer shows it, from the header alone where the format allows."""
         if _is_tiff(self.path):
-            return self.read()[0].shape[:2]  # type: ignore[return-value]
+            return self.read()[0].shape[:2]
         with open_picture(self.path) as image:
             return _turn(image).size((image.height, image.width))
 

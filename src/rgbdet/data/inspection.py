@@ -125,12 +125,12 @@ def _find_leaks(
             twins[index] = first
     sides = np.unique([split for split, _ in placed], return_inverse=True)[1]
     thumbnails = [facts[frame].thumbnail for _, frame in placed]
-    for a, b in alike(signatures(thumbnails), 0.999):
+    for a, b in alike(signatures(thumbnails), 0.995):
         apart = sides[a] != sides[b]
         for first, second in zip(np.minimum(a, b)[apart], np.maximum(a, b)[apart], strict=True):
             if (
                 second not in twins
-                and np.abs(thumbnails[first].astype(int) - thumbnails[second]).max() <= 6
+                and np.abs(thumbnails[first].astype(int) - thumbnails[second]).max() <= 10
                 and _same_boxes(placed[first][1], placed[second][1])
             ):
                 twins[int(second)] = int(first)

@@ -9,9 +9,10 @@ import numpy as np
 ORDERINGS, WINDOW = 8, 24
 
 
-def signatures(thumbnails: list[np.ndarray]) -> np.ndarray:
+def signatures(thumbnails: list[np.ndarray], less_their_mean: bool = False) -> np.ndarray:
     """(N, D) unit rows of brightness; the product of two is their pictures' correlation."""
     rows = np.stack(thumbnails).mean(3, dtype=np.float32).reshape(len(thumbnails), -1)
+    rows -= rows.mean(0) * less_their_mean
     rows -= rows.mean(1, keepdims=True)
     return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-6)
 

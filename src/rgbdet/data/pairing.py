@@ -31,14 +31,18 @@ class Pairing:
         self.neutral = self.own_words | naming.COLOUR_WORDS
         self._folder_keys = lru_cache(maxsize=4096)(self._keys_of_folder)
 
-    def pair(self, images: Iterable[str], files: Iterable[str]) -> dict[str, str]:
+    def pair(
+        self, images: Iterable[str], files: Iterable[str], by_time: bool = False
+    ) -> dict[str, str]:
         """Image name to file name. Looser rules see only what the stricter ones left over."""
         self.pairs: dict[str, str] = {}
         self.images = {name: self._stem(name) for name in images}
         self.files = {name: self._stem(name) for name in files}
         self._match(lambda name, stem: (self._folder(name)[1], stem), self._same_place)
+        self._match(lambda name, stem: (self._folder(name)[0], stem), self._same_place)
         self._match(lambda name, stem: stem, self._nested_place)
-        self._match_times()
+        if by_time:
+            self._match_times()
         return self.pairs
 
     def _stem(self, name: str) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from rgbdet.base.arrays import DECODERS, read_array
@@ -58,7 +58,7 @@ def attach_depth(search: Search, listing: Listing, unit: Unit = None) -> None:
     cure = "Remove one, or name the right folder with --depth."
     words = naming.DEPTH_WORDS | DEPTH_QUALIFIERS
     pairing = Pairing("depth", words, search.tree.root, search.problems, cure)
-    pairs = pairing.pair(sorted(images), sorted(files))
+    pairs = pairing.pair(sorted(images), sorted(files), by_time=True)
     for entry in entries:
         if entry.name in pairs:
             entry.depth = DepthFile(tree.path(pairs[entry.name]), unit)
@@ -99,6 +99,13 @@ def _tree_of(folder: str, option: str) -> Tree:
     return Tree(Path(folder))
 
 
+@lru_cache(maxsize=4096)
+def in_camera_folder(folder: str) -> bool:
+    """Whether it is a folder like `intrinsics` or `calib/train`, and not `camera/labels`."""
+    steps = [naming.words(step) for step in folder.split("/") if not naming.split_in(step)]
+    return bool(steps and steps[-1] and CAMERA_WORDS.issuperset(steps[-1]))
+
+
 def attach_cameras(search: Search, entries: list[Entry]) -> None:
     """Set each entry's `camera`: a file named for the frame, else the nearest one above it."""
     option = search.options.camera
@@ -112,12 +119,12 @@ def attach_cameras(search: Search, entries: list[Entry]) -> None:
     own = []
     for name in tree.files(CAMERA_SUFFIXES) if waiting else ():
         folder, stem, _ = naming.parts(name)
-        in_stem, above = set(naming.words(stem)), naming.words(folder.rpartition("/")[2])
+        in_stem = set(naming.words(stem))
         if name in tree.claimed:
             continue
         if in_stem & (CAMERA_WORDS | {"k"}) and in_stem <= CAMERA_WORDS | CAMERA_QUALIFIERS | {"k"}:
             shared.setdefault(folder, []).append(name)
-        elif option or in_stem & CAMERA_WORDS or (above and CAMERA_WORDS.issuperset(above)):
+        elif option or in_stem & CAMERA_WORDS or in_camera_folder(folder):
             own.append(name)
     cure = "Remove one, or name the right one with --camera."
     pairing = Pairing("camera", CAMERA_WORDS | {"info"}, search.tree.root, search.problems, cure)
@@ -142,5 +149,5 @@ def attach_cameras(search: Search, entries: list[Entry]) -> None:
         return tree.path(names[0])
 
     for entry in waiting:
-        name = pairs.get(entry.name)
-        entry.camera = tree.path(name) if name else nearest(naming.parts(entry.name)[0])
+        paired = pairs.get(entry.name)
+        entry.camera = tree.path(paired) if paired else nearest(naming.parts(entry.name)[0])

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +20,7 @@ HELD_OUT = 0.2
 SPLIT_SEED = 0
 # Frames count as one recording if they follow each other and are similar, or are near twins.
 FOLLOWING, TWINS, FRAMES_AHEAD = 0.7, 0.95, 3
+MOSTLY_ONE, STILL = 0.9, 0.998
 
 
 @dataclass(frozen=True)
@@ -56,27 +59,32 @@ def training_splits(dataset: Dataset, wanted: str, scored: str) -> list[str]:
 
 def recordings(frames: list[Frame], facts: dict[Frame, Facts]) -> np.ndarray:
     """A group number for each frame. `frames` must be in the natural order of their names."""
+    thumbnails = [facts[frame].thumbnail for frame in frames]
+    rows = signatures(thumbnails)
+    groups = _connect(len(frames), _similar(rows))
+    if np.bincount(groups).max() > MOSTLY_ONE * len(frames):
+        # One backdrop can make all frames alike. Then judge by how each departs from it.
+        departures = _similar(signatures(thumbnails, less_their_mean=True))
+        groups = _connect(len(frames), itertools.chain(departures, alike(rows, STILL)))
+    return groups
+
+
+def _similar(rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    for gap in range(1, min(FRAMES_AHEAD, len(rows) - 1) + 1):
+        following = np.flatnonzero(np.einsum("ij,ij->i", rows[:-gap], rows[gap:]) >= FOLLOWING)
+        yield following, following + gap
+    yield from alike(rows, TWINS)
+
+
+def _connect(count: int, links: Iterable[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    rows = signatures([facts[frame].thumbnail for frame in frames])
-    digests = [facts[frame].digest for frame in frames]
-    _, first, inverse = np.unique(digests, return_index=True, return_inverse=True)
-    groups = first[inverse]
-
-    def join(a: np.ndarray, b: np.ndarray) -> None:
-        nonlocal groups
+    groups = np.arange(count)
+    for a, b in links:
         if (apart := groups[a] != groups[b]).any():
-            links = np.ones(apart.sum(), bool), (groups[a[apart]], groups[b[apart]])
-            groups = connected_components(coo_array(links, shape=(len(frames),) * 2), False)[1][
-                groups
-            ]
-
-    for gap in range(1, min(FRAMES_AHEAD, len(frames) - 1) + 1):
-        following = np.flatnonzero(np.einsum("ij,ij->i", rows[:-gap], rows[gap:]) >= FOLLOWING)
-        join(following, following + gap)
-    for a, b in alike(rows, TWINS):
-        join(a, b)
+            edges = np.ones(apart.sum(), bool), (groups[a[apart]], groups[b[apart]])
+            groups = connected_components(coo_array(edges, shape=(count, count)), False)[1][groups]
     return np.unique(groups, return_inverse=True)[1]
 
 

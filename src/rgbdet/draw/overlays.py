@@ -49,7 +49,7 @@ def draw_detections(
         canvas[inside] = canvas[inside] * (1 - MASK_OPACITY) + np.multiply(colour, MASK_OPACITY)
 
     picture = Image.fromarray(canvas)
-    pen, letters = ImageDraw.Draw(picture), font(max(11, round(max(size) / 48)))
+    pen, letters = ImageDraw.Draw(picture), font(max(11, round(max(size) / 44)))
     rows = np.argsort(found.scores, kind="stable")  # The best object is drawn last, on top.
     for row in rows:
         pen.rectangle(

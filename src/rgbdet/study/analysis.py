@@ -56,7 +56,7 @@ def _measure(
         value = float(np.mean(np.array(values, float)))
         return None if np.isnan(value) else value
 
-    scores = {
+    scores: dict[str, dict[str, float | None]] = {
         shape: {
             key: mean([run.metrics[shape][key] for run in records]) for key in first.metrics[shape]
         }

@@ -18,6 +18,11 @@ from rgbdet.config.options import Metric, Recipe, StudyOptions, build, require_k
 
 NAMED = Path(__file__).with_name("named")
 NOT_OPTIONS = ("name", "metric")
+ROW_MODELS, COLUMN_WAYS, LENGTHS = (
+    ("detector", "backbone"),
+    ("fusion", "encoding"),
+    ("epochs", "steps"),
+)
 
 
 @dataclass(frozen=True)
@@ -95,18 +100,21 @@ def arms_of(design: Design, given: Mapping[str, Any], options: StudyOptions) -> 
     """The picked arms and their baselines. `given` overrides all but how a column uses depth."""
     arms: list[Arm] = []
     for row in design.rows:
-        baseline = None
+        # A row called VGG-16 must not keep that name under --backbone resnet18.
+        swapped = [
+            given[key] for key in ROW_MODELS if key in row and given.get(key, row[key]) != row[key]
+        ]
+        title, baseline = " ".join(map(str, swapped)) or row["name"], None
+        if swapped and any(arm.row == title for arm in arms):
+            continue
         for column in design.columns:
             settings = design.recipe | row | column
             metric = options.metric or settings.get("metric", design.metric)
-            if "epochs" in given or "steps" in given:
-                settings = {k: v for k, v in settings.items() if k not in ("epochs", "steps")}
-            settings |= {
-                k: v for k, v in given.items() if not (k in ("fusion", "encoding") and k in column)
-            }
-            name = ", ".join(filter(None, (row["name"], column["name"])))
-            settings = {key: value for key, value in settings.items() if key not in NOT_OPTIONS}
-            arms.append(Arm(name, row["name"], column["name"], baseline, settings, metric))
+            dropped = (*NOT_OPTIONS, *(LENGTHS if given.keys() & LENGTHS else ()))
+            settings = {key: value for key, value in settings.items() if key not in dropped}
+            settings |= {k: v for k, v in given.items() if k not in column.keys() & COLUMN_WAYS}
+            name = ", ".join(filter(None, (title, column["name"])))
+            arms.append(Arm(name, title, column["name"], baseline, settings, metric))
             baseline = baseline or name
     if len({arm.slug for arm in arms}) < len(arms) or not all(arm.slug for arm in arms):
         raise RgbdetError("--study", "two of its arms have the same name", "Name them apart.")

@@ -14,7 +14,7 @@ from rgbdet.study.analysis import saved_detections
 from rgbdet.study.record import ArmResult, Example
 
 EXAMPLES = 6
-PICTURE = 400, 480
+PICTURE = 300, 360
 
 
 def save_examples(folder: Path, arms: list[ArmResult], frames: list[Frame]) -> list[Example]:

@@ -78,5 +78,8 @@ def best_run(study: Study) -> tuple[ArmResult, str]:
 
     Depth must earn its place, so an arm that uses it needs the verdict `helps`.
     """
-    arm = max((a for a in study.arms if a.verdict in (None, "helps")), key=lambda a: a.AP)
+    arm = max(
+        (a for a in study.arms if a.verdict in (None, "helps")),
+        key=lambda a: a.scores["box"]["AP"] or 0,
+    )
     return arm, arm.runs[0]

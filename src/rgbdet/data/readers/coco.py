@@ -117,17 +117,25 @@ def _merge_classes(document: _Document, classes: dict[str, Category]) -> dict[st
 def _entries(search: Search, name: str, document: _Document, names: dict[str, str]) -> list[Entry]:
     path, split, problems = search.tree.path(name), _split(name), search.problems
     entries: dict[str, Entry] = {}
+    places = {}
+    for image in document.images:
+        with problems.catching():
+            places[image.file_name] = search.tree.find_image(image.file_name, name, split)
+    # Images may be absent, as when only a results file is scored. Loading one then says so, and
+    # names the folder that the others are in.
+    usual = next((naming.parts(place)[0] for place in places.values() if place), "")
     for image in document.images:
         if str(image.id) in entries:
             problems.error(path, f"two images have the id {image.id!r}", "Make the ids distinct.")
-        # The image may be absent, as when only a results file is scored; loading it then says so.
-        found = naming.parts(name)[0] + "/" + image.file_name.replace("\\", "/")
-        source = ImageFile(search.tree.path(found := found.lstrip("/")))
+        written = image.file_name.replace("\\", "/")
+        found = places.get(image.file_name) or (
+            written if "/" in written else f"{usual}/{written}"
+        ).lstrip("/")
+        source = ImageFile(search.tree.path(found))
         size = (int(image.height), int(image.width)) if image.height and image.width else None
-        with problems.catching():
-            if known := search.tree.find_image(image.file_name, name, split):
-                source = ImageFile(search.tree.path(found := known))
-            size = size or source.size()
+        if size is None:
+            with problems.catching():
+                size = source.size()
         own_split = split or naming.split_in(naming.parts(found)[0])
         entries[str(image.id)] = Entry(found, source, size, [], path, own_split, image.id)
 

@@ -68,7 +68,7 @@ def labels_of(ids: np.ndarray, category: str = "") -> Iterator[tuple[int, Label]
     ids = np.asfortranarray(ids)
     for value in np.unique(ids).tolist():
         if value:
-            mask = Masks.from_pixels([ids == value], ids.shape)  # type: ignore[arg-type]
+            mask = Masks.from_pixels([ids == value], ids.shape)
             yield value, Label(category, tuple(mask.boxes()[0]), mask.segments[0])
 
 

@@ -69,7 +69,7 @@ def read(search: Search) -> Listing | None:
     if not found:
         return None
     path = tree.path(found[0])
-    splits = {}
+    splits: dict[int, str] = {}
     for name in tree.called("splits.mat")[:1]:
         rows = read_mat(tree.path(name), "trainNdxs", "testNdxs")
         for split, numbers in zip(("train", "test"), rows, strict=True):

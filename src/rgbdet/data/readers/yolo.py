@@ -10,7 +10,7 @@ from rgbdet.base.errors import RgbdetError
 from rgbdet.base.files import parsing, read_text, read_yaml
 from rgbdet.data import naming
 from rgbdet.data.readers.listing import Entry, Label, Listing, Search, extent, packed
-from rgbdet.data.sidecars import CAMERA_WORDS
+from rgbdet.data.sidecars import CAMERA_WORDS, in_camera_folder
 from rgbdet.structures import Category
 
 NAME_FILES = ("classes.txt", "obj.names", "classes.names", "labels.txt", "_darknet.labels")
@@ -21,11 +21,11 @@ _ROW = re.compile(r"\s*(\d+(\.0*)?(\s+\S+){4,}\s*(\n|$)|$)")
 def read(search: Search) -> Listing | None:
     tree = search.tree
     settings_file, settings = _settings(search)
+    lists = set(tree.called(*NAME_FILES))
     texts = [
         name
         for name in tree.files([".txt"])
-        if CAMERA_WORDS.isdisjoint(naming.words(naming.parts(name)[0].rpartition("/")[2]))
-        or "/labels/" in f"/{name.lower()}"
+        if name not in lists and not in_camera_folder(naming.parts(name)[0])
     ]
     pairs = search.pair_labels(texts, ("txt", "yolo"))
     first = next(iter(pairs.values()), None)
@@ -48,8 +48,7 @@ def read(search: Search) -> Listing | None:
                     entries.append(replace(entry, split=split))
     label_homes = {naming.parts(name)[0] for name in pairs.values()} - homes
     for name in texts:
-        folder, stem, _ = naming.parts(name)
-        if name not in tree.claimed and folder in label_homes and f"{stem}.txt" not in NAME_FILES:
+        if name not in tree.claimed and naming.parts(name)[0] in label_homes:
             search.problems.warn(tree.path(name), "it has no image", "Add it, or remove the file.")
 
     if names is None:
