@@ -149,7 +149,8 @@ def indexing(folder):
                 [sys.executable, "-c", INDEX, root]
             ).split()
             print(
-                f"index {count:,} frames, {layout}: {float(elapsed):.1f} s, {int(kilobytes) >> 10} MB",
+                f"index {count:,} frames, {layout}: "
+                f"{float(elapsed):.1f} s, {int(kilobytes) >> 10} MB",
                 flush=True,
             )
 

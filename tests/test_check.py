@@ -125,6 +125,13 @@ def test_faults_put_into_real_data(shared, tmp_path, fault, word):
     assert any(word in cause for cause in causes(tmp_path / "set").values())
 
 
+def test_the_shared_file_with_swapped_bytes(shared, tmp_path):
+    (tmp_path / "set").mkdir()
+    shutil.copy(shared / "depth-files/colour.png", tmp_path / "set/x.png")
+    shutil.copy(shared / "depth-files/bytes_swapped.png", tmp_path / "set/x_depth.png")
+    assert "byte order" in causes(tmp_path / "set")["x_depth.png"]
+
+
 def split_of(root):
     dataset = open_dataset(root)
     facts = inspect(dataset.splits, dataset.problems, dataset.notes, 1)

@@ -71,7 +71,7 @@ def test_contract(name, fusion, sample, tmp_path, monkeypatch):
     )
 
     # The first step moves merges off their zero start, so that the second reaches behind them.
-    optimizer = torch.optim.Adam(detector.parameters(), 1e-4)
+    optimizer = torch.optim.Adam(detector.parameters(), 1e-6)
     for labelled in (empty, batch):
         optimizer.zero_grad()
         loss = sum(detector.train().loss(labelled).values())

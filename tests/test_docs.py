@@ -60,7 +60,7 @@ def test_the_study_file_example(shell):
 
 def test_the_tables_of_the_papers_pick_arms(shell):
     text = (ROOT / "docs/studies.md").read_text("utf-8")
-    first, second = text.split("## Çakırgöz 2022")
+    first, second = text.split("This MSc thesis")
     for study, part in (("cetinkaya-2022", first), ("cakirgoz-2022", second)):
         picks = re.findall(r'\| `--arms "?([^ "`]+)', part)
         assert len(picks) >= 3

@@ -98,6 +98,13 @@ def test_depth_that_fits_no_image_is_not_dropped_silently(tmp_path):
         open_dataset(tmp_path).problems.settle()
 
 
+def test_depth_of_a_kind_that_is_not_read_is_named(tmp_path):
+    put(tmp_path / "images/1.jpg", SCENES[0].image)
+    put(tmp_path / "depth/1.raw", "....")
+    with pytest.raises(RgbdetError, match=r"1\.raw: this kind of file is not read"):
+        open_dataset(tmp_path).frames[0].load()
+
+
 def test_previews_are_not_depth(tmp_path):
     write(tmp_path, "x{n}.jpg", "x{n}_depth.png")
     put(tmp_path / "x0_depth_colormap.png", SCENES[0].image)

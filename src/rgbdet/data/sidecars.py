@@ -22,6 +22,8 @@ CAMERA_WORDS = frozenset(
 CAMERA_QUALIFIERS = naming.COLOUR_WORDS | {"info", "matrix", "params", "parameters", "cam", "to"}
 CAMERA_SUFFIXES = (".json", ".yaml", ".yml", ".txt")
 NUMBERS_ONLY = (".npy", ".npz", ".exr", ".pfm")
+# Kinds that are not read pair too, so that they get a message rather than go unnoticed.
+DEPTH_SUFFIXES = (*DECODERS, ".raw", ".bin", ".h5", ".hdf5", ".mat", ".pkl", ".pt", ".bmp", ".webp")
 FRAMES_PROBED = 8
 
 
@@ -47,13 +49,15 @@ def attach_depth(search: Search, listing: Listing, unit: Unit = None) -> None:
     images = {entry.name for entry in entries}
     if option is None:
         tree = search.tree
-        named = [n for n in tree.files(DECODERS) if naming.role(n) == "depth" and n not in images]
+        named = [
+            n for n in tree.files(DEPTH_SUFFIXES) if naming.role(n) == "depth" and n not in images
+        ]
         files = {*named, *(n for n in tree.files(NUMBERS_ONLY) if naming.role(n) == "colour")}
     else:
         tree = _tree_of(option, "--depth")
         # The folder may hold the colour images and their masks too.
         own = {entry.image.path.resolve() for entry in entries}
-        named = [n for n in tree.files(DECODERS) if tree.path(n).resolve() not in own]
+        named = [n for n in tree.files(DEPTH_SUFFIXES) if tree.path(n).resolve() not in own]
         files = set([n for n in named if naming.role(n) == "depth"] or named)
     cure = "Remove one, or name the right folder with --depth."
     words = naming.DEPTH_WORDS | DEPTH_QUALIFIERS
