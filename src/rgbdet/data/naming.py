@@ -55,6 +55,11 @@ def fold(name: str) -> str:
     return name if name.isascii() else unicodedata.normalize("NFC", name)
 
 
+def steps(written: str) -> list[str]:
+    """The folded steps of a path that a label file gives, without `.` and `..`."""
+    return [step for step in fold(written).split("/") if step not in ("", ".", "..")]
+
+
 def parts(name: str) -> tuple[str, str, str]:
     """Folder, stem and lower-case suffix."""
     folder, _, base = name.rpartition("/")

@@ -20,7 +20,7 @@ from rgbdet.data.frame import Frame
 from rgbdet.data.images import IMAGE_SUFFIXES, Turn, as_rgb
 from rgbdet.data.problems import Problems
 from rgbdet.data.readers.listing import Listing, Search
-from rgbdet.data.sidecars import CAMERA_WORDS, attach_cameras, attach_depth
+from rgbdet.data.sidecars import CAMERA_SUFFIXES, CAMERA_WORDS, attach_cameras, attach_depth
 from rgbdet.data.tree import Tree, walk
 from rgbdet.depth.cameras import CameraLike
 from rgbdet.depth.files import DepthLike, read_depth
@@ -48,7 +48,7 @@ def open_source(
     for sibling in {*root.iterdir(), *folder.iterdir()}:
         if (naming.DEPTH_WORDS | CAMERA_WORDS).intersection(naming.words(sibling.name)):
             names += walk(root, sibling.relative_to(root).as_posix()) if sibling.is_dir() else []
-    tree = Tree(root, names)
+    tree = Tree(root, names if source.is_dir() else _related(names, source.name))
     images = [name for name in tree.pictures() if name.startswith(prefix)]
     if source.is_file():
         images = [prefix + source.name]
@@ -123,6 +123,14 @@ class _Depth:
 
     def read(self) -> DepthMap:
         return read_depth(self.source, self.unit)
+
+
+def _related(names: list[str], image: str) -> list[str]:
+    """Those that may belong to this image. Pairing all would slow a loop over a large folder."""
+    own = [word for word in naming.words(naming.parts(image)[1]) if word not in naming.COLOUR_WORDS]
+    word = max(own, key=len, default="")
+    word = word[:5] if len(word) > 9 else word  # The nearest timestamp shares only its start.
+    return [n for n in names if word in naming.fold(n) or n.lower().endswith(CAMERA_SUFFIXES)]
 
 
 def _surroundings(folder: Path) -> Path:

@@ -65,8 +65,15 @@ class Tree:
     def roles(self) -> dict[str, naming.Role]:
         return {name: naming.role(name) for name in self.files(IMAGE_SUFFIXES)}
 
+    @cached_property
+    def _by_role(self) -> dict[naming.Role, list[str]]:
+        return {
+            r: [name for name, own in self.roles.items() if own == r]
+            for r in set(self.roles.values())
+        }
+
     def pictures(self, role: naming.Role = "colour") -> list[str]:
-        return [name for name, own in self.roles.items() if own == role]
+        return self._by_role.get(role, [])
 
     @cached_property
     def _by_ending(self) -> dict[str, list[str]]:
@@ -84,7 +91,7 @@ class Tree:
 
     def find_image(self, written: str, labels: str, split: str | None) -> str | None:
         """The image that the label file `labels` means by `written`, a path from any machine."""
-        steps = [step for step in naming.fold(written).split("/") if step not in ("", ".", "..")]
+        steps = naming.steps(written)
         start = next((n for n in range(len(steps)) if "/".join(steps[n:]) in self._by_ending), None)
         if start is None:
             return None
@@ -92,6 +99,9 @@ class Tree:
         if start and (dropped := steps[start - 1]) in self._folders:
             # `a/1.jpg` is missing: `b/1.jpg` is another picture, `a/train/1.jpg` may be it.
             found = [n for n in found if dropped in naming.fold(n).split("/") or "/" not in n]
+        if self.pictures() and any(self.roles[name] != "colour" for name in found):
+            # A depth map or a mask must not stand in for a missing picture of the same name.
+            found = [n for n in found if self.roles[n] in ("colour", naming.role("/".join(steps)))]
         if split:
             named = {name: naming.split_in(naming.parts(name)[0]) for name in found}
             if len(steps) == 1 and any(named.values()) and len(found) > 1:
@@ -113,10 +123,4 @@ class Tree:
                 f"{written!r} could be {found[0]} or {found[1]}",
                 "Remove one, or write the folder into the file name.",
             )
-        if (
-            found
-            and self.roles[found[0]] == "depth"
-            and naming.role(naming.fold(written)) != "depth"
-        ):
-            return None if self.pictures() else found[0]
         return found[0] if found else None

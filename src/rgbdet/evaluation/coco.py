@@ -17,36 +17,32 @@ THRESHOLDS = 10
 
 
 def _rows(pictures: Sequence[Detections], shape: Shape, truth: bool) -> list[dict[str, Any]]:
+    """COCO annotations, with pictures and classes numbered from 1."""
     rows: list[dict[str, Any]] = []
     for image, objects in enumerate(pictures, 1):
-        sizes = objects.boxes[:, 2:] - objects.boxes[:, :2]
-        boxes, areas = np.hstack([objects.boxes[:, :2], sizes]).tolist(), sizes.prod(1).tolist()
-        stated = np.full(len(objects), np.nan) if objects.areas is None else objects.areas
-        columns = zip(
-            objects.labels.tolist(),
-            objects.scores.tolist(),
-            objects.ignored.tolist(),
-            stated.tolist(),
-            strict=True,
-        )
-        for n, (label, score, ignored, area) in enumerate(columns):
-            row = {
-                "id": len(rows) + 1,
-                "image_id": image,
-                "category_id": label + 1,
-                "bbox": boxes[n],
-            }
+        own = _box_rows(objects, image, len(rows) + 1)
+        for n, row in enumerate(own if truth or shape == "mask" else ()):
             masks = objects.masks if objects.masks and objects.masks.segments[n] else None
+            if objects.areas is not None and not np.isnan(objects.areas[n]):
+                row["area"] = float(objects.areas[n])
+            elif masks:
+                row["area"] = float(hotcoco.mask.area(masks.rle(n)))
             if shape == "mask":
                 row["segmentation"] = masks.rle(n) if masks else [_outline(*objects.boxes[n])]
-                ignored |= truth and not masks  # An object with a box alone cannot judge a mask.
-            if np.isnan(area):
-                measured = masks and (truth or shape == "mask")
-                area = float(hotcoco.mask.area(masks.rle(n))) if masks and measured else areas[n]
-            rows.append(
-                row | {"area": area, "iscrowd": int(ignored)} | ({} if truth else {"score": score})
-            )
+                row["iscrowd"] |= truth and not masks  # A box alone cannot judge a mask.
+        rows += own
     return rows
+
+
+def _box_rows(objects: Detections, image: int, first_id: int) -> list[dict[str, Any]]:
+    columns = objects.xywh, objects.labels + 1, objects.scores, objects.ignored.astype(int)
+    return [
+        {"id": id, "image_id": image, "category_id": label, "score": score}
+        | {"bbox": box, "area": box[2] * box[3], "iscrowd": ignored}
+        for id, (box, label, score, ignored) in enumerate(
+            zip(*(column.tolist() for column in columns), strict=True), first_id
+        )
+    ]
 
 
 def _outline(x1: float, y1: float, x2: float, y2: float) -> list[float]:
@@ -84,9 +80,8 @@ class CocoScores:
         def percent(values: Any) -> list[float | None]:
             return [100 * float(value) if value >= 0 else None for value in values]
 
-        return dict(zip(NAMES, percent(self.evaluation.stats), strict=True)), percent(
-            precision.mean((0, 1))
-        )
+        figures = dict(zip(NAMES, percent(self.evaluation.stats), strict=True))
+        return figures, percent(precision.mean((0, 1)))
 
     def matches(self) -> Matches:
         params = self.evaluation.params

@@ -30,7 +30,7 @@ def to_results(frames: Sequence[Frame], found: Sequence[Detections]) -> list[Res
     """Rounded as they will be stored, so that the file scores exactly as they do."""
     results = []
     for frame, objects in zip(frames, found, strict=True):
-        boxes = np.hstack([objects.boxes[:, :2], objects.boxes[:, 2:] - objects.boxes[:, :2]])
+        boxes = objects.xywh
         scores = objects.scores.astype(float).round(6).tolist()
         for row, (box, label) in enumerate(
             zip(boxes.round(2).tolist(), objects.labels, strict=True)

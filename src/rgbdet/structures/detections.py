@@ -63,6 +63,11 @@ class Detections:
         return [self.classes[label].name for label in self.labels]
 
     @property
+    def xywh(self) -> np.ndarray:
+        """(N, 4) boxes as COCO has them: x, y, width, height."""
+        return np.hstack([self.boxes[:, :2], self.boxes[:, 2:] - self.boxes[:, :2]])
+
+    @property
     def ignored(self) -> np.ndarray:
         """(N,) bool: crowds and difficult objects."""
         ignored = np.zeros(len(self), bool)

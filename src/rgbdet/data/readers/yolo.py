@@ -91,41 +91,17 @@ def _names(search: Search, file: str, settings: dict[str, Any]) -> dict[int, str
 
 
 def _splits(search: Search, file: str, settings: dict[str, Any]) -> dict[str, list[str | None]]:
-    """Each image's splits. The paths in data.yaml are often another machine's: their ends count."""
-    tree = search.tree
-    folders = {name: f"/{naming.fold(naming.parts(name)[0])}/" for name in tree.pictures()}
-    lists = {naming.fold(name).rpartition("/")[2]: name for name in tree.files([".txt"])}
+    """Each image's splits, as data.yaml gives them."""
     splits: dict[str, list[str | None]] = {}
-    for key in settings.keys() & naming.SPLITS.keys():
+    for key in sorted(settings.keys() & naming.SPLITS.keys()):
         split, value = naming.SPLITS[key], settings[key]
         for written in value if isinstance(value, list) else [value]:
             if not isinstance(written, str) or written in ("", "null", "~"):
                 continue
-            steps = [
-                step for step in naming.fold(written).split("/") if step not in ("", ".", "..")
-            ]
-            images: list[str] = []
-            if steps and (listing := lists.get(steps[-1])):
-                for line in filter(
-                    None, map(str.strip, read_text(tree.path(listing)).splitlines())
-                ):
-                    if image := tree.find_image(line, listing, split):
-                        images.append(image)
-                    else:
-                        search.missing_image(listing, line)
-            else:
-                for start in range(max(len(steps), 1)):
-                    ending = "".join(f"/{step}" for step in steps[start:]) + "/"
-                    images = images or [n for n, folder in folders.items() if ending in folder]
-                    if (
-                        len(steps) - start <= 2
-                        and naming.split_in("/".join(steps[start + 1 :])) is None
-                    ):
-                        break  # A shorter ending, such as `images`, would fit every split.
+            images = _images_at(search, naming.steps(written), split)
             if not images and split != "test":
-                search.problems.error(
-                    tree.path(file), f"{key}: {written} holds no images", "Correct the path."
-                )
+                cause = f"{key}: {written} holds no images"
+                search.problems.error(search.tree.path(file), cause, "Correct the path.")
             for image in images:
                 splits.setdefault(image, []).append(split)
     if splits and all({"train", "val"} <= set(own) for own in splits.values()):
@@ -133,27 +109,54 @@ def _splits(search: Search, file: str, settings: dict[str, Any]) -> dict[str, li
     return splits
 
 
+def _images_at(search: Search, steps: list[str], split: str) -> list[str]:
+    """The images of a folder or of a list. The path may be another machine's: its end counts."""
+    tree = search.tree
+    if steps and steps[-1].endswith(".txt") and (lists := tree.called(steps[-1])):
+        lines = [line.strip() for line in read_text(tree.path(lists[0])).splitlines()]
+        found = {line: tree.find_image(line, lists[0], split) for line in lines if line}
+        for line in (line for line, image in found.items() if image is None):
+            search.missing_image(lists[0], line)
+        return [image for image in found.values() if image]
+    named = naming.split_in("/".join(steps))
+    for start in range(max(len(steps), 1)):
+        ending = "".join(f"/{step}" for step in steps[start:]) + "/"
+        images = [name for name in tree.pictures() if ending in naming.fold(f"/{name}")]
+        if images and naming.split_in(ending) == named:  # `images` alone would fit every split.
+            return images
+    return []
+
+
 def _objects(entry: Entry, names: dict[int, str] | None, keypoints: bool) -> list[Label]:
     assert entry.labels
     assert entry.size
+    height, width = entry.size
     objects = []
     for number, line in enumerate(read_text(entry.labels).splitlines(), 1):
-        if not (cells := line.split()):
+        if not line.strip():
             continue
-        with parsing(entry.labels, f"YOLO labels at line {number}", CURE):
-            index, *shares = map(float, cells)
-            shares = shares[:4] if keypoints or len(shares) == 5 else shares
-            if len(shares) < 4 or len(shares) % 2 or not all(-1 <= share <= 2 for share in shares):
-                raise ValueError(repr(line[:80]))
-            if not index.is_integer() or index < 0 or (names is not None and index not in names):
-                raise ValueError(f"class {cells[0]} is not among the names")
-        values = [share * entry.size[1 - n % 2] for n, share in enumerate(shares)]
-        name = str(int(index)) if names is None else names[int(index)]
+        try:
+            name, values = _parse(line, names, keypoints)
+        except ValueError as error:
+            raise RgbdetError(
+                entry.labels, f"line {number} is no YOLO label ({error})", CURE
+            ) from None
+        values[::2] = [x * width for x in values[::2]]
+        values[1::2] = [y * height for y in values[1::2]]
         if len(values) == 4:
-            x, y, width, height = values
-            objects.append(
-                Label(name, (x - width / 2, y - height / 2, x + width / 2, y + height / 2))
-            )
+            x, y, w, h = values
+            objects.append(Label(name, (x - w / 2, y - h / 2, x + w / 2, y + h / 2)))
         else:
             objects.append(Label(name, extent([values]), packed([values])))
     return objects
+
+
+def _parse(line: str, names: dict[int, str] | None, keypoints: bool) -> tuple[str, list[float]]:
+    """A line's class, and its box or polygon. Keypoints or a score after a box are dropped."""
+    index, *shares = map(float, line.split())
+    shares = shares[:4] if keypoints or len(shares) == 5 else shares
+    if len(shares) < 4 or len(shares) % 2 or not all(-1 <= share <= 2 for share in shares):
+        raise ValueError(repr(line[:80]))
+    if not index.is_integer() or index < 0 or (names is not None and index not in names):
+        raise ValueError(f"class {index:g} is not among the names")
+    return str(int(index)) if names is None else names[int(index)], shares
