@@ -89,7 +89,7 @@ def test_contract(name, fusion, sample, tmp_path, monkeypatch):
     assert len(found)
     if batch.depth is not None:
         other = predictions(detector, replace(batch, depth=batch.depth.flip(3) * 2))
-        assert not torch.equal(found, other)
+        assert torch.equal(found, other) == (fusion == "auxiliary")
 
     save_tensors(tmp_path / "weights", detector.state_dict())
     restored, _ = build(detector=name, fusion=fusion, seed=1)
@@ -99,7 +99,15 @@ def test_contract(name, fusion, sample, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("name", "fusion"),
-    [("closeup", "add"), ("faster-rcnn", "add"), ("faster-rcnn-c4", "add"), ("mask-rcnn", "stack")],
+    [
+        ("closeup", "gate"),
+        ("closeup", "product"),
+        ("closeup", "auxiliary"),
+        ("closeup", "add"),
+        ("faster-rcnn", "add"),
+        ("faster-rcnn-c4", "add"),
+        ("mask-rcnn", "stack"),
+    ],
 )
 def test_these_fusions_start_as_their_rgb_twin(name, fusion, sample):
     twins = [build(detector=name, fusion=f) for f in ("none", fusion)]
@@ -145,7 +153,7 @@ def test_trainable_parameters_of_study_a(scenes, backbone, millions):
             {"detector": "solov2", "fusion": "late"},
             "solov2 takes: add, none.*late works with: faster-rcnn-c4",
         ),
-        ({"fusion": "early"}, "closeup takes: add, none"),
+        ({"fusion": "early"}, "closeup takes: add, none, gate"),
         ({"detector": "faster-rcnn", "fusion": "split-hha", "encoding": "gray"}, "--encoding hha"),
         ({"detector": "faster-rcnn-c4", "backbone": "dinov2-small"}, "resnet101, vgg16"),
         ({"detector": "mask-rcnn", "backbone": "dinov2-small"}, "cannot stand on"),

@@ -67,6 +67,14 @@ def test_without_depth_it_says_so_or_refuses(model, frame, scenes, quick, capsys
         rgbdet.train(scenes, depth_dropout=0, **quick).predict(frame.image.path, "none")
 
 
+def test_a_model_taught_with_depth_needs_none(scenes, quick, frame):
+    folder = rgbdet.train(scenes, fusion="auxiliary", depth_dropout=0, **quick).folder
+    assert "depth" in (folder / "log.csv").read_text().splitlines()[0]
+    model = rgbdet.load(folder)
+    given, withheld = (model.predict(frame.image.path, d, threshold=0) for d in (None, "none"))
+    np.testing.assert_array_equal(given.boxes, withheld.boxes)
+
+
 def test_depth_in_another_unit_is_refused(model, frame):
     with pytest.raises(RgbdetError, match=r"trained on.*--depth-unit"):
         model.predict(frame.image.path, depth_unit="cm")

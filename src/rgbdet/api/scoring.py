@@ -42,7 +42,7 @@ def evaluate(
 
         loaded = as_model(model, build(Runtime, options).device)
         dataset = open_dataset(
-            data, reading, labels_only=loaded.run.encoder is None, unit=loaded.run.depth_unit
+            data, reading, labels_only=not loaded.uses_depth, unit=loaded.run.depth_unit
         )
         evaluation = evaluate_model(loaded, dataset, reading, voc_iou)
     if out is not None:

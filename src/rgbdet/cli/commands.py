@@ -81,14 +81,17 @@ COMMANDS = {
     ),
     "evaluate": Command(
         "score a run or a COCO results file",
-        {"model": "a run's folder, or a COCO results.json"} | DATA,
+        {"model": "a run, a transformers detector, or a COCO results.json"} | DATA,
         "folder for results.json and metrics.json",
         (o.DataOptions, o.ScoreOptions, o.Runtime),
         _action("scoring:evaluate", printing.scores),
     ),
     "predict": Command(
         "detect objects and draw them",
-        {"model": "a run's folder", "source": "an image or a folder of images"},
+        {
+            "model": "a run, or a transformers detector's hub id or folder",
+            "source": "an image or a folder of images",
+        },
         "folder for the pictures and predictions.json (default: runs/predict)",
         (o.DepthOptions, o.PredictOptions, o.Runtime),
         _action("predicting:predict", printing.predictions),

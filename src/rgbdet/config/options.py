@@ -86,7 +86,7 @@ class Recipe:
     """What to train and how. A preset fills in what is not given."""
 
     preset: str = option("quick", "defaults for the rest (default: quick, or full with a GPU)")
-    detector: str = option("closeup", "the detector")
+    detector: str = option("closeup", "a transformers detector's hub id or folder, or one of these")
     backbone: str = option("dinov2-small", "any timm name, a DINOv2 folder, or one of these")
     fusion: str = option("add", "how depth joins colour")
     encoding: str = option("surface", "how depth becomes channels")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from rgbdet.base.errors import choose
@@ -43,6 +44,8 @@ def choose_recipe(given: Mapping[str, Any], has_gpu: bool) -> Recipe:
         defaults |= FINE_TUNING
     if given.get("fusion") == "split-hha":
         defaults["encoding"] = "hha"
+    if (name := given.get("detector")) and Path(name, "config.json").is_file():
+        given = {**given, "detector": str(Path(name).resolve())}
     recipe = build(Recipe, defaults | {k: v for k, v in given.items() if v is not None})
     choose(PRESETS, recipe.preset, "--preset")
     return recipe

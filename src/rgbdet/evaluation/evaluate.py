@@ -47,7 +47,7 @@ def detect_all(model: Model, frames: list[Frame], classes: tuple[Category, ...])
         note(f"note: the model does not know {len(unknown)} of the classes, such as {unknown[0]}")
     positions = np.array([names.index(matched[name]) if name in matched else -1 for name in own])
 
-    samples = map_ahead(lambda frame: frame.load(model.run.encoder is not None), frames)
+    samples = map_ahead(lambda frame: frame.load(model.uses_depth), frames)
     found: list[Detections] = []
     with model.caching():
         for sample in track(samples, "scoring", len(frames)):
@@ -97,7 +97,7 @@ def evaluate_model(
 
 def _trained_on(model: Model, facts: dict[Frame, Facts]) -> set[Frame]:
     path = model.folder / SPLIT_FILE
-    digests = set(read_json(path, RecordedSplit).train.values())
+    digests = set(read_json(path, RecordedSplit).train.values()) if path.is_file() else set()
     return {frame for frame, fact in facts.items() if fact.digest in digests}
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from os import PathLike
+from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
@@ -24,12 +24,14 @@ from rgbdet.depth.cameras import CameraLike
 from rgbdet.depth.files import DepthLike
 from rgbdet.depth.units import Unit
 from rgbdet.inference.positions import locate
+from rgbdet.inference.published import is_published, published_run
 from rgbdet.inference.restore import restore
 from rgbdet.inference.run import WEIGHTS_FILE, Run, read_run
 from rgbdet.models.build import build_detector
 from rgbdet.models.detector import Detector
 from rgbdet.models.devices import choose_device
 from rgbdet.models.frozen import FrozenFeatures
+from rgbdet.models.fusions import FUSIONS
 from rgbdet.structures import Category, DepthMap, Detections, Sample, same_shape
 
 # Depth this many times beyond all that training saw is taken for a wrong unit.
@@ -53,6 +55,10 @@ class Model:
     @property
     def classes(self) -> tuple[Category, ...]:
         return self.run.classes
+
+    @property
+    def uses_depth(self) -> bool:
+        return FUSIONS[self.run.recipe.fusion].predicts_with_depth
 
     @property
     def metrics(self) -> dict[str, Any]:
@@ -83,7 +89,7 @@ class Model:
     @torch.inference_mode()
     def detect(self, sample: Sample, threshold: float = 0.0) -> Detections:
         """`predict` for a loaded sample, without positions."""
-        depth = None if self.run.encoder is None else self._usable(sample)
+        depth = self._usable(sample) if self.uses_depth else None
         batch = self.viewer.batch([self.viewer.view(replace(sample, depth=depth))])
         (found,) = self.detector.predict(batch.to(self.device))
         return restore(found, batch.sizes[0], sample.size, self.classes, threshold)
@@ -143,8 +149,14 @@ class Model:
 
 
 def load(folder: str | PathLike[str], device: str = "auto") -> Model:
-    """Open a run folder. It needs no network, and runs no code from the folder."""
-    folder, where = Path(folder), choose_device(device)
+    """Open a run folder, or a transformers detector by hub id or folder. No code in it is run."""
+    name, folder, where = fspath(folder), Path(folder), choose_device(device)
+    if is_published(name):
+        run = published_run(name)
+        detector = build_detector(
+            run.recipe, run.backbone, len(run.classes), masks=False, load=True
+        )
+        return Model(folder, run, detector, where)
     run = read_run(folder)
     detector = build_detector(run.recipe, run.backbone, len(run.classes), run.masks, load=False)
     with parsing(folder / WEIGHTS_FILE, "this run's weights", "Copy the run again."):

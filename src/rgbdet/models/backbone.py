@@ -66,12 +66,12 @@ def offered_strides(spec: BackboneSpec) -> tuple[int, ...]:
 def downloading(weights: str) -> Iterator[None]:
     try:
         yield
+    except RgbdetError:
+        raise
     except Exception as error:
-        raise RgbdetError(
-            weights,
-            f"its weights could not be fetched ({str(error).strip().splitlines()[0][:200]})",
-            "Check the connection to huggingface.co, or choose another --backbone.",
-        ) from error
+        detail = " ".join(str(error).split())[:200]
+        cure = "Check the name, and the connection to huggingface.co."
+        raise RgbdetError(weights, f"this model could not be loaded ({detail})", cure) from error
 
 
 def timm_model(spec: BackboneSpec, load: bool, **settings: Any) -> Any:

@@ -3,25 +3,27 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 
 import torch
 
 from rgbdet.base.errors import RgbdetError, choose
 from rgbdet.config.options import Recipe
 from rgbdet.depth.encodings import ENCODINGS
+from rgbdet.models.auxiliary import TaughtDepth
 from rgbdet.models.backbone import offered_strides
 from rgbdet.models.backbones import BACKBONES, BackboneSpec, find_backbone
 from rgbdet.models.detector import Blueprint, Detector
-from rgbdet.models.detectors import DETECTORS, DetectorKind
+from rgbdet.models.detectors import DETECTORS, HUB, DetectorKind, find_detector
 from rgbdet.models.fusions import FUSIONS
+from rgbdet.models.hub.checkpoint import describe_checkpoint
 
 
 def validate(recipe: Recipe) -> BackboneSpec:
     """Check that the recipe's names exist and fit together, and give its backbone."""
-    kind = choose(DETECTORS, recipe.detector, "--detector")
+    kind = find_detector(recipe.detector)
     fusion = choose(FUSIONS, recipe.fusion, "--fusion")
     choose(ENCODINGS, recipe.encoding, "--encoding")
-    spec = find_backbone(recipe.backbone, recipe.pretrained)
     if not kind.takes(fusion):
         fusions = ", ".join(name for name, other in FUSIONS.items() if kind.takes(other))
         detectors = ", ".join(name for name, other in DETECTORS.items() if other.takes(fusion))
@@ -33,6 +35,10 @@ def validate(recipe: Recipe) -> BackboneSpec:
     if fusion.stream == "split" and recipe.encoding != "hha":
         cause = f"{recipe.fusion} gives each channel of hha a backbone of its own"
         raise RgbdetError("--encoding", cause, "Use --encoding hha, or --fusion early.")
+    if kind is HUB:
+        spec = describe_checkpoint(recipe.detector)
+        return spec if recipe.pretrained else replace(spec, weights=None)
+    spec = find_backbone(recipe.backbone, recipe.pretrained)
     if not _fits(kind, spec):
         backbones = ", ".join(name for name, other in BACKBONES.items() if _fits(kind, other))
         cause = f"{recipe.detector} cannot stand on {recipe.backbone}"
@@ -52,13 +58,17 @@ def build_detector(
     recipe: Recipe, backbone: BackboneSpec, classes: int, masks: bool, load: bool
 ) -> Detector:
     """`load` fetches the backbone's starting weights. The recipe's seed decides all others."""
-    kind = choose(DETECTORS, recipe.detector, "--detector")
+    kind = find_detector(recipe.detector)
     fusion = choose(FUSIONS, recipe.fusion, "--fusion")
     channels = choose(ENCODINGS, recipe.encoding, "--encoding").channels if fusion.uses_depth else 0
     blueprint = Blueprint(recipe, backbone, kind.strides, fusion, classes, channels, masks, load)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(recipe.seed)
-        return kind.build(blueprint).to(memory_format=torch.channels_last)
+        if fusion.site == "loss":
+            detector = TaughtDepth(kind.build(replace(blueprint, fusion=FUSIONS["none"])), channels)
+        else:
+            detector = kind.build(blueprint)
+        return detector.to(memory_format=torch.channels_last)
 
 
 def count_parameters(detector: Detector) -> dict[str, int]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from torch import Tensor, nn
 
@@ -46,6 +47,11 @@ class Detector(nn.Module):
 
     def predict(self, batch: Batch) -> list[Found]:
         raise NotImplementedError
+
+    def shared_map(self) -> tuple[nn.Module, int, int]:
+        """A module whose (last) map the detections are made from, with its channels and stride."""
+        trunk: Any = self.trunk
+        return trunk, trunk.channels[-1], trunk.strides[-1]
 
     def backbone_weights(self) -> Iterator[Tensor]:
         """What `hold_backbone` keeps still."""

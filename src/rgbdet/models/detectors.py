@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from rgbdet.base.deferred import Deferred
+from rgbdet.base.errors import choose
 from rgbdet.models.fusions import Fusion
 
 PYRAMID = (4, 8, 16, 32)
@@ -31,8 +33,12 @@ def _light_stem(fusion: Fusion) -> bool:
     return not fusion.uses_depth or (fusion.site, fusion.stream) == ("backbone", "light")
 
 
+def _light_stem_or_loss(fusion: Fusion) -> bool:
+    return _light_stem(fusion) or fusion.site == "loss"
+
+
 def _before_the_heads(fusion: Fusion) -> bool:
-    return fusion.site in ("nowhere", "input", "backbone")
+    return fusion.site not in ("roi", "head")
 
 
 def _anywhere(fusion: Fusion) -> bool:
@@ -42,7 +48,7 @@ def _anywhere(fusion: Fusion) -> bool:
 DETECTORS: dict[str, DetectorKind] = {
     "closeup": DetectorKind(
         Deferred("rgbdet.models.closeup.detector:CloseUpDetector"),
-        _light_stem,
+        _light_stem_or_loss,
         (16,),
         "if labelled",
         "a dense head on frozen features, then a close-up of each candidate",
@@ -77,3 +83,11 @@ DETECTORS: dict[str, DetectorKind] = {
         "SOLOv2: masks from dynamic kernels, with Matrix NMS",
     ),
 }
+
+
+HUB = DetectorKind(Deferred("rgbdet.models.hub.detector:HubDetector"), _light_stem, (), "never")
+
+
+def find_detector(name: str) -> DetectorKind:
+    """By its name, or HUB for a hub id or a folder's path."""
+    return HUB if "/" in name or os.sep in name else choose(DETECTORS, name, "--detector")

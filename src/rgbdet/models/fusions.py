@@ -11,7 +11,7 @@ from rgbdet.base.deferred import Deferred
 if TYPE_CHECKING:
     from rgbdet.models.merges import Merge
 
-Site = Literal["nowhere", "input", "backbone", "roi", "head"]
+Site = Literal["nowhere", "input", "backbone", "roi", "head", "loss"]
 Stream = Literal["light", "twin", "split", "raw"]
 
 
@@ -19,7 +19,8 @@ Stream = Literal["light", "twin", "split", "raw"]
 class Fusion:
     """A site and a merge.
 
-    site: before the backbone, after it, after RoI pooling, or just before the last layers.
+    site: before the backbone, after it, after RoI pooling, just before the last layers, or
+        in the loss alone.
     merge: builds the joining module from the channel counts of colour and of depth.
     stream: what depth passes through first: a small network, a twin of the colour backbone,
         one twin for each of its channels, or nothing.
@@ -33,6 +34,10 @@ class Fusion:
     @property
     def uses_depth(self) -> bool:
         return self.site != "nowhere"
+
+    @property
+    def predicts_with_depth(self) -> bool:
+        return self.site not in ("nowhere", "loss")
 
 
 def _fusion(site: Site, merge: str, stream: Stream, summary: str) -> Fusion:
@@ -52,4 +57,7 @@ FUSIONS: dict[str, Fusion] = {
     "middle-raw": _fusion("roi", "Reduce", "raw", "middle, with the frame's depth at 7x7"),
     "late-raw": _fusion("head", "Join", "raw", "late, with the frame's depth at 64x64"),
     "split-hha": _fusion("backbone", "Reduce", "split", "early, with a backbone for each channel"),
+    "gate": _fusion("backbone", "Gate", "light", "depth turns colour features up or down"),
+    "product": _fusion("backbone", "Product", "light", "the root of the two features' product"),
+    "auxiliary": _fusion("loss", "Merge", "raw", "depth as a second target, for training alone"),
 }

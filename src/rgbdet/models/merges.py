@@ -31,6 +31,27 @@ class Add(Merge):
         return colour + self.project(depth)
 
 
+class Gate(Add):
+    """Depth as attention: it scales each colour feature by 0 to 2, and by 1 at the start."""
+
+    def forward(self, colour: Tensor, depth: Tensor) -> Tensor:
+        return colour * (2 * self.project(depth).sigmoid())
+
+
+class Product(Merge):
+    """The root of the product of both. Each channel moves to it from colour, by a learned share."""
+
+    def __init__(self, colour: int, depth: int) -> None:
+        super().__init__(colour, depth)
+        self.project = nn.Conv2d(depth, colour, 1)
+        self.share = nn.Parameter(torch.zeros(colour))
+
+    def forward(self, colour: Tensor, depth: Tensor) -> Tensor:
+        product = colour * nn.functional.softplus(self.project(depth))
+        root = product * (product.abs() + 1e-3).rsqrt()  # Signed, and with a finite slope at 0.
+        return torch.lerp(colour, root, self.share[:, None, None])
+
+
 class Join(Merge):
     """Side by side."""
 

@@ -52,12 +52,16 @@ class Raw(nn.Module):
         return [conv(depth[..., n // 2 :: n, n // 2 :: n]) for conv, n in pairs]
 
 
+def light_stream(blueprint: Blueprint, strides: tuple[int, ...]) -> Backbone:
+    spec = LIGHT if blueprint.spec.weights else replace(LIGHT, weights=None)
+    return OnDepth(build_backbone(spec, blueprint.load, strides))
+
+
 def depth_stream(blueprint: Blueprint, colour: Backbone) -> Backbone | Raw:
     """The fusion's stream, with a map for each of `colour`'s."""
     stream, channels = blueprint.fusion.stream, blueprint.depth_channels
     if stream == "twin":
         return OnDepth(copy.deepcopy(colour))
     if stream == "light":
-        spec = LIGHT if blueprint.spec.weights else replace(LIGHT, weights=None)
-        return OnDepth(build_backbone(spec, blueprint.load, colour.strides))
+        return light_stream(blueprint, colour.strides)
     return (Split if stream == "split" else Raw)(colour, channels)

@@ -7,6 +7,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
+import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor, nn
@@ -23,9 +24,12 @@ def save_tensors(
     path: Path, tensors: dict[str, Tensor], metadata: dict[str, str] | None = None
 ) -> None:
     with replacing(path) as scratch:
-        try:
+        try:  # Cloned, since safetensors refuses weights that two layers share.
             save_file(
-                {name: t.detach().cpu().contiguous() for name, t in tensors.items()},
+                {
+                    name: t.detach().cpu().clone(memory_format=torch.contiguous_format)
+                    for name, t in tensors.items()
+                },
                 scratch,
                 metadata,
             )

@@ -26,7 +26,7 @@ from rgbdet.evaluation.results import RESULTS_FILE, write_results
 from rgbdet.inference.model import Model, load
 from rgbdet.inference.run import RUN_FILE, WEIGHTS_FILE, Run
 from rgbdet.models.build import build_detector, count_parameters, validate
-from rgbdet.models.detectors import DETECTORS
+from rgbdet.models.detectors import HUB, find_detector
 from rgbdet.models.fusions import FUSIONS
 from rgbdet.structures import Camera, DepthMap
 from rgbdet.training.checkpoint import CHECKPOINT_FILE, save_tensors
@@ -37,14 +37,15 @@ FRAMES_FOR_STATISTICS = 200
 
 def describe(recipe: Recipe) -> str:
     depth = f", encoding {recipe.encoding}" if FUSIONS[recipe.fusion].uses_depth else ""
+    backbone = "" if find_detector(recipe.detector) is HUB else f" on {recipe.backbone}"
     return (
-        f"preset {recipe.preset}: {recipe.detector} on {recipe.backbone}, fusion {recipe.fusion}"
+        f"preset {recipe.preset}: {recipe.detector}{backbone}, fusion {recipe.fusion}"
         f"{depth}, {recipe.epochs} epochs ({recipe.steps} steps) at {recipe.size} px"
     )
 
 
 def learns_masks(recipe: Recipe, frames: list[Frame], root: object) -> bool:
-    wanted, labelled = DETECTORS[recipe.detector].masks, has_masks(frames)
+    wanted, labelled = find_detector(recipe.detector).masks, has_masks(frames)
     if wanted == "needed" and not labelled:
         cause = f"{recipe.detector} learns from masks, and most of its objects have only boxes"
         raise RgbdetError(str(root), cause, "Use --detector closeup or faster-rcnn.")
@@ -88,6 +89,7 @@ def plan(data: TrainingData, recipe: Recipe) -> Run:
         )
     # Training frames that lack depth teach the model to do without, as dropout does.
     optional = recipe.depth_dropout > 0 or data.depth.frames < len(data.train)
+    optional |= not FUSIONS[recipe.fusion].predicts_with_depth
     if not optional and (lacking := set(data.scored) - set(data.with_depth(data.scored))):
         cause = "it has no depth, and this recipe never trains without"
         first = min(frame.image.path for frame in lacking)

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 from torchvision.ops import batched_nms, nms
 
 from rgbdet.models.boxes import clip
-from rgbdet.models.closeup.dense import Dense, DenseHead, dense_losses
+from rgbdet.models.closeup.dense import WIDTH, Dense, DenseHead, dense_losses
 from rgbdet.models.closeup.look import CloseUp, Scene
 from rgbdet.models.closeup.teaching import closeup_losses, practice_boxes
 from rgbdet.models.closeup.truth import Truth, pick
 from rgbdet.models.detector import MAX_DETECTIONS, Blueprint, Detector
 from rgbdet.models.frozen import FrozenFeatures
-from rgbdet.structures.batch import Batch, Found
+from rgbdet.structures.batch import GRID, Batch, Found
 
 CANDIDATES = 50
 CANDIDATE_IOU, FINAL_IOU = 0.55, 0.55
@@ -64,6 +64,9 @@ class CloseUpDetector(Detector):
             windows = look.windows[index, rows]
             found.append(Found(boxes[index, rows], labels[keep], best[keep], masks, windows))
         return found
+
+    def shared_map(self) -> tuple[nn.Module, int, int]:
+        return self.dense.mix, WIDTH, GRID
 
     def _survey(self, batch: Batch) -> tuple[Dense, Scene]:
         dense = self.dense(F.dropout2d(self.frozen(batch), FEATURE_DROPOUT, self.training))

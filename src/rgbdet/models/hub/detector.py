@@ -1,0 +1,109 @@
+"""A transformers detector behind our interface, with depth merged into its backbone's maps."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from transformers import AutoConfig, AutoModelForObjectDetection
+from transformers.utils import logging
+
+from rgbdet.models.backbone import Standardise, downloading
+from rgbdet.models.boxes import centre_and_size, corners
+from rgbdet.models.detector import MAX_DETECTIONS, Blueprint, Detector
+from rgbdet.models.detectors import PYRAMID
+from rgbdet.models.streams import light_stream
+from rgbdet.structures.batch import Batch, Found
+
+
+def _model(blueprint: Blueprint) -> Any:
+    """With another number of classes than the checkpoint's, the last layers start afresh."""
+    spec = blueprint.spec
+    config = AutoConfig.for_model(**json.loads(spec.settings["config"]))
+    config.num_labels = blueprint.classes
+    if not (blueprint.load and spec.weights):
+        return AutoModelForObjectDetection.from_config(config)
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    with downloading(spec.weights):
+        return AutoModelForObjectDetection.from_pretrained(
+            spec.weights,
+            config=config,
+            ignore_mismatched_sizes=True,
+            use_safetensors=True,
+            dtype=torch.float32,
+        )
+
+
+class HubDetector(Detector):
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__()
+        settings = blueprint.spec.settings
+        self.classes, self.model = blueprint.classes, _model(blueprint)
+        self.standardise = Standardise(settings["statistics"])
+        size = settings["size"]
+        self.fixed_size = (size["height"], size["width"]) if size.get("height") else None
+        self._depth: Tensor | None = None
+        if blueprint.fusion.uses_depth:
+            channels = self.model.model.backbone.intermediate_channel_sizes
+            channels = channels[-1:] if self.model.config.model_type == "detr" else channels
+            self.stream = light_stream(blueprint, PYRAMID[-len(channels) :])
+            self.merges = nn.ModuleList(map(blueprint.fusion.merge, channels, self.stream.channels))
+            self.model.model.backbone.register_forward_hook(self._fuse)
+
+    def _fuse(self, _module: Any, _inputs: Any, levels: list[tuple[Tensor, Tensor]]) -> Any:
+        first = len(levels) - len(self.merges)
+        parts = zip(levels[first:], self.merges, self.stream(self._depth), strict=True)
+        return levels[:first] + [
+            (merge(colour, F.interpolate(depth, colour.shape[2:])), mask)
+            for (colour, mask), merge, depth in parts
+        ]
+
+    def _run(self, batch: Batch, labels: list[dict[str, Tensor]] | None = None) -> Any:
+        image, depth = self.standardise(batch.image), batch.depth
+        inside = torch.zeros_like(image[:, 0])
+        for one, (height, width) in zip(inside, batch.sizes, strict=True):
+            one[:height, :width] = 1
+        image = image * inside[:, None]
+        if self.fixed_size:
+            image = self._stretched(image, batch, "bilinear")
+            depth = None if depth is None else self._stretched(depth, batch, "nearest-exact")
+            inside = torch.ones_like(image[:, 0])
+        self._depth = None if depth is None else depth[:, :-1]
+        return self.model(pixel_values=image, pixel_mask=inside.long(), labels=labels)
+
+    def _stretched(self, maps: Tensor, batch: Batch, mode: str) -> Tensor:
+        unpadded = (one[None, :, :h, :w] for one, (h, w) in zip(maps, batch.sizes, strict=True))
+        smooth = mode == "bilinear"
+        return torch.cat(
+            [F.interpolate(x, self.fixed_size, mode=mode, antialias=smooth) for x in unpadded]
+        )
+
+    def loss(self, batch: Batch) -> dict[str, Tensor]:
+        labels = []
+        for target, size in zip(batch.targets, batch.sizes, strict=True):
+            objects = target.take(~target.ignored)
+            boxes = torch.cat(centre_and_size(objects.boxes), 1) / _extent(size, objects.boxes)
+            labels.append({"class_labels": objects.labels, "boxes": boxes})
+        # Not the sum of `loss_dict`, whose terms are unweighted and include a plain count.
+        return {"set": self._run(batch, labels).loss}
+
+    def predict(self, batch: Batch) -> list[Found]:
+        output, found = self._run(batch), []
+        for logits, shares, size in zip(output.logits, output.pred_boxes, batch.sizes, strict=True):
+            if logits.shape[1] > self.classes:  # DETR: one class a query, beside "no object".
+                table = logits.softmax(1)[:, :-1]
+                table = table * (table == table.amax(1, keepdim=True))
+            else:
+                table = logits.sigmoid()
+            scores, flat = table.flatten().topk(min(MAX_DETECTIONS, len(table)))
+            boxes = corners(shares[:, :2], shares[:, 2:]) * _extent(size, shares)
+            found.append(Found(boxes[flat // self.classes], flat % self.classes, scores))
+        return found
+
+
+def _extent(size: tuple[int, int], like: Tensor) -> Tensor:
+    return like.new_tensor(size[::-1]).repeat(2)
