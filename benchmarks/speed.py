@@ -105,6 +105,13 @@ def many_frames(root, count, layout):
                 os.link(first, path)
         if layout == "yolo":
             (root / f"labels/{number:06d}.txt").write_text("0 0.5 0.5 0.25 0.25\n" * 7)
+        if layout == "voc":
+            size = "<size><width>64</width><height>48</height></size>"
+            sides = "<xmin>9</xmin><ymin>9</ymin><xmax>28</xmax><ymax>28</ymax>"
+            objects = f"<object><name>thing</name><bndbox>{sides}</bndbox></object>" * 7
+            (root / f"labels/{number:06d}.xml").write_text(
+                f"<annotation>{size}{objects}</annotation>"
+            )
     if layout == "coco":
         box = {"category_id": 1, "bbox": [8.5, 8, 20, 20], "area": 400, "iscrowd": 0}
         box["segmentation"] = [[8.5, 8, 28.5, 8, 28.5, 28, 8.5, 28]]
@@ -142,7 +149,7 @@ def scoring(folder):
 
 
 def indexing(folder):
-    for layout in ("coco", "yolo"):
+    for layout in ("coco", "yolo", "voc"):
         for count in (10_000, 100_000):
             root = many_frames(folder / f"{layout}{count}", count, layout)
             elapsed, kilobytes = subprocess.check_output(

@@ -6,12 +6,12 @@ import rgbdet
 from rgbdet.data.synthetic import write_synthetic
 from rgbdet.models.fusions import FUSIONS
 
-SMALL = {"backbone": "test_resnet", "pretrained": False, "heads": "light", "size": 96}
+SMALL = {"backbone": "test_resnet", "pretrained": False, "heads": "light"}
 CASES = [
-    *(("faster-rcnn-c4", fusion, 150) for fusion in FUSIONS),
-    ("faster-rcnn", "stack", 80),
-    ("mask-rcnn", "add", 80),
-    ("solov2", "stack", 100),
+    *(("faster-rcnn-c4", fusion, 192, 200) for fusion in FUSIONS),
+    ("faster-rcnn", "stack", 96, 80),
+    ("mask-rcnn", "add", 96, 80),
+    ("solov2", "stack", 96, 100),
 ]
 
 
@@ -21,11 +21,11 @@ def test_closeup_learns_and_generalises(model):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("detector", "fusion", "steps"), CASES)
-def test_learns_two_frames(tmp_path, detector, fusion, steps):
+@pytest.mark.parametrize(("detector", "fusion", "size", "steps"), CASES)
+def test_learns_two_frames(tmp_path, detector, fusion, size, steps):
     data = write_synthetic(tmp_path / "data", train=2, val=1, size=(96, 128), seed=1)
     options = SMALL | {"detector": detector, "fusion": fusion, "steps": steps, "batch_size": 1}
-    options |= {"learning_rate": 1e-3, "depth_dropout": 0, "anchors": (64, 128, 256)}
+    options |= {"learning_rate": 1e-3, "depth_dropout": 0, "size": size}
     model = rgbdet.train(data, **options)
     scores = rgbdet.evaluate(model, data, split="train")
     assert scores["box"]["AP50"] > 70

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import json
 import os
+import stat
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import msgspec
 
@@ -22,9 +24,13 @@ MAX_SMALL_BYTES = 16 << 20
 
 def require_file(path: Path, limit: int) -> None:
     """Refuse a file that is missing or larger than `limit` bytes, without opening it."""
-    if not os.path.isfile(path):
+    try:
+        status = os.stat(path)
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        status = None
+    if status is None or not stat.S_ISREG(status.st_mode):
         raise RgbdetError(path, "no such file", "Check the path.")
-    if (size := os.path.getsize(path)) > limit:
+    if (size := status.st_size) > limit:
         raise RgbdetError(
             path,
             f"{size >> 20:,} MB is over the limit of {limit >> 20:,} MB for this kind of file",
@@ -76,6 +82,16 @@ def read_yaml(path: Path) -> Any:
     text = read_text(path).removeprefix("%YAML:1.0")
     with parsing(path, "YAML", "Repair the file."):
         return next(yaml.load_all(text, Loader=yaml.BaseLoader), None)
+
+
+def read_xml(path: Path) -> ElementTree.Element:
+    """The root element. A file that declares entities is refused, so none is ever expanded."""
+    require_file(path, MAX_SMALL_BYTES)
+    with parsing(path, "XML", "Repair the file, or save it again from the labelling tool."):
+        raw = path.read_bytes()
+        if b"<!ENTITY" in raw.replace(b"\0", b""):
+            raise ValueError("it declares entities")
+        return ElementTree.fromstring(raw)
 
 
 @contextmanager

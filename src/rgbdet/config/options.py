@@ -19,7 +19,7 @@ Share = Annotated[float, Meta(ge=0, le=1)]
 Side = Annotated[int, Meta(ge=32, le=4096)]
 Metric = Literal["coco", "mask", "voc", "voc07"]
 
-DEFAULT_THRESHOLD = 0.35
+DEFAULT_THRESHOLD = 0.5
 
 
 def option(default: Any, text: str, metavar: str = "NAME") -> Any:

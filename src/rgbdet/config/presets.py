@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -36,16 +37,23 @@ FINE_TUNING = {
     "learning_rate": 2e-4,
     "weight_decay": 0.05,
 }
+TRANSFORMERS = {"learning_rate": 5e-5}
+
+
+def names_checkpoint(detector: str) -> bool:
+    """Whether `--detector` is a hub id or a folder's path, and not one of our names."""
+    return "/" in detector or os.sep in detector
 
 
 def choose_recipe(given: Mapping[str, Any], has_gpu: bool) -> Recipe:
     defaults: dict[str, Any] = {"preset": "full" if has_gpu else "quick"}
-    if given.get("detector") not in (None, "closeup"):
-        defaults |= FINE_TUNING
+    detector = str(given.get("detector") or "closeup")
+    if Path(detector, "config.json").is_file():
+        given = {**given, "detector": (detector := str(Path(detector).resolve()))}
+    if detector != "closeup":
+        defaults |= FINE_TUNING | (TRANSFORMERS if names_checkpoint(detector) else {})
     if given.get("fusion") == "split-hha":
         defaults["encoding"] = "hha"
-    if (name := given.get("detector")) and Path(name, "config.json").is_file():
-        given = {**given, "detector": str(Path(name).resolve())}
     recipe = build(Recipe, defaults | {k: v for k, v in given.items() if v is not None})
     choose(PRESETS, recipe.preset, "--preset")
     return recipe

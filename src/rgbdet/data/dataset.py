@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import gc
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -52,6 +55,19 @@ class Dataset:
             )
 
 
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """An index is millions of small objects with no cycles, which the collector would rescan."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_without_garbage_collection()
 def open_dataset(
     data: str | PathLike[str],
     options: DataOptions | None = None,

@@ -36,8 +36,8 @@ class Pairing:
     ) -> dict[str, str]:
         """Image name to file name. Looser rules see only what the stricter ones left over."""
         self.pairs: dict[str, str] = {}
-        self.images = {name: self._stem(name) for name in images}
         self.files = {name: self._stem(name) for name in files}
+        self.images = {name: self._stem(name) if self.files else "" for name in images}
         self._match(lambda name, stem: (self._folder(name)[1], stem), self._same_place)
         self._match(lambda name, stem: (self._folder(name)[0], stem), self._same_place)
         self._match(lambda name, stem: stem, self._nested_place)
@@ -63,6 +63,8 @@ class Pairing:
 
     def _same_place(self, images: list[str], files: list[str]) -> dict[str, list[str]]:
         """`a_rgb/1` and `b_rgb/1` fall together here, and so do `img_1` and `rgb_1`: part them."""
+        if len(images) == 1 == len(files) and self._folder(images[0]) == self._folder(files[0]):
+            return {images[0]: files}
         if len(images) == 1:
             words = set(self._folder(images[0])[0])
             # `a_rgb/1` takes `a_depth/1` over `b_depth/1`; `rgb/1` has no way to choose.
@@ -106,6 +108,8 @@ class Pairing:
         key: Callable[[str, str], Hashable],
         narrow: Callable[[list[str], list[str]], dict[str, list[str]]],
     ) -> None:
+        if not self.files:
+            return
         buckets: dict[Hashable, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
         for side, names in enumerate((self.images, self.files)):
             for name, stem in names.items():

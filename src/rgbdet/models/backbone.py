@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -75,16 +76,20 @@ def downloading(weights: str) -> Iterator[None]:
 
 
 def timm_model(spec: BackboneSpec, load: bool, **settings: Any) -> Any:
-    """Batch norms that come pretrained are frozen: detection batches are too small for them."""
+    """Detection batches are too small for batch norm: freeze it, or if untrained use groups."""
     if spec.weights is None:
-        model = timm.create_model(spec.architecture, **settings)
-        for module in model.modules():
-            if isinstance(module, nn.BatchNorm2d):
-                nn.init.ones_(module.weight)
-        return model
+        return _with_group_norm(timm.create_model(spec.architecture, **settings))
     with downloading(spec.weights):
         model = timm.create_model(spec.architecture, pretrained=load, **settings)
     return freeze_batch_norm_2d(model)
+
+
+def _with_group_norm(module: nn.Module) -> nn.Module:
+    if type(module) is nn.BatchNorm2d:
+        return nn.GroupNorm(math.gcd(8, module.num_features), module.num_features)
+    for name, child in module.named_children():
+        module.add_module(name, _with_group_norm(child))
+    return module
 
 
 class TimmFeatures(Backbone):

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from rgbdet.base.deferred import Deferred
 from rgbdet.base.errors import choose
+from rgbdet.config.presets import names_checkpoint
 from rgbdet.models.fusions import Fusion
 
 PYRAMID = (4, 8, 16, 32)
@@ -90,4 +90,4 @@ HUB = DetectorKind(Deferred("rgbdet.models.hub.detector:HubDetector"), _light_st
 
 def find_detector(name: str) -> DetectorKind:
     """By its name, or HUB for a hub id or a folder's path."""
-    return HUB if "/" in name or os.sep in name else choose(DETECTORS, name, "--detector")
+    return HUB if names_checkpoint(name) else choose(DETECTORS, name, "--detector")

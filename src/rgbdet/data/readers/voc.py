@@ -5,13 +5,12 @@ from __future__ import annotations
 from dataclasses import replace
 from xml.etree.ElementTree import Element
 
-from defusedxml import ElementTree
-
-from rgbdet.base.files import MAX_SMALL_BYTES, parsing, read_text, require_file
+from rgbdet.base.files import parsing, read_text, read_xml
 from rgbdet.data import naming
 from rgbdet.data.readers.listing import Entry, Label, Listing, Search
 
 CURE = "Repair the file, or save it again from the labelling tool."
+SIDES = "xmin", "ymin", "xmax", "ymax"
 
 
 def read(search: Search) -> Listing | None:
@@ -24,9 +23,8 @@ def read(search: Search) -> Listing | None:
     entries = []
     for name in files:
         with search.problems.catching():
-            require_file(path := tree.path(name), MAX_SMALL_BYTES)
+            root = read_xml(path := tree.path(name))
             with parsing(path, "Pascal VOC XML", CURE):
-                root = ElementTree.parse(path).getroot()
                 if root.tag != "annotation":
                     continue
                 # The file's own name goes first: <filename> goes stale when images are renamed.
@@ -45,7 +43,8 @@ def read(search: Search) -> Listing | None:
 
 def _label(element: Element) -> Label:
     name = element.findtext("name", "").strip()
-    sides = [element.findtext(f"bndbox/{side}") for side in ("xmin", "ymin", "xmax", "ymax")]
+    box = element.find("bndbox")
+    sides = [None if box is None else box.findtext(side) for side in SIDES]
     if not name or None in sides:
         raise ValueError("an object lacks its name or bndbox")
     left, top, right, bottom = (float(side or "") for side in sides)
