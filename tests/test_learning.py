@@ -11,7 +11,7 @@ CASES = [
     *(("faster-rcnn-c4", fusion, 192, 200) for fusion in FUSIONS),
     ("faster-rcnn", "stack", 96, 80),
     ("mask-rcnn", "add", 96, 80),
-    ("solov2", "stack", 96, 100),
+    ("solov2", "stack", 128, 260),
 ]
 
 
@@ -22,7 +22,9 @@ def test_closeup_learns_and_generalises(model):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("detector", "fusion", "size", "steps"), CASES)
-def test_learns_two_frames(tmp_path, detector, fusion, size, steps):
+def test_learns_two_frames(tmp_path, monkeypatch, detector, fusion, size, steps):
+    for module in ("heads", "assignment", "detector"):  # Such small pictures need no finer grids.
+        monkeypatch.setattr(f"rgbdet.models.solo.{module}.GRIDS", (20, 12, 8, 4, 4))
     data = write_synthetic(tmp_path / "data", train=2, val=1, size=(96, 128), seed=1)
     options = SMALL | {"detector": detector, "fusion": fusion, "steps": steps, "batch_size": 1}
     options |= {"learning_rate": 1e-3, "depth_dropout": 0, "size": size}

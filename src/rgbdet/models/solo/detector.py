@@ -19,6 +19,9 @@ from rgbdet.structures.batch import Batch, Found
 DICE_WEIGHT = 3.0
 LEAST_SCORE, BEFORE_NMS, KEPT_SCORE = 0.1, 500, 0.05
 LEVEL_STRIDES = (8, 8, 16, 32, 32)
+# Adam moves all weights of a kernel alike. At full scale a few steps would push every mask to 0,
+# where Dice has no gradient left. The paper's SGD needs no such care.
+ADAPTIVE_KERNEL_SCALE = 1 / 32
 
 
 def _cells(levels: list[Tensor]) -> Tensor:
@@ -33,11 +36,12 @@ class Solo(Detector):
         self.pyramid = Pyramid(self.trunk.channels)
         self.grid = GridHead(blueprint.classes, blueprint.light)
         self.mask_features = MaskFeatures()
+        self.kernel_scale = 1.0 if blueprint.recipe.optimizer == "sgd" else ADAPTIVE_KERNEL_SCALE
 
     def _run(self, batch: Batch) -> tuple[list[Tensor], Tensor, Tensor]:
         maps = self.pyramid(self.trunk(self.trunk.inputs(batch)))
         logits, kernels = self.grid(maps)
-        return logits, _cells(kernels), self.mask_features(maps)
+        return logits, _cells(kernels) * self.kernel_scale, self.mask_features(maps)
 
     def loss(self, batch: Batch) -> dict[str, Tensor]:
         levels, kernels, features = self._run(batch)
