@@ -105,7 +105,9 @@ class Recipe:
     optimizer: Literal["muon", "adamw", "sgd"] = option("muon", "muon, adamw or sgd")
     learning_rate: Amount = option(6e-3, "peak learning rate", "RATE")
     weight_decay: Annotated[float, Meta(ge=0)] = option(0.1, "weight decay", "RATE")
-    warmup: Share = option(0.05, "share of the steps over which the rate rises", "SHARE")
+    warmup: Annotated[float, Meta(ge=0)] = option(
+        0.05, "steps over which the rate rises, or their share if below 1", "N"
+    )
     drops: tuple[Share, ...] | None = option(
         None,
         "shares of the steps at which the rate falls tenfold (default: it falls evenly)",

@@ -30,16 +30,22 @@ class View(NamedTuple):
 
 @dataclass(frozen=True)
 class Viewer:
-    """Scales the short side to `size`, unless the long side would pass `max_size`."""
+    """Scales the short side to `size`, unless the long side would pass `max_size`.
+
+    Both sides are rounded to multiples of `grid`.
+    """
 
     size: int
     max_size: int
     encoder: Encoder | None = None
     cache: ArrayCache | None = None
+    grid: int = GRID
 
     def input_size(self, size: Size) -> Size:
         scale = min(self.size / min(size), self.max_size / max(size))
-        height, width = (max(2, round(side * scale / GRID)) * GRID for side in size)
+        height, width = (
+            max(2 * GRID, round(side * scale / self.grid) * self.grid) for side in size
+        )
         return height, width
 
     def view(self, sample: Sample, mirror: bool = False, labelled: bool = False) -> View:

@@ -45,7 +45,9 @@ class Model:
         assert run.recipe.size is not None
         self.folder, self.run, self.device = folder, run, device
         self.detector = detector.to(device).eval()
-        self.viewer = Viewer(run.recipe.size, run.recipe.max_size, run.encoder)
+        self.viewer = Viewer(
+            run.recipe.size, run.recipe.max_size, run.encoder, grid=detector.size_step
+        )
         self._said: set[str] = set()
 
     def __repr__(self) -> str:

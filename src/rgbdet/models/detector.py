@@ -12,7 +12,7 @@ from rgbdet.config.options import Recipe
 from rgbdet.models.backbone import Backbone, build_backbone
 from rgbdet.models.backbones import BackboneSpec
 from rgbdet.models.fusions import Fusion
-from rgbdet.structures.batch import Batch, Found
+from rgbdet.structures.batch import GRID, Batch, Found
 
 MAX_DETECTIONS = 100
 
@@ -40,6 +40,9 @@ class Blueprint:
 
 class Detector(nn.Module):
     """A detector never learns where its depth came from or how it was encoded."""
+
+    size_step = GRID
+    """The sides of its pictures must be multiples of this."""
 
     def loss(self, batch: Batch) -> dict[str, Tensor]:
         """Named terms, whose sum is minimised."""

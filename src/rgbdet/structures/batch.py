@@ -11,7 +11,7 @@ from torch import Tensor
 from rgbdet.structures.camera import Size
 
 GRID = 16
-"""The sides of every picture in a batch are multiples of this many pixels."""
+"""The sides of pictures in a batch are multiples of this, unless a detector takes any size."""
 
 
 class Target(NamedTuple):

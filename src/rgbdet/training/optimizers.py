@@ -40,7 +40,10 @@ def learning_rate(recipe: Recipe, step: int) -> float:
     """It rises over the warm-up, then falls evenly to 0, or tenfold at each of `drops`."""
     assert recipe.steps is not None
     done = step / recipe.steps
-    rising = min(1, (step + 1) / max(1, recipe.warmup * recipe.steps))
+    warmup = recipe.warmup if recipe.warmup >= 1 else recipe.warmup * recipe.steps
+    rising = min(1, (step + 1) / max(1, warmup))
     if recipe.drops is None:
-        return recipe.learning_rate * min(rising, (1 - done) / max(1 - recipe.warmup, 1e-9))
+        return recipe.learning_rate * min(
+            rising, (recipe.steps - step) / max(recipe.steps - warmup, 1e-9)
+        )
     return recipe.learning_rate * rising * 0.1 ** sum(done >= drop for drop in recipe.drops)

@@ -39,6 +39,8 @@ def _model(blueprint: Blueprint) -> Any:
 
 
 class HubDetector(Detector):
+    size_step = 1
+
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__()
         settings = blueprint.spec.settings

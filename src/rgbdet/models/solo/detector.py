@@ -20,7 +20,7 @@ DICE_WEIGHT = 3.0
 LEAST_SCORE, BEFORE_NMS, KEPT_SCORE = 0.1, 500, 0.05
 LEVEL_STRIDES = (8, 8, 16, 32, 32)
 # Adam moves all weights of a kernel alike. At full scale a few steps would push every mask to 0,
-# where Dice has no gradient left. The paper's SGD needs no such care.
+# where Dice has no gradient left. The paper's SGD gets past this by a long warm-up.
 ADAPTIVE_KERNEL_SCALE = 1 / 32
 
 
