@@ -39,26 +39,25 @@ def predict(
     job = fingerprint("predict", loaded.run, reading, threshold, source_digest(frames))
     home = Path(source) if Path(source).is_dir() else Path(source).parent
 
-    records = []
+    names = output_names([frame.name for frame in frames], ".jpg")
+    records, spans, units = [], [], set()
     with claim(out or first_free("predict", job), job) as folder:
         samples = track(map_ahead(Frame.load, frames), "predicting", len(frames))
-        for number, (sample, name) in enumerate(
-            zip(samples, output_names([f.name for f in frames], ".jpg"), strict=True)
-        ):
-            if number == 0 and sample.depth and (span := sample.depth.span):
-                note(
-                    f"depth of {sample.name}: unit {sample.depth.unit}, "
-                    f"range {span[0]:.2f} to {span[1]:.2f}"
-                )
+        for sample, name in zip(samples, names, strict=True):
+            if sample.depth and (span := sample.depth.span):
+                spans.append(span)
+                units.add(sample.depth.unit)
             found = locate(loaded.detect(sample, threshold), sample.depth, sample.size)
             save_picture(folder / name, draw_detections(sample.image, found))
             records += [
                 {"image": str(home / sample.name)} | record for record in found.to_records()
             ]
         write_json(folder / PREDICTIONS_FILE, records)
-    with_depth = sum(frame.depth is not None for frame in frames)
+    if spans:
+        near, far = min(near for near, _ in spans), max(far for _, far in spans)
+        note(f"depth: unit {' and '.join(sorted(units))}, range {near:.2f} to {far:.2f}")
     note(
-        f"{len(records)} objects in {len(frames)} images ({with_depth} with depth); "
+        f"{len(records)} objects in {len(frames)} images ({len(spans)} with depth); "
         f"pictures are in {folder}"
     )
     return records
