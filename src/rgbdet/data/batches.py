@@ -105,9 +105,8 @@ def _target(truth: Detections, original: Size, size: Size, mirror: bool) -> Targ
     if mirror:
         boxes[:, [0, 2]] = size[1] - boxes[:, [2, 0]]
     masks = np.zeros((len(truth), *(size if truth.masks else (0, 0))), np.uint8)
-    for row, mask in enumerate(truth.masks or ()):
-        upright = cv2.transpose(mask.view(np.uint8).T)  # Masks are decoded column by column.
-        masks[row] = _moved(upright, size, mirror, cv2.INTER_NEAREST_EXACT)
+    for row, mask in enumerate(truth.masks.resized(size) if truth.masks else ()):
+        masks[row] = _moved(mask.view(np.uint8), size, mirror, cv2.INTER_NEAREST_EXACT)
     return Target(
         torch.from_numpy(boxes).float(),
         torch.from_numpy(truth.labels),

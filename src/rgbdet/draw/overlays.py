@@ -30,12 +30,6 @@ def resized(picture: np.ndarray, size: Size) -> np.ndarray:
     return cv2.resize(picture, size[::-1], interpolation=cv2.INTER_AREA)
 
 
-def _mask_at(mask: np.ndarray, size: Size) -> np.ndarray:
-    return cv2.resize(mask.view(np.uint8).T, size, interpolation=cv2.INTER_NEAREST_EXACT).T.view(
-        bool
-    )
-
-
 def draw_detections(
     image: np.ndarray, found: Detections, size: Size | None = None, scores: bool = True
 ) -> np.ndarray:
@@ -44,8 +38,8 @@ def draw_detections(
     boxes = found.boxes * np.tile(np.divide(size, image.shape[:2])[::-1], 2)
     canvas = resized(image, size)
     colours = [PALETTE[label % len(PALETTE)] for label in found.labels]
-    for mask, colour in zip(found.masks or (), colours, strict=False):
-        inside = _mask_at(mask, size)
+    masks = found.masks.resized(size) if found.masks else ()
+    for inside, colour in zip(masks, colours, strict=False):
         canvas[inside] = canvas[inside] * (1 - MASK_OPACITY) + np.multiply(colour, MASK_OPACITY)
 
     picture = Image.fromarray(canvas)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-import cv2
 import numpy as np
 
 from rgbdet.structures import DepthMap, Detections, Size
@@ -19,7 +18,7 @@ def locate(found: Detections, depth: DepthMap | None, size: Size) -> Detections:
     distances, positions = np.full(len(found), np.nan), np.full((len(found), 3), np.nan)
     if depth is not None and depth.kind == "metres":
         boxes = found.boxes * np.tile(np.divide(depth.size, size)[::-1], 2)
-        masks = found.masks or [None] * len(found)
+        masks = found.masks.resized(depth.size) if found.masks else [None] * len(found)
         for row, (box, mask) in enumerate(zip(boxes, masks, strict=True)):
             ys, xs = _own_pixels(box, mask, depth.size)
             values = depth.values[ys, xs]
@@ -32,10 +31,8 @@ def locate(found: Detections, depth: DepthMap | None, size: Size) -> Detections:
 
 
 def _own_pixels(box: np.ndarray, mask: np.ndarray | None, size: Size) -> tuple[np.ndarray, ...]:
-    if mask is not None:
-        columns = cv2.resize(mask.view(np.uint8).T, size, interpolation=cv2.INTER_NEAREST_EXACT)
-        if columns.any():
-            return np.nonzero(columns)[::-1]
+    if mask is not None and mask.any():
+        return np.nonzero(mask)
     margin = (box[2:] - box[:2]) / 4
     left, top = np.floor(box[:2] + margin).astype(int)
     right, bottom = np.minimum(np.ceil(box[2:] - margin).astype(int), size[::-1])

@@ -49,9 +49,7 @@ class Trunk(nn.Module):
                 self.channels = tuple(merge.channels for merge in merges)
 
     def inputs(self, batch: Batch) -> Inputs:
-        image = self.standardise(batch.image)
-        for one, (height, width) in zip(image, batch.sizes, strict=True):
-            one[:, height:], one[:, :, width:] = 0, 0
+        image = self.standardise(batch.image).mul_(batch.inside)
         padding = 0, -image.shape[3] % COARSEST, 0, -image.shape[2] % COARSEST
         depth = None if batch.depth is None else F.pad(batch.depth[:, :-1], padding)
         return Inputs(F.pad(image, padding), depth)

@@ -55,6 +55,14 @@ class Batch:
     sizes: list[Size]
     targets: list[Target]
 
+    @property
+    def inside(self) -> Tensor:
+        """(B, 1, H, W) bool, false in the padding."""
+        inside = torch.zeros_like(self.image[:, :1], dtype=torch.bool)
+        for one, (height, width) in zip(inside, self.sizes, strict=True):
+            one[:, :height, :width] = True
+        return inside
+
     def to(self, device: torch.device) -> Batch:
         return Batch(
             self.image.to(device),

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import cv2
 import msgspec
 import numpy as np
 from hotcoco import mask as coco_mask
@@ -72,6 +73,12 @@ class Masks:
     def __iter__(self) -> Iterator[np.ndarray]:
         for row in range(len(self)):
             yield coco_mask.decode(self.rle(row)).view(bool)
+
+    def resized(self, size: Size) -> Iterator[np.ndarray]:
+        """Each mask as bool pixels at `size`, by nearest neighbour."""
+        for mask in self:
+            upright = cv2.transpose(mask.view(np.uint8).T)  # Masks are decoded column by column.
+            yield cv2.resize(upright, size[::-1], interpolation=cv2.INTER_NEAREST_EXACT).view(bool)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(list(self), dtype or bool).reshape(len(self), *self.size)

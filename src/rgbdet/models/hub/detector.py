@@ -65,17 +65,14 @@ class HubDetector(Detector):
         ]
 
     def _run(self, batch: Batch, labels: list[dict[str, Tensor]] | None = None) -> Any:
-        image, depth = self.standardise(batch.image), batch.depth
-        inside = torch.zeros_like(image[:, 0])
-        for one, (height, width) in zip(inside, batch.sizes, strict=True):
-            one[:height, :width] = 1
-        image = image * inside[:, None]
+        inside, depth = batch.inside, batch.depth
+        image = self.standardise(batch.image).mul_(inside)
         if self.fixed_size:
             image = self._stretched(image, batch, "bilinear")
             depth = None if depth is None else self._stretched(depth, batch, "nearest-exact")
-            inside = torch.ones_like(image[:, 0])
+            inside = torch.ones_like(image[:, :1])
         self._depth = None if depth is None else depth[:, :-1]
-        return self.model(pixel_values=image, pixel_mask=inside.long(), labels=labels)
+        return self.model(pixel_values=image, pixel_mask=inside[:, 0].long(), labels=labels)
 
     def _stretched(self, maps: Tensor, batch: Batch, mode: str) -> Tensor:
         unpadded = (one[None, :, :h, :w] for one, (h, w) in zip(maps, batch.sizes, strict=True))
