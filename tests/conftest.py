@@ -15,6 +15,7 @@ SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     os.environ["RGBDET_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["RGBDET_PRECISION"] = "float32"  # Tolerances must hold on every processor.
 
 
 @pytest.fixture(autouse=True)

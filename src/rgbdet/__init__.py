@@ -12,32 +12,45 @@ from rgbdet.base.errors import RgbdetError as RgbdetError
 from rgbdet.base.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from rgbdet.api.caching import cache as cache
     from rgbdet.api.checking import check as check
+    from rgbdet.api.comparing import compare as compare
+    from rgbdet.api.comparing import demo as demo
+    from rgbdet.api.comparing import plan_study as plan_study
     from rgbdet.api.encoding import encode_folder as encode_folder
+    from rgbdet.api.estimating import estimate_depth as estimate_depth
+    from rgbdet.api.estimating import evaluate_depth as evaluate_depth
+    from rgbdet.api.estimating import train_depth as train_depth
+    from rgbdet.api.exporting import export as export
     from rgbdet.api.predicting import predict as predict
+    from rgbdet.api.predicting import predictions as predictions
+    from rgbdet.api.reporting import report as report
     from rgbdet.api.scoring import evaluate as evaluate
-    from rgbdet.api.training import compare as compare
-    from rgbdet.api.training import demo as demo
-    from rgbdet.api.training import plan_study as plan_study
     from rgbdet.api.training import plan_training as plan_training
     from rgbdet.api.training import train as train
     from rgbdet.depth.encoder import encode as encode
     from rgbdet.depth.files import read_depth as read_depth
+    from rgbdet.inference.loading import load as load
     from rgbdet.inference.model import Model as Model
-    from rgbdet.inference.model import load as load
     from rgbdet.structures import Camera as Camera
     from rgbdet.structures import DepthMap as DepthMap
     from rgbdet.structures import Detections as Detections
 
 _NAMES = {
+    "api.caching": ("cache",),
     "api.checking": ("check",),
+    "api.comparing": ("compare", "demo", "plan_study"),
     "api.encoding": ("encode_folder",),
-    "api.predicting": ("predict",),
+    "api.estimating": ("estimate_depth", "evaluate_depth", "train_depth"),
+    "api.exporting": ("export",),
+    "api.predicting": ("predict", "predictions"),
+    "api.reporting": ("report",),
     "api.scoring": ("evaluate",),
-    "api.training": ("compare", "demo", "plan_study", "plan_training", "train"),
+    "api.training": ("plan_training", "train"),
     "depth.encoder": ("encode",),
     "depth.files": ("read_depth",),
-    "inference.model": ("Model", "load"),
+    "inference.loading": ("load",),
+    "inference.model": ("Model",),
     "structures": ("Camera", "DepthMap", "Detections"),
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names}

@@ -32,8 +32,7 @@ def check(data: PathArg, out: PathArg | None = None, **options: Any) -> dict[str
     require_known(options, DataOptions)
     reading = build(DataOptions, options)
     job = fingerprint("check", Path(data).resolve())
-    if out is not None:
-        require_free(out, job)
+    require_free(out, job)
     dataset = open_dataset(data, reading)
     facts = inspect(dataset.splits, dataset.problems, dataset.notes, FULL_ALIGNMENT)
     splits = dataset.splits

@@ -35,8 +35,7 @@ def encode_folder(data: PathArg, out: PathArg | None = None, **options: Any) -> 
         choose_device(build(Runtime, options).device),
     )
     choose(ENCODINGS, name, "--encoding")
-    if out is not None:
-        require_free(out)
+    require_free(out)
     items = open_depth_folder(Path(data), build(DepthOptions, options))
     maps = track(map_ahead(DepthItem.read, items), "reading depth", len(items))
     facts = [(m.span, m.kind, m.unit, fingerprint(m.values, m.camera)) for m in maps]

@@ -1,63 +1,145 @@
-"""`predict`, for an image or a folder."""
+"""`predict`, for any source."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+import itertools
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from os import fspath
 from pathlib import Path
 from typing import Any
 
-from rgbdet.api.options import PathArg
+from rgbdet.api.options import PathArg, given_for
 from rgbdet.base.cache import fingerprint
-from rgbdet.base.files import write_json
-from rgbdet.base.outputs import claim, first_free
+from rgbdet.base.errors import RgbdetError
+from rgbdet.base.outputs import claim, first_free, require_free
 from rgbdet.base.progress import note, track
 from rgbdet.base.threads import map_ahead
-from rgbdet.config.options import DepthOptions, PredictOptions, Runtime, build, require_known
+from rgbdet.config.options import (
+    DepthOptions,
+    EstimatorOptions,
+    PredictOptions,
+    Runtime,
+    build,
+    require_known,
+)
 from rgbdet.data.frame import Frame
-from rgbdet.data.sources import open_source, output_names, source_digest
-from rgbdet.draw.overlays import draw_detections, save_picture
-from rgbdet.inference.model import Model, as_model
-from rgbdet.inference.positions import locate
+from rgbdet.data.streams import Stream, open_stream
+from rgbdet.inference.loading import as_model
+from rgbdet.inference.predictor import Predictor
+from rgbdet.inference.writers import WRITERS, Answer, Target
+from rgbdet.structures import Sample
 
-PREDICTIONS_FILE = "predictions.json"
+Record = dict[str, Any]
 
 
 def predict(
-    model: Model | PathArg, source: PathArg, out: PathArg | None = None, **options: Any
-) -> list[dict[str, Any]]:
-    """Detect objects in an image or a folder, and write each picture with its boxes drawn.
+    model: Predictor | PathArg, source: PathArg | int, out: PathArg | None = None, **options: Any
+) -> list[Record]:
+    """Detect objects in an image, folder, pattern, video or webcam, and write what `save` names.
 
-    Gives one dict an object: image, label, score, box (x1, y1, x2, y2), distance_m, position_m.
-    out: where pictures and predictions.json go; by default a new folder under `runs`.
+    Gives one dict an object: image, label, score, box (x1, y1, x2, y2), distance_m, position_m,
+    size_m, and for video its frame. out: by default a new folder under `runs`.
+    Bad frames raise an error at the end, when all the others are written.
     """
-    require_known(options, DepthOptions, PredictOptions, Runtime)
-    reading, threshold = build(DepthOptions, options), build(PredictOptions, options).threshold
-    loaded = as_model(model, build(Runtime, options).device)
-    frames = open_source(
-        Path(source), replace(reading, depth_unit=reading.depth_unit or loaded.run.depth_unit)
-    )
-    job = fingerprint("predict", loaded.run, reading, threshold, source_digest(frames))
-    home = Path(source) if Path(source).is_dir() else Path(source).parent
+    return list(predictions(model, source, out, **options))
 
-    names = output_names([frame.name for frame in frames], ".jpg")
-    records, spans, units = [], [], set()
-    with claim(out or first_free("predict", job), job) as folder:
-        samples = track(map_ahead(Frame.load, frames), "predicting", len(frames))
-        for sample, name in zip(samples, names, strict=True):
-            if sample.depth and (span := sample.depth.span):
-                spans.append(span)
-                units.add(sample.depth.unit)
-            found = locate(loaded.detect(sample, threshold), sample.depth, sample.size)
-            save_picture(folder / name, draw_detections(sample.image, found))
-            records += [
-                {"image": str(home / sample.name)} | record for record in found.to_records()
-            ]
-        write_json(folder / PREDICTIONS_FILE, records)
-    if spans:
-        near, far = min(near for near, _ in spans), max(far for _, far in spans)
-        note(f"depth: unit {' and '.join(sorted(units))}, range {near:.2f} to {far:.2f}")
-    note(
-        f"{len(records)} objects in {len(frames)} images ({len(spans)} with depth); "
-        f"pictures are in {folder}"
+
+def predictions(
+    model: Predictor | PathArg, source: PathArg | int, out: PathArg | None = None, **options: Any
+) -> Iterator[Record]:
+    """`predict`, giving each record as it comes. Stopping early leaves whole files."""
+    require_known(options, DepthOptions, EstimatorOptions, PredictOptions, Runtime)
+    reading, wanted = build(DepthOptions, options), build(PredictOptions, options)
+    estimation = given_for(EstimatorOptions, options)
+    require_free(out)
+    loaded = as_model(model, build(Runtime, options).device, **estimation)
+    stream = open_stream(
+        source if isinstance(source, int) else fspath(source),
+        replace(reading, depth_unit=reading.depth_unit or loaded.run.depth_unit),
+        all_cameras=bool(loaded.run.estimator or estimation),
     )
-    return records
+    job = fingerprint(
+        "predict", loaded.run, loaded.folder.suffix, reading, wanted, estimation, stream.digest
+    )
+    tally, stop = _Tally(), None
+    with claim(out or first_free("predict", job), job) as folder, ExitStack() as held:
+        target = Target(folder, loaded.classes, stream.rate)
+        writers = [held.enter_context(WRITERS[name](target)) for name in dict.fromkeys(wanted.save)]
+        try:
+            for answer in _answers(loaded, stream, wanted, reading.depth != "none", tally):
+                for write in writers:
+                    write(answer)
+                yield from answer.records
+        except (KeyboardInterrupt, GeneratorExit, RgbdetError) as error:
+            stop = error  # The usual end of a webcam. What was found so far is kept.
+    tally.report(folder)
+    if stop or tally.failures:
+        raise stop or tally.failure(stream.home)
+
+
+@dataclass
+class _Tally:
+    frames: int = 0
+    objects: int = 0
+    with_depth: int = 0
+    failures: int = 0
+    first_failure: RgbdetError | None = None
+    span: tuple[float, float] = (float("inf"), 0.0)
+    units: set[str] = field(default_factory=set)
+
+    def add(self, sample: Sample, objects: int) -> None:
+        self.frames, self.objects = self.frames + 1, self.objects + objects
+        if sample.depth and (span := sample.depth.span):
+            self.with_depth += 1
+            self.span = min(self.span[0], span[0]), max(self.span[1], span[1])
+            self.units.add(sample.depth.unit)
+
+    def report(self, folder: Path) -> None:
+        if self.with_depth:
+            units = " and ".join(sorted(self.units))
+            note(f"depth: unit {units}, range {self.span[0]:.2f} to {self.span[1]:.2f}")
+        if self.frames:
+            counts = (
+                f"{self.objects} objects in {self.frames} images ({self.with_depth} with depth)"
+            )
+            note(f"{counts}; the files are in {folder}")
+
+    def failure(self, home: str) -> RgbdetError:
+        if self.first_failure and (self.frames, self.failures) == (0, 1):
+            return self.first_failure
+        cause = f"{self.failures} of its {self.failures + self.frames} frames failed"
+        return RgbdetError(home, cause, f"The first: {self.first_failure}")
+
+
+def _answers(
+    model: Predictor, stream: Stream, wanted: PredictOptions, estimate: bool, tally: _Tally
+) -> Iterator[Answer]:
+    def load(entry: tuple[Frame, str]) -> tuple[Frame, str, Sample | RgbdetError]:
+        try:
+            return *entry, entry[0].load()
+        except RgbdetError as error:
+            return *entry, error
+
+    frames = itertools.islice(stream.frames, wanted.frames)
+    # Video is decoded as it is asked for: frames read ahead from a webcam would only be late.
+    loaded = map(load, frames) if stream.rate else map_ahead(load, frames)
+    count = min(filter(None, (stream.count, wanted.frames)), default=None)
+    for frame, stem, sample in track(loaded, "predicting", count):
+        try:
+            if isinstance(sample, RgbdetError):
+                raise sample
+            found = model.answer(sample, wanted.threshold, estimate)
+        except RgbdetError as error:
+            tally.failures, tally.first_failure = tally.failures + 1, tally.first_failure or error
+            if count != 1:
+                note(f"skipped {error}")
+            continue
+        tally.add(sample, len(found))
+        place: Record = {"image": str(Path(stream.home, frame.name))}
+        place = {"image": stream.home, "frame": frame.id} if stream.rate else place
+        name = f"{stem}.jpg" if stream.rate else frame.name
+        yield Answer(
+            found, [place | record for record in found.to_records()], name, stem, sample.size
+        )

@@ -2,53 +2,85 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from rgbdet.api.options import PathArg
+from rgbdet.api.options import PathArg, given_for
+from rgbdet.base import team
 from rgbdet.base.cache import fingerprint
 from rgbdet.base.files import write_json
 from rgbdet.base.outputs import claim, require_free
-from rgbdet.config.options import DataOptions, Runtime, ScoreOptions, build, require_known
-from rgbdet.data.dataset import open_dataset
+from rgbdet.base.progress import note
+from rgbdet.config.options import (
+    DataOptions,
+    EstimatorOptions,
+    Runtime,
+    ScoreOptions,
+    build,
+    require_known,
+)
+from rgbdet.data.dataset import Dataset, open_dataset
 from rgbdet.data.splits import SPLIT_FILE
-from rgbdet.evaluation.evaluate import evaluate_file, evaluate_model
+from rgbdet.evaluation.evaluate import Evaluation, evaluate_file, evaluate_model
 from rgbdet.evaluation.results import RESULTS_FILE, write_results
-
-if TYPE_CHECKING:
-    from rgbdet.inference.model import Model
+from rgbdet.inference.loading import as_model
+from rgbdet.inference.predictor import Predictor
 
 METRICS_FILE = "metrics.json"
 
 
 def evaluate(
-    model: Model | PathArg, data: PathArg, out: PathArg | None = None, **options: Any
+    model: Predictor | PathArg, data: PathArg, out: PathArg | None = None, **options: Any
 ) -> dict[str, Any]:
-    """Score a model, a run folder or a COCO results file. AP is in percent.
+    """Score a model, a run folder, an exported file or a COCO results file. AP is in percent.
 
-    out: a folder for results.json, under the data's own ids, and metrics.json.
+    out: a folder for results.json, under the data's own ids, metrics.json and report.html.
     """
-    require_known(options, DataOptions, ScoreOptions, Runtime)
+    require_known(options, DataOptions, EstimatorOptions, ScoreOptions, Runtime)
     reading, voc_iou = build(DataOptions, options), build(ScoreOptions, options).voc_iou
-    if out is not None:
-        require_free(out)
+    require_free(out)
     if isinstance(model, str | PathLike) and Path(model).suffix.lower() == ".json":
-        evaluation = evaluate_file(
-            Path(model), open_dataset(data, reading, labels_only=True), reading, voc_iou
+        dataset = open_dataset(data, reading, labels_only=out is None)
+        evaluation, name, threshold = (
+            evaluate_file(Path(model), dataset, reading, voc_iou),
+            Path(model),
+            None,
         )
     else:
-        from rgbdet.inference.model import as_model  # Scoring a file need not wait for PyTorch.
-
-        loaded = as_model(model, build(Runtime, options).device)
-        dataset = open_dataset(
-            data, reading, labels_only=not loaded.uses_depth, unit=loaded.run.depth_unit
-        )
+        estimation = given_for(EstimatorOptions, options)
+        loaded = as_model(model, build(Runtime, options).device, **estimation)
+        estimates = bool(loaded.run.estimator or estimation)
+        # Depth files are not even looked for where they would not be used.
+        files = replace(reading, depth="none") if estimates else reading
+        dataset = open_dataset(data, files, not loaded.uses_depth, loaded.run.depth_unit, estimates)
         evaluation = evaluate_model(loaded, dataset, reading, voc_iou)
-    if out is not None:
-        with claim(out, fingerprint("evaluate", evaluation.scores)) as folder:
-            write_results(folder / RESULTS_FILE, evaluation.results)
-            write_json(folder / METRICS_FILE, evaluation.scores)
-            if evaluation.split:
-                write_json(folder / SPLIT_FILE, evaluation.split)
+        name, threshold = loaded.folder, loaded.threshold
+    if out is not None and team.leads():
+        _write(out, evaluation, dataset, str(name), threshold)
     return evaluation.scores
+
+
+def _write(
+    out: PathArg, evaluation: Evaluation, dataset: Dataset, name: str, threshold: float | None
+) -> None:
+    from rgbdet.study.design import Arm
+    from rgbdet.study.entries import Entry, Seed
+    from rgbdet.study.outside import facts_of, judge_results
+    from rgbdet.study.scenes import class_groups
+
+    with claim(out, fingerprint("evaluate", evaluation.scores)) as folder:
+        write_results(folder / RESULTS_FILE, evaluation.results)
+        write_json(folder / METRICS_FILE, evaluation.scores)
+        if evaluation.split:
+            write_json(folder / SPLIT_FILE, evaluation.split)
+        seed, title = (
+            Seed(folder / RESULTS_FILE, evaluation.scores, threshold),
+            Path(name).resolve().name,
+        )
+        entry = Entry(Arm(title, "", title, None, {}, "coco"), [seed], [name])
+        facts = evaluation.facts or facts_of(dataset, evaluation.frames)
+        groups = class_groups(dataset.classes, {}, None)
+        judge_results(folder, dataset, evaluation.frames, facts, [entry], groups)
+        note(f"report: {folder / 'report.html'}")

@@ -6,7 +6,7 @@ import re
 import struct
 from collections.abc import Callable
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
@@ -124,6 +124,11 @@ DECODERS: dict[str, Callable[[Path], np.ndarray]] = {
     ".jpg": _jpeg,
     ".jpeg": _jpeg,
 }
+
+
+def as_array(values: Any) -> np.ndarray:
+    """Also of a tensor that is on a GPU or has a gradient."""
+    return np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
 
 
 def channels_last(array: np.ndarray) -> np.ndarray:

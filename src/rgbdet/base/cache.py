@@ -2,16 +2,30 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
+import io
 import os
-from collections.abc import Callable
+import threading
+import time
+import zlib
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import platformdirs
 
+from rgbdet.base.errors import RgbdetError
 from rgbdet.base.files import replacing
+from rgbdet.base.progress import note
+
+PARTS = ("features", "depth", "estimates")
+DEFAULT_GIGABYTES = 30
+# An entry used this recently belongs to a running job. Dropping it for that job's next one would
+# make a job larger than the cache miss every time.
+IN_USE_SECONDS = 1800
 
 
 def fingerprint(*parts: object) -> str:
@@ -26,25 +40,105 @@ def fingerprint(*parts: object) -> str:
     return digest.hexdigest()
 
 
+def cache_root() -> Path:
+    return Path(os.environ.get("RGBDET_CACHE") or platformdirs.user_cache_dir("rgbdet"))
+
+
+def cache_limit() -> int:
+    """In bytes."""
+    text = os.environ.get("RGBDET_CACHE_GB") or DEFAULT_GIGABYTES
+    try:
+        return int(float(text) * 1e9)
+    except (ValueError, OverflowError):
+        raise RgbdetError("RGBDET_CACHE_GB", f"{text!r} is no number", "Give gigabytes.") from None
+
+
+def entries(root: Path, part: str) -> Iterator[tuple[Path, os.stat_result]]:
+    """Our own files alone, since RGBDET_CACHE may name a folder that holds others."""
+    for path in root.glob(f"{part}/[0-9a-f][0-9a-f]/*.npy"):
+        with contextlib.suppress(FileNotFoundError):
+            yield path, path.stat()
+
+
+class _Room:
+    """Keeps a cache within its limit. It counts again now and then, as others may write too."""
+
+    def __init__(self, root: Path, limit: int) -> None:
+        self.root, self.limit, self.lock = root, limit, threading.Lock()
+        self.granted, self.next_count = 0, 0.0
+
+    def take(self, size: int) -> bool:
+        with self.lock:
+            if size > self.granted and time.monotonic() >= self.next_count:
+                self.granted = self._free(max(size, self.limit // 20))
+                if size > self.granted:
+                    self.give_up("is full; RGBDET_CACHE_GB raises its limit")
+            if fits := size <= self.granted:
+                self.granted -= size
+            return fits
+
+    def give_up(self, reason: str) -> None:
+        if not self.next_count:
+            note(f"warning: the cache {self.root} {reason}. Work goes on, more slowly.")
+        self.granted, self.next_count = 0, time.monotonic() + IN_USE_SECONDS / 10
+
+    def _free(self, wanted: int) -> int:
+        found = [entry for part in PARTS for entry in entries(self.root, part)]
+        free = self.limit - sum(status.st_size for _, status in found)
+        for path, status in sorted(found, key=lambda entry: entry[1].st_mtime):
+            if free >= wanted or (free >= 0 and time.time() - status.st_mtime < IN_USE_SECONDS):
+                break
+            path.unlink(missing_ok=True)
+            free += status.st_size
+        return min(free, wanted)
+
+
+_room = cache(_Room)
+
+
+def _checksum(data: bytes | memoryview) -> bytes:
+    return zlib.crc32(data).to_bytes(4, "little")
+
+
 @dataclass(frozen=True)
 class ArrayCache:
-    """A folder of .npy files. Any of them may be deleted at any time."""
+    """A folder of .npy files, each with a checksum at its end. Any may be deleted at any time."""
 
     folder: Path
 
     @classmethod
-    def named(cls, name: str) -> ArrayCache:
-        """A part of the user's cache: `RGBDET_CACHE`, or the platform's cache folder."""
-        root = os.environ.get("RGBDET_CACHE") or platformdirs.user_cache_dir("rgbdet")
-        return cls(Path(root) / name)
+    def named(cls, part: str) -> ArrayCache:
+        assert part in PARTS
+        return cls(cache_root() / part)
 
     def fetch(self, key: str, compute: Callable[[], np.ndarray]) -> np.ndarray:
-        """The stored array, or `compute()` where there is none or it is cut short."""
-        path = self.folder / key[:2] / f"{key}.npy"
-        try:
-            return np.load(path, allow_pickle=False)
-        except (FileNotFoundError, ValueError, EOFError):
-            array = compute()
-        with replacing(path) as scratch:
-            np.save(scratch, array)
+        if (array := self.get(key)) is None:
+            self.put(key, array := compute())
         return array
+
+    def get(self, key: str) -> np.ndarray | None:
+        """None where there is no entry, or a damaged one."""
+        try:
+            data = (path := self._path(key)).read_bytes()
+        except OSError:
+            return None
+        if len(data) <= 4 or _checksum(memoryview(data)[:-4]) != data[-4:]:
+            return None
+        with contextlib.suppress(OSError):
+            os.utime(path)
+        return np.load(io.BytesIO(data), allow_pickle=False)
+
+    def put(self, key: str, array: np.ndarray) -> None:
+        """Store it if there is room. A cache that cannot be written only costs time."""
+        room, data = _room(self.folder.parent, cache_limit()), io.BytesIO()
+        np.save(data, array)
+        data.write(_checksum(data.getvalue()))
+        try:
+            if room.take(data.tell()):
+                with replacing(self._path(key)) as scratch:
+                    scratch.write_bytes(data.getbuffer())
+        except OSError as error:
+            room.give_up(f"cannot be written ({error.strerror})")
+
+    def _path(self, key: str) -> Path:
+        return self.folder / key[:2] / f"{key}.npy"

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from os import PathLike
 from typing import TypeVar
 
@@ -19,6 +20,18 @@ class RgbdetError(Exception):
 
     def __str__(self) -> str:
         return f"{self.where}: {self.cause}. {self.cure}"
+
+
+@contextmanager
+def explaining(where: str | PathLike[str], cause: str, cure: str) -> Iterator[None]:
+    """Turn whatever a library raises into one message, with the start of its own in brackets."""
+    try:
+        yield
+    except (RgbdetError, MemoryError):
+        raise
+    except Exception as error:
+        detail = " ".join(str(error).split())[:300] or type(error).__name__
+        raise RgbdetError(where, f"{cause} ({detail})", cure) from error
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

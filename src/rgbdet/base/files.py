@@ -7,19 +7,20 @@ import os
 import stat
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
 import msgspec
 
-from rgbdet.base.errors import RgbdetError
+from rgbdet.base.errors import RgbdetError, explaining
 
 MAX_PIXELS = 80_000_000
 MAX_FRAME_BYTES = 1 << 30
 MAX_LABEL_BYTES = 4 << 30
 MAX_SMALL_BYTES = 16 << 20
+SCRATCH_FILES = f".{'[0-9a-f]' * 32}.part*"
 
 
 def require_file(path: Path, limit: int) -> None:
@@ -48,16 +49,11 @@ def require_pixels(path: str | Path, height: int, width: int) -> None:
         )
 
 
-@contextmanager
-def parsing(path: str | Path, what: str, cure: str = "Save or copy it again.") -> Iterator[None]:
+def parsing(
+    path: str | Path, what: str, cure: str = "Save or copy it again."
+) -> AbstractContextManager[None]:
     """Turn whatever a parser raises on a damaged file into one message that names the file."""
-    try:
-        yield
-    except (RgbdetError, MemoryError):
-        raise
-    except Exception as error:
-        detail = " ".join(str(error).split()) or type(error).__name__
-        raise RgbdetError(path, f"not readable as {what} ({detail})", cure) from error
+    return explaining(path, f"not readable as {what}", cure)
 
 
 def read_text(path: Path, limit: int = MAX_SMALL_BYTES) -> str:
@@ -102,6 +98,10 @@ def replacing(path: Path) -> Iterator[Path]:
     try:
         yield scratch
         os.replace(scratch, path)
+    except OSError as error:
+        if error.filename in (None, str(scratch)):
+            error.filename = str(path)
+        raise
     finally:
         scratch.unlink(missing_ok=True)
 

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from os import PathLike
 from pathlib import Path
 
+from rgbdet.base import team
 from rgbdet.base.errors import RgbdetError
+from rgbdet.base.files import SCRATCH_FILES
 
 MARKER = ".rgbdet"
 """Holds the fingerprint of the job that owns a folder, and keeps the folder out of data sets."""
@@ -23,21 +25,23 @@ def _owner(folder: Path) -> str | None:
     return "" if taken else None
 
 
-def require_free(out: str | PathLike[str], job: str | None = None) -> None:
+def is_free(folder: Path, job: str) -> bool:
+    return _owner(folder) in (None, job)
+
+
+def require_free(out: str | PathLike[str] | None, job: str | None = None) -> None:
     """Refuse a folder that holds anything but this job's own work. With no job: foreign files."""
-    owner = _owner(Path(out))
-    if owner is not None and (owner == "" or job not in (None, owner)):
-        raise RgbdetError(
-            out,
-            "it holds other work" + (", made from other data or options" if owner else ""),
-            "Choose another --out; nothing was changed.",
-        )
+    if out is None or (owner := _owner(Path(out))) is None:
+        return
+    if owner == "" or job not in (None, owner):
+        cause = "it holds other work" + (", made from other data or options" if owner else "")
+        raise RgbdetError(out, cause, "Choose another --out; nothing was changed.")
 
 
 def first_free(stem: str, job: str) -> Path:
     """`runs/STEM`, or `runs/STEM-2` and so on: the first that is free or this job's own."""
     names = (Path("runs", f"{stem}-{n}" if n > 1 else stem) for n in itertools.count(1))
-    return next(folder for folder in names if _owner(folder) in (None, job))
+    return next(folder for folder in names if is_free(folder, job))
 
 
 @contextmanager
@@ -60,6 +64,19 @@ def claim(out: str | PathLike[str], job: str) -> Iterator[Path]:
         require_free(folder, job)
         if (folder / MARKER).read_text() != job:
             (folder / MARKER).write_text(job)
+        for leftover in folder.glob(SCRATCH_FILES):  # Of a command that was killed as it wrote.
+            leftover.unlink()
         yield folder
     finally:
         lock.release()
+
+
+@contextmanager
+def claim_together(out: str | PathLike[str] | None, stem: str, job: str) -> Iterator[Path]:
+    """`claim` for a team of processes: its leader holds `out`, or else a folder under `runs`."""
+    with ExitStack() as held:
+        yield Path(
+            team.by_leader(
+                lambda: str(held.enter_context(claim(out or first_free(stem, job), job)))
+            )
+        )

@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sized
 from typing import TypeVar
 
 from tqdm import tqdm
 
+from rgbdet.base import team
+
 T = TypeVar("T")
+BAR = "{desc}: {percentage:3.0f}% |{bar:20}| {n}/{total}, {remaining} left"
+COUNT = "{desc}: {n}, {rate_fmt}"
 
 
 def note(message: str) -> None:
-    tqdm.write(message, file=sys.stderr)
+    if team.leads():
+        tqdm.write(message, file=sys.stderr)
 
 
 def track(items: Iterable[T], label: str, total: int | None = None) -> Iterable[T]:
@@ -23,10 +28,10 @@ def track(items: Iterable[T], label: str, total: int | None = None) -> Iterable[
         desc=label,
         total=total,
         file=sys.stderr,
+        disable=not team.leads(),
         delay=1 if live else 5,
         mininterval=0.2 if live else 15,
         maxinterval=60,
         smoothing=0.05,
-        bar_format="{desc}: {percentage:3.0f}% |{bar:20}| {n}/{total}, {remaining} left"
-        + ("" if live else "\n"),
+        bar_format=(BAR if total or isinstance(items, Sized) else COUNT) + ("" if live else "\n"),
     )

@@ -6,6 +6,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -26,3 +27,10 @@ def map_ahead(work: Callable[[T], R], items: Iterable[T], ahead: int = 2 * WORKE
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    """Lists of `size` neighbours, the last perhaps shorter."""
+    pending = iter(items)
+    while chunk := list(islice(pending, size)):
+        yield chunk

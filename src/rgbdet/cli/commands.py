@@ -12,6 +12,7 @@ from rgbdet.config import options as o
 from rgbdet.config.presets import PRESETS
 from rgbdet.data.readers import READERS
 from rgbdet.depth.encodings import ENCODINGS
+from rgbdet.estimation.networks.table import NETWORKS
 from rgbdet.models.backbones import BACKBONES
 from rgbdet.models.detectors import DETECTORS
 from rgbdet.models.fusions import FUSIONS
@@ -28,9 +29,11 @@ class Action:
 
 @dataclass(frozen=True)
 class Command:
+    """arguments: their help by name; a name that ends in `...` takes several. out: its help."""
+
     summary: str
     arguments: dict[str, str]
-    out: str
+    out: str | None
     options: tuple[type, ...]
     action: Action
     dry_run: Action | None = None
@@ -46,15 +49,15 @@ def _action(verb: str, show: Callable[[Any], None]) -> Action:
 
 
 DATA = {"data": "a data set's folder, or one of its label files"}
-TRAINING = o.DataOptions, o.Selection, o.Recipe, o.Runtime
+TRAINING = o.DataOptions, o.Selection, o.Recipe, o.EstimatorOptions, o.Runtime, o.Logging
 
 COMMANDS = {
     "demo": Command(
         "render a small synthetic set, compare on it, write the report",
         {},
         "folder for the data, the runs and the report (default: runs/demo)",
-        (o.StudyOptions, o.Recipe, o.Runtime),
-        _action("training:demo", printing.study),
+        (o.StudyOptions, o.Recipe, o.Runtime, o.Logging, o.Cluster),
+        _action("comparing:demo", printing.study),
     ),
     "check": Command(
         "say what was found and what is wrong, and write a contact sheet",
@@ -67,9 +70,9 @@ COMMANDS = {
         "train with and without depth, give a verdict, write report.html",
         DATA,
         "folder for the runs and the report (default: runs/compare)",
-        (o.StudyOptions, *TRAINING),
-        _action("training:compare", printing.study),
-        _action("training:plan_study", printing.study_plan),
+        (o.StudyOptions, *TRAINING, o.Cluster),
+        _action("comparing:compare", printing.study),
+        _action("comparing:plan_study", printing.study_plan),
     ),
     "train": Command(
         "train one model",
@@ -80,21 +83,64 @@ COMMANDS = {
         _action("training:plan_training", printing.training_plan),
     ),
     "evaluate": Command(
-        "score a run or a COCO results file",
-        {"model": "a run, a transformers detector, or a COCO results.json"} | DATA,
-        "folder for results.json and metrics.json",
-        (o.DataOptions, o.ScoreOptions, o.Runtime),
+        "score a model or a COCO results file",
+        {"model": "a run, an exported file, a transformers detector, or a COCO results.json"}
+        | DATA,
+        "folder for results.json, metrics.json and report.html",
+        (o.DataOptions, o.EstimatorOptions, o.ScoreOptions, o.Runtime),
         _action("scoring:evaluate", printing.scores),
     ),
     "predict": Command(
         "detect objects and draw them",
         {
-            "model": "a run, or a transformers detector's hub id or folder",
-            "source": "an image or a folder of images",
+            "model": "a run, an exported file, or a transformers detector's hub id or folder",
+            "source": "an image, a folder, a quoted pattern, a video, or a webcam's number",
         },
         "folder for the pictures and predictions.json (default: runs/predict)",
-        (o.DepthOptions, o.PredictOptions, o.Runtime),
-        _action("predicting:predict", printing.predictions),
+        (o.DepthOptions, o.EstimatorOptions, o.PredictOptions, o.Runtime),
+        _action("predicting:predictions", printing.predictions),
+    ),
+    "export": Command(
+        "write a run as one ONNX file, and check it",
+        {"run": "a run's folder"},
+        "the file (default: model.onnx in the run)",
+        (o.ExportOptions, o.DataOptions),
+        _action("exporting:export", printing.exported),
+    ),
+    "report": Command(
+        "write a stored study's report and tables again",
+        {"study": "a folder that compare or evaluate wrote"},
+        None,
+        (),
+        _action("reporting:report", printing.study),
+    ),
+    "cache": Command(
+        "show the cache, or clear it",
+        {},
+        None,
+        (o.CacheOptions,),
+        _action("caching:cache", printing.cache),
+    ),
+    "depth estimate": Command(
+        "write each picture's estimated depth",
+        {"data": "a folder of images, a data set, or one image"},
+        "folder for the depth files (default: runs/depth-estimate)",
+        (o.EstimatorOptions, o.EstimateOptions, o.Runtime, o.Cluster),
+        _action("estimating:estimate_depth", printing.estimated),
+    ),
+    "depth train": Command(
+        "train a depth estimator",
+        {"data...": "data sets with depth; for monodepth2, stereo pairs, video frames or videos"},
+        "the estimator's folder (default: runs/depth-train)",
+        (o.DataOptions, o.Selection, o.DepthRecipe, o.Runtime, o.Logging),
+        _action("estimating:train_depth", printing.depth_scores),
+    ),
+    "depth evaluate": Command(
+        "score an estimator against sensor depth",
+        DATA,
+        "folder for metrics.json",
+        (o.EstimatorOptions, o.DepthScoreOptions, o.DataOptions, o.Runtime),
+        _action("estimating:evaluate_depth", printing.depth_scores),
     ),
     "depth encode": Command(
         "write each depth map as an encoded PNG",
@@ -111,6 +157,7 @@ VALUES: dict[str, Iterable[str]] = {
     "backbone": BACKBONES,
     "fusion": FUSIONS,
     "encoding": ENCODINGS,
+    "model": NETWORKS,
     "format": READERS,
     "study": named_studies(),
 }

@@ -7,11 +7,14 @@ import io
 import json
 import os
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 
+from rgbdet.base import team
 from rgbdet.base.errors import RgbdetError
+from rgbdet.cli import printing
 from rgbdet.cli.parser import parse
 
 FAILED, INTERRUPTED = 1, 130
@@ -46,11 +49,24 @@ def _run(arguments: list[str]) -> int:
         given.pop("out", None)
     with contextlib.redirect_stdout(sys.stderr):  # What libraries print must not spoil the result.
         document = action.call(**given)
-    if as_json:
+    if isinstance(document, Iterator):
+        records = _quietly(document)
+        (printing.json_list if as_json else action.show)(records)
+        return 0
+    if team.leads() and as_json:
         print(json.dumps(msgspec.to_builtins(document), indent=2))
-    else:
+    elif team.leads():
         action.show(msgspec.to_builtins(document))
     return FAILED if _has_errors(document) else 0
+
+
+def _quietly(records: Iterator[Any]) -> Iterator[Any]:
+    while True:
+        with contextlib.redirect_stdout(sys.stderr):
+            record = next(records, None)
+        if record is None:
+            return
+        yield record
 
 
 def _has_errors(document: Any) -> bool:

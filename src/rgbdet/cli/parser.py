@@ -9,9 +9,9 @@ from typing import Any, NoReturn
 from rgbdet.base.errors import RgbdetError, suggest
 from rgbdet.base.version import __version__
 from rgbdet.cli.commands import COMMANDS, VALUES, Command
-from rgbdet.config.options import flag
+from rgbdet.config.options import SWITCH, flag
 
-GROUPS = {"depth": "work on depth maps alone"}
+GROUPS = {"depth": "estimate, encode, train or evaluate depth alone"}
 
 
 class Parser(argparse.ArgumentParser):
@@ -59,8 +59,10 @@ def make_parser() -> Parser:
 def _add_arguments(parser: argparse.ArgumentParser, command: Command) -> None:
     parser.set_defaults(command=command, parser=parser)
     for name, text in command.arguments.items():
-        parser.add_argument(name, metavar=name.upper(), help=text)
-    parser.add_argument("--out", metavar="DIR", help=command.out)
+        several, name = "+" if name.endswith("...") else None, name.rstrip(".")
+        parser.add_argument(name, metavar=name.upper(), nargs=several, help=text)
+    if command.out:
+        parser.add_argument("--out", metavar="PATH", help=command.out)
     parser.add_argument("--json", action="store_true", help="print one JSON document")
     if command.dry_run:
         parser.add_argument(
@@ -69,14 +71,12 @@ def _add_arguments(parser: argparse.ArgumentParser, command: Command) -> None:
     for kind in command.options:
         group = parser.add_argument_group(title_of(kind))
         for spec in fields(kind):
-            several = str(spec.type).startswith("tuple")
-            text = help_of(spec).replace("%", "%%")
-            group.add_argument(
-                flag(spec.name),
-                metavar=spec.metadata["metavar"],
-                nargs="*" if several else None,
-                help=text,
-            )
+            shape: dict[str, Any] = {"metavar": spec.metadata["metavar"]}
+            if shape["metavar"] == SWITCH:
+                shape = {"action": "store_true"}
+            elif str(spec.type).startswith("tuple"):
+                shape |= {"nargs": "*", "action": "extend"}
+            group.add_argument(flag(spec.name), help=help_of(spec).replace("%", "%%"), **shape)
 
 
 def parse(arguments: list[str]) -> tuple[Command, dict[str, Any]]:

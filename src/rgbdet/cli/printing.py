@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import shlex
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 Document = dict[str, Any]
@@ -85,7 +86,7 @@ def study(document: Document) -> None:
         gain = [
             f"{arm['gain']:+.1f}",
             "{:+.1f} to {:+.1f}".format(*arm["interval"]),
-            arm["verdict"],
+            "control" if arm["depth"] == "borrowed" else arm["verdict"],
         ]
         return [
             arm["name"],
@@ -95,11 +96,12 @@ def study(document: Document) -> None:
         ]
 
     table(("arm", "AP", "seeds", "gain", "95% interval", "verdict"), map(row, document["arms"]))
-    print("", document["answer"], *document["caveats"], sep="\n")
     print(
-        f"\nreport: {document['report']}\n"
-        f"use:    rgbdet predict {shlex.quote(document['model'])} YOUR_IMAGES"
+        "", *filter(None, [document["answer"], *document["caveats"], document["price"]]), sep="\n"
     )
+    print(f"\nreport: {document['report']}")
+    if document["model"]:
+        print(f"use:    rgbdet predict {shlex.quote(document['model'])} YOUR_IMAGES")
 
 
 def training_plan(document: Document) -> None:
@@ -135,27 +137,68 @@ def study_plan(document: Document) -> None:
         f"\n{len(arms)} arms x {seeds} seeds = {len(arms) * seeds} runs, "
         f"{seeds * sum(seen):,} frames seen in all"
     )
+    when = "" if document["control"] == "always" else " that seems to help"
+    print(f"A control trains beside each network with depth{when}.")
+    if not any(arm["depth"] == "estimated" for arm in arms):
+        print("With --estimator, each arm with depth has a twin on estimated depth.")
 
 
-def predictions(records: list[Document]) -> None:
-    def row(record: Document) -> list[object]:
+def predictions(records: Iterator[Document]) -> None:
+    """A line for each object as it is found, so no column can wait for its widest cell."""
+    line = "{:<16} {:>5} {:>19} {:>12} {:>17}  {}".format
+    for number, record in enumerate(records):
+        if not number:
+            print(line("label", "score", "box", "distance (m)", "x y z (m)", "image"))
         box = " ".join(f"{side:.0f}" for side in record["box"])
         position = record["position_m"] and " ".join(f"{n:.2f}" for n in record["position_m"])
-        return [
-            record["image"],
-            record["label"],
-            record["score"],
-            box,
-            record["distance_m"],
-            position,
-        ]
+        image = record["image"] + (f", frame {record['frame']}" if "frame" in record else "")
+        cells = record["label"], record["score"], box, record["distance_m"], position, image
+        print(line(*map(_cell, cells)), flush=True)
 
-    if records:
+
+def json_list(records: Iterator[Document]) -> None:
+    """One whole document, also where an error ends the records after some were given."""
+    started = False
+    try:
+        for record in records:
+            print(",\n" if started else "[\n", json.dumps(record), end="", flush=True)
+            started = True
+    finally:
+        if started:
+            print("\n]")
+    if not started:
+        print("[]")
+
+
+def estimated(document: Document) -> None:
+    print("{frames} depth files ({kind}) are in {out}".format_map(document))
+
+
+def depth_scores(document: Document) -> None:
+    keys = ("abs_rel", "rmse", "silog", "delta1", "delta2", "delta3", "edge_f1")
+    if "abs_rel" in document:
+        table(keys, [[document[key] and f"{document[key]:.3f}" for key in keys]], left=0)
+        way = f"aligned by {document['alignment']}" if document["aligned"] else "scored as it is"
+        print(f"\n{document['images']} images, {way}")
+    if "run" in document:
+        print(f"use: --estimator {shlex.quote(document['run'])} (its depth is {document['kind']})")
+
+
+def exported(document: Document) -> None:
+    print(f"{document['file']}: {document['bytes'] / 1e6:.0f} MB, checked against the run")
+    if costs := document.get("int8"):
         table(
-            ("image", "label", "score", "box", "distance (m)", "x y z (m)"),
-            map(row, records),
-            left=2,
+            ("", "box AP", "ms a frame"),
+            ([n, c["AP"], c["milliseconds"]] for n, c in costs.items()),
         )
+
+
+def cache(document: Document) -> None:
+    parts = document["parts"].items()
+    table(("part", "entries", "GB"), ([name, p["entries"], p["bytes"] / 1e9] for name, p in parts))
+    print(f"\nin {document['folder']}, with a limit of {document['limit_bytes'] / 1e9:g} GB")
+    if document["freed_bytes"]:
+        print(f"cleared {document['freed_bytes'] / 1e9:.2f} GB")
 
 
 def encoded(document: Document) -> None:

@@ -11,12 +11,13 @@ from rgbdet.cli.parser import help_of, title_of
 from rgbdet.config.options import flag
 from rgbdet.config.presets import PRESETS
 from rgbdet.depth.encodings import ENCODINGS
+from rgbdet.estimation.networks.table import NETWORKS
 from rgbdet.models.detectors import DETECTORS
 from rgbdet.models.fusions import FUSIONS
 
 INTRODUCTION = """# Reference
 
-Every command takes `--out` and `--json`. With `--json`, standard output is one JSON document and
+Every command takes `--json`, and each that writes something new takes `--out`. With `--json`, standard output is one JSON document and
 progress goes to standard error. In Python and in a study file, an option is a keyword with
 underscores: `--depth-unit mm` is `depth_unit="mm"`.
 
@@ -44,12 +45,16 @@ def _sections() -> Iterator[str]:
         ),
     )
     for kind in dict.fromkeys(kind for command in COMMANDS.values() for kind in command.options):
-        rows = ((f"`{flag(s.name)} {s.metadata['metavar']}`", help_of(s)) for s in fields(kind))
+        rows = (
+            (f"`{' '.join([flag(s.name), *s.metadata['metavar'].split()])}`", help_of(s))
+            for s in fields(kind)
+        )
         yield _table(f"Options: {title_of(kind)}", ("Option", "Meaning"), rows)
     tables: dict[str, Mapping[str, Any]] = {
         "Presets": PRESETS,
         "Detectors": DETECTORS,
         "Encodings": ENCODINGS,
+        "Depth networks": NETWORKS,
     }
     for title, table in tables.items():
         yield _table(title, ("Name", "Meaning"), ((f"`{n}`", v.summary) for n, v in table.items()))

@@ -18,8 +18,11 @@ Amount = Annotated[float, Meta(gt=0, le=1e9)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 Side = Annotated[int, Meta(ge=32, le=4096)]
 Metric = Literal["coco", "mask", "voc", "voc07"]
+EstimateKind = Literal["metres", "relative", "inverse", "log"]
+Output = Literal["pictures", "json", "csv", "coco", "yolo"]
 
-DEFAULT_THRESHOLD = 0.5
+SWITCH = ""
+"""The `metavar` of an option that takes no value."""
 
 
 def option(default: Any, text: str, metavar: str = "NAME") -> Any:
@@ -75,35 +78,65 @@ class Selection:
 
 
 @dataclass(frozen=True)
-class Runtime:
-    """Where to compute."""
+class EstimatorOptions:
+    """How to estimate depth."""
 
-    device: str = option("auto", "auto, cpu, cuda or cuda:N")
+    estimator: str | None = option(
+        None,
+        "estimate depth with a hub id or folder, a `depth train` run, Monodepth2's folder or an "
+        "ONNX file (default, where one is needed: Depth Anything V2 Small)",
+    )
+    estimator_kind: EstimateKind | None = option(
+        None,
+        "what it gives, where it does not say: metres, relative, inverse (larger is nearer) or "
+        "log (of relative depth)",
+        "KIND",
+    )
+    estimator_input: Literal["unit", "imagenet"] = option(
+        "unit", "colour for an ONNX estimator: unit (0 to 1), or imagenet (standardised)"
+    )
+    boost: bool = option(False, "add detail from a second pass at twice the resolution", SWITCH)
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """What to train and how. A preset fills in what is not given."""
+class Runtime:
+    """Where to compute."""
+
+    device: str = option("auto", "auto, cpu, mps, cuda or cuda:N")
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """Spreading the work."""
+
+    ray: str | None = option(
+        None, "a Ray cluster's address, `auto` for a running one, or `local`", "ADDRESS"
+    )
+
+
+@dataclass(frozen=True)
+class Logging:
+    """What to log."""
+
+    tensorboard: bool = option(False, "write TensorBoard events into each run too", SWITCH)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """What detectors and depth estimators are trained with alike."""
 
     preset: str = option("quick", "defaults for the rest (default: quick, or full with a GPU)")
-    detector: str = option("closeup", "a transformers detector's hub id or folder, or one of these")
     backbone: str = option("dinov2-small", "any timm name, a DINOv2 folder, or one of these")
-    fusion: str = option("add", "how depth joins colour")
-    encoding: str = option("surface", "how depth becomes channels")
+    pretrained: bool = option(True, "start the backbone from published weights", "BOOL")
+    size: Side | None = option(None, "short side of the network's input in pixels", "PX")
+    max_size: Side = option(1024, "limit on the long side", "PX")
     seed: Annotated[int, Meta(ge=0, lt=2**31)] = option(0, "random seed", "N")
     epochs: Count | None = option(None, "passes over the data (default: by its size)", "N")
     steps: Count | None = option(None, "optimiser steps, in place of --epochs", "N")
-    size: Side | None = option(None, "short side of the network's input in pixels", "PX")
-    max_size: Side = option(1024, "limit on the long side", "PX")
-    batch_size: Count = option(8, "frames a step", "N")
-    heads: Literal["full", "light"] = option(
-        "full", "full, or light: fewer RoIs in an R-CNN, and SOLOv2's light form"
-    )
-    anchors: tuple[Count, ...] | None = option(
-        None, "anchor sides of faster-rcnn-c4 at a short side of 600 (default: 128 256 512)", "PX"
-    )
+    batch_size: Count = option(8, "frames a step, over all processes", "N")
     optimizer: Literal["muon", "adamw", "sgd"] = option("muon", "muon, adamw or sgd")
     learning_rate: Amount = option(6e-3, "peak learning rate", "RATE")
+    backbone_rate: Share = option(0.0, "the backbone's share of that rate; 0 freezes it", "SHARE")
     weight_decay: Annotated[float, Meta(ge=0)] = option(0.1, "weight decay", "RATE")
     warmup: Annotated[float, Meta(ge=0)] = option(
         0.05, "steps over which the rate rises, or their share if below 1", "N"
@@ -117,8 +150,50 @@ class Recipe:
         5.0, "limit on the gradient; 0 for none", "NORM"
     )
     hold_backbone: Share = option(0.0, "share of the steps before the backbone trains", "SHARE")
+    augment: Literal["mirror", "full"] = option(
+        "mirror", "mirror; or full, which varies colour too, and a detector's zoom"
+    )
+
+
+@dataclass(frozen=True)
+class Recipe(Schedule):
+    """What to train and how. A preset fills in what is not given."""
+
+    detector: str = option("closeup", "a transformers detector's hub id or folder, or one of these")
+    fusion: str = option("add", "how depth joins colour")
+    encoding: str = option("surface", "how depth becomes channels")
+    candidates: Annotated[int, Meta(ge=10, le=1000)] | None = option(
+        None, "close-ups a frame (default: by the objects in a frame)", "N"
+    )
+    heads: Literal["full", "light"] = option(
+        "full", "full, or light: fewer RoIs in an R-CNN, and SOLOv2's light form"
+    )
+    anchors: tuple[Count, ...] | None = option(
+        None, "anchor sides of faster-rcnn-c4 at a short side of 600 (default: 128 256 512)", "PX"
+    )
     depth_dropout: Share = option(0.1, "share of training frames with depth withheld", "SHARE")
-    pretrained: bool = option(True, "start the backbone from published weights", "BOOL")
+    depth_faults: Share = option(
+        0.15, "share of training frames whose depth gets holes, noise or a shift", "SHARE"
+    )
+    calibration: Annotated[float, Meta(ge=0, le=0.5)] = option(
+        0.08, "share of training frames set aside to calibrate scores; 0 uses trained ones", "SHARE"
+    )
+
+
+@dataclass(frozen=True)
+class DepthRecipe(Schedule):
+    """Which estimator to train and how. A preset fills in what is not given."""
+
+    model: str = option("dinov2", "the network")
+    supervision: Literal["depth", "stereo", "video", "both"] = option(
+        "depth", "what it learns from: depth; or for monodepth2 stereo, video or both"
+    )
+    baseline: Amount | None = option(
+        None, "metres between the stereo cameras (default: from KITTI's calib, else unknown)", "M"
+    )
+    order: Literal["mixed", "sequence"] = option(
+        "mixed", "several data sets: mixed, or in sequence, each with its own schedule"
+    )
 
 
 @dataclass(frozen=True)
@@ -137,6 +212,21 @@ class StudyOptions:
     metric: Metric | None = option(
         None, "what AP means: coco (boxes), mask, voc (all points at IoU 0.5) or voc07 (11 points)"
     )
+    control: Literal["always", "needed"] | None = option(
+        None,
+        "train the arm with other frames' depth always, or when needed to confirm a gain "
+        "(default: always; with --study, needed)",
+        "WHEN",
+    )
+    results: tuple[str, ...] | None = option(
+        None,
+        "judge COCO results files instead of training: an arm each, the baseline first, with "
+        "a file or pattern a seed",
+        "NAME=FILE,...",
+    )
+    groups: tuple[str, ...] | None = option(
+        None, "groups of classes for the report", "NAME=CLASS,..."
+    )
 
 
 @dataclass(frozen=True)
@@ -150,11 +240,50 @@ class ScoreOptions:
 
 @dataclass(frozen=True)
 class PredictOptions:
-    """Which detections to keep."""
+    """What to keep and to write."""
 
-    threshold: Share = option(
-        DEFAULT_THRESHOLD, f"least score (default: {DEFAULT_THRESHOLD})", "SCORE"
+    threshold: Share | None = option(None, "least score (default: the model's own)", "SCORE")
+    save: tuple[Output, ...] = option(
+        ("pictures", "json"),
+        "any of pictures (or video), json, csv, coco, yolo (default: pictures json)",
+        "FORMAT",
     )
+    frames: Count | None = option(None, "stop after this many frames", "N")
+
+
+@dataclass(frozen=True)
+class ExportOptions:
+    """How to export."""
+
+    int8: str | None = option(
+        None, "use 8 bits, calibrated on this data set's frames, and measure the cost", "DATA"
+    )
+
+
+@dataclass(frozen=True)
+class EstimateOptions:
+    """Which files to write."""
+
+    depth_format: Literal["png", "tiff"] = option("png", "png (16 bits) or tiff (float)")
+    previews: bool = option(False, "write coloured pictures too", SWITCH)
+
+
+@dataclass(frozen=True)
+class DepthScoreOptions:
+    """Which pixels to score."""
+
+    crop: Literal["none", "nyu", "garg", "eigen"] = option(
+        "none", "none, nyu, or KITTI's garg or eigen"
+    )
+    min_depth: Amount = option(0.001, "least true depth in metres", "M")
+    max_depth: Amount | None = option(None, "greatest true depth: 10 for NYU, 80 for KITTI", "M")
+
+
+@dataclass(frozen=True)
+class CacheOptions:
+    """What to do with it."""
+
+    clear: bool = option(False, "delete every entry", SWITCH)
 
 
 @dataclass(frozen=True)
@@ -173,6 +302,8 @@ def build(kind: type[T], given: Mapping[str, Any], where: str | None = None) -> 
         if name in known and value is not None
     }
     for name, value in values.items():
+        if isinstance(value, list | tuple):
+            values[name] = value = [fspath(v) if isinstance(v, PathLike) else v for v in value]
         try:
             msgspec.convert({name: value}, kind, strict=False)
         except msgspec.ValidationError as error:

@@ -5,39 +5,67 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 from rgbdet.base.errors import choose
-from rgbdet.config.options import Recipe, build
+from rgbdet.config.options import Recipe, Schedule, build
+
+S = TypeVar("S", bound=Schedule)
 
 REFERENCE_FRAMES = 800
 SMALLEST_SIZE = 224
+# Small objects raise the size until they are this many pixels across, but only so far.
+SMALLEST_OBJECT, MOST_ENLARGED = 14, 2.3
+FEWEST_CANDIDATES = 32
 
 
 @dataclass(frozen=True)
 class Preset:
-    """`epochs` suits 800 training frames. `size` is the largest short side that it picks."""
+    """`epochs` suits 800 training frames. `size` is the short side for objects of usual sizes.
+
+    options: for the models on DINOv2.
+    """
 
     epochs: int
     size: int
     summary: str
+    options: dict[str, Any] = field(default_factory=dict)
 
 
 PRESETS = {
-    "quick": Preset(12, 416, "minutes on a laptop"),
-    "full": Preset(40, 608, "larger pictures and a longer schedule, for a GPU"),
+    "quick": Preset(16, 336, "a frozen backbone: minutes on a laptop"),
+    "full": Preset(
+        48,
+        560,
+        "a fine-tuned backbone, larger pictures and augmentation, for a GPU",
+        {"backbone_rate": 0.01, "learning_rate": 3e-3, "hold_backbone": 0.1, "augment": "full"},
+    ),
 }
 
-# The detectors that fine-tune their backbone need gentler steps than `closeup`.
+# The detectors that train their backbone at the full rate need gentler steps than `closeup`.
 FINE_TUNING = {
     "backbone": "resnet50",
     "optimizer": "adamw",
     "learning_rate": 2e-4,
+    "backbone_rate": 1.0,
     "weight_decay": 0.05,
 }
 TRANSFORMERS = {"learning_rate": 5e-5}
+
+
+class Shape(NamedTuple):
+    """What a recipe is scaled to. Sides are in the pictures' own pixels.
+
+    small_object: the side of a small object, as a share of its picture's short side.
+    crowd: the objects in a full frame.
+    """
+
+    frames: int
+    short_side: int
+    small_object: float = 1.0
+    crowd: int = 0
 
 
 def names_checkpoint(detector: str) -> bool:
@@ -45,28 +73,48 @@ def names_checkpoint(detector: str) -> bool:
     return "/" in detector or os.sep in detector
 
 
+def with_defaults(
+    kind: type[S], given: Mapping[str, Any], has_gpu: bool, own: Mapping[str, Any] | None
+) -> S:
+    """`given` over a model's `own` defaults, or for a model with none over the preset's."""
+    name = given.get("preset") or ("full" if has_gpu else "quick")
+    preset = choose(PRESETS, name, "--preset")
+    defaults = {"preset": name, **(preset.options if own is None else own)}
+    return build(kind, defaults | {k: v for k, v in given.items() if v is not None})
+
+
 def choose_recipe(given: Mapping[str, Any], has_gpu: bool) -> Recipe:
-    defaults: dict[str, Any] = {"preset": "full" if has_gpu else "quick"}
-    detector = str(given.get("detector") or "closeup")
+    detector, own = str(given.get("detector") or "closeup"), None
     if Path(detector, "config.json").is_file():
         given = {**given, "detector": (detector := str(Path(detector).resolve()))}
     if detector != "closeup":
-        defaults |= FINE_TUNING | (TRANSFORMERS if names_checkpoint(detector) else {})
-    if given.get("fusion") == "split-hha":
-        defaults["encoding"] = "hha"
-    recipe = build(Recipe, defaults | {k: v for k, v in given.items() if v is not None})
-    choose(PRESETS, recipe.preset, "--preset")
-    return recipe
+        own = FINE_TUNING | (TRANSFORMERS if names_checkpoint(detector) else {})
+    if given.get("fusion") == "split-hha" and not given.get("encoding"):
+        given = {**given, "encoding": "hha"}
+    return with_defaults(Recipe, given, has_gpu, own)
 
 
-def scale_to_data(recipe: Recipe, frames: int, short_side: int) -> Recipe:
+def scale_schedule(schedule: S, shape: Shape) -> S:
     """Fill in `steps` and `size`. Four times the frames get twice the steps."""
-    preset = PRESETS[recipe.preset]
-    steps_per_epoch = math.ceil(frames / recipe.batch_size)
-    if recipe.steps is None:
-        suited = min(10 * preset.epochs, preset.epochs * math.sqrt(REFERENCE_FRAMES / frames))
-        epochs = recipe.epochs or max(2, round(suited))
-        recipe = replace(recipe, epochs=epochs, steps=epochs * steps_per_epoch)
+    preset = PRESETS[schedule.preset]
+    steps_per_epoch = math.ceil(shape.frames / schedule.batch_size)
+    if schedule.steps is None:
+        suited = preset.epochs * min(10, math.sqrt(REFERENCE_FRAMES / shape.frames))
+        epochs = schedule.epochs or max(2, round(suited))
+        schedule = replace(schedule, epochs=epochs, steps=epochs * steps_per_epoch)
     else:
-        recipe = replace(recipe, epochs=math.ceil(recipe.steps / steps_per_epoch))
-    return replace(recipe, size=recipe.size or min(preset.size, max(SMALLEST_SIZE, short_side)))
+        schedule = replace(schedule, epochs=math.ceil(schedule.steps / steps_per_epoch))
+    if schedule.size:
+        return schedule
+    usual = min(preset.size, max(SMALLEST_SIZE, shape.short_side))
+    needed = min(SMALLEST_OBJECT / shape.small_object, MOST_ENLARGED * preset.size)
+    size = max(usual, round(needed / 16) * 16)
+    longest = schedule.max_size
+    if longest == Schedule.max_size:
+        longest = min(4096, longest * size // usual)
+    return replace(schedule, size=size, max_size=longest)
+
+
+def scale_to_data(recipe: Recipe, shape: Shape) -> Recipe:
+    candidates = recipe.candidates or min(1000, max(FEWEST_CANDIDATES, 2 * shape.crowd))
+    return replace(scale_schedule(recipe, shape), candidates=candidates)

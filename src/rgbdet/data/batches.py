@@ -6,15 +6,16 @@ Training, evaluation and prediction all pass through here.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 import torch
 
 from rgbdet.base.cache import ArrayCache, fingerprint
+from rgbdet.base.sizes import larger, real, rounded, smaller
 from rgbdet.base.version import __version__
+from rgbdet.data.resizing import resize_nearest, resize_picture
 from rgbdet.depth.encoder import Encoder
 from rgbdet.structures import Detections, Sample, Size
 from rgbdet.structures.batch import GRID, Batch, Target
@@ -42,33 +43,33 @@ class Viewer:
     grid: int = GRID
 
     def input_size(self, size: Size) -> Size:
-        scale = min(self.size / min(size), self.max_size / max(size))
-        height, width = (
-            max(2 * GRID, round(side * scale / self.grid) * self.grid) for side in size
-        )
+        short, long = real(smaller(*size)), real(larger(*size))
+        scale = smaller(self.size / short, self.max_size / long)
+        least = 2 * GRID // self.grid
+        height, width = (rounded(side * scale / self.grid, least) * self.grid for side in size)
         return height, width
+
+    def zoomed(self, zoom: float) -> Viewer:
+        return replace(self, size=round(self.size * zoom), max_size=round(self.max_size * zoom))
 
     def view(self, sample: Sample, mirror: bool = False, labelled: bool = False) -> View:
         size = self.input_size(sample.size)
-        shrinks = size[0] < 0.75 * sample.size[0]
-        image = _moved(sample.image, size, mirror, cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)
-        depth = self._encoded(sample)
-        if depth is not None:
-            # Nearest, so that no hole is blended into a distance and no edge into a slope.
-            depth = _moved(depth, size, mirror, cv2.INTER_NEAREST_EXACT)
+        image, depth = resize_picture(sample.image, size, mirror), self._encoded(sample)
+        depth = None if depth is None else resize_nearest(depth, size, mirror)
         truth = sample.truth if labelled else None
         return View(
             image, depth, None if truth is None else _target(truth, sample.size, size, mirror)
         )
 
-    def batch(self, views: Sequence[View]) -> Batch:
+    def batch(self, views: Sequence[View], among: Sequence[Size] = ()) -> Batch:
+        """Padded to the largest of the views, and of the sizes `among` which they are shown."""
         sizes = [(view.image.shape[0], view.image.shape[1]) for view in views]
-        padded = max(size[0] for size in sizes), max(size[1] for size in sizes)
-        image = _stacked([view.image for view in views], (*padded, 3), np.uint8)
+        padded = [max(sides) for sides in zip(*sizes, *among, strict=True)]
+        image = stacked([view.image for view in views], (*padded, 3), np.uint8)
         depth = None
         if self.encoder is not None:
             channels = self.encoder.encoding.channels + 1
-            depth = _stacked([view.depth for view in views], (*padded, channels), np.float32)
+            depth = stacked([view.depth for view in views], (*padded, channels), np.float32)
         return Batch(
             image, depth, sizes, [view.target for view in views if view.target is not None]
         )
@@ -80,18 +81,14 @@ class Viewer:
         if self.cache is None:
             encoded = encoder.standardised(depth, sample.name)
         else:
-            key = fingerprint(__version__, encoder, depth.values, depth.kind, depth.camera)
+            key = fingerprint(
+                __version__, encoder, depth.values, depth.kind, depth.camera, depth.estimated
+            )
             encoded = self.cache.fetch(key, lambda: encoder.standardised(depth, sample.name))
         return torch.from_numpy(encoded).float().numpy()
 
 
-def _moved(array: np.ndarray, size: Size, mirror: bool, interpolation: int) -> np.ndarray:
-    if array.shape[:2] != size:
-        array = cv2.resize(array, size[::-1], interpolation=interpolation)
-    return cv2.flip(array, 1) if mirror else array
-
-
-def _stacked(arrays: list[np.ndarray | None], shape: tuple[int, ...], dtype: type) -> torch.Tensor:
+def stacked(arrays: list[np.ndarray | None], shape: tuple[int, ...], dtype: type) -> torch.Tensor:
     """(B, C, H, W), laid out channels last, which convolutions run fastest on."""
     stack: np.ndarray = np.zeros((len(arrays), *shape), dtype)
     for slot, array in zip(stack, arrays, strict=True):
@@ -106,7 +103,7 @@ def _target(truth: Detections, original: Size, size: Size, mirror: bool) -> Targ
         boxes[:, [0, 2]] = size[1] - boxes[:, [2, 0]]
     masks = np.zeros((len(truth), *(size if truth.masks else (0, 0))), np.uint8)
     for row, mask in enumerate(truth.masks.resized(size) if truth.masks else ()):
-        masks[row] = _moved(mask.view(np.uint8), size, mirror, cv2.INTER_NEAREST_EXACT)
+        masks[row] = resize_nearest(mask.view(np.uint8), size, mirror)
     return Target(
         torch.from_numpy(boxes).float(),
         torch.from_numpy(truth.labels),

@@ -73,11 +73,13 @@ def open_dataset(
     options: DataOptions | None = None,
     labels_only: bool = False,
     unit: Unit = None,
+    all_cameras: bool = False,
 ) -> Dataset:
     """Index a folder, or one label file and the folder around it.
 
     What is wrong is gathered in `.problems`, not raised. `labels_only` looks for no depth.
     `unit` serves for depth files whose unit neither the options nor their format state.
+    `all_cameras` finds intrinsics also for frames without depth, whose depth may be estimated.
     """
     search = _search(Path(data), options or DataOptions())
     name, listing = _read(search)
@@ -86,7 +88,7 @@ def open_dataset(
     listing.entries = _settle_splits(search, listing.entries)
     if not labels_only:
         attach_depth(search, listing, unit)
-        attach_cameras(search, [entry for entry in listing.entries if entry.depth])
+        attach_cameras(search, [entry for entry in listing.entries if entry.depth or all_cameras])
     classes, positions = select_classes(listing, search.options.classes)
 
     splits: dict[str, list[Frame]] = {}

@@ -15,7 +15,7 @@ from rgbdet.data.frame import DepthFile, Frame
 from rgbdet.data.images import Turn
 from rgbdet.data.problems import Problems
 from rgbdet.data.truth import MASK_CURE
-from rgbdet.structures import DepthKind, DepthMap, Sample
+from rgbdet.structures import DepthKind, DepthMap, Sample, Size
 
 THUMBNAIL = 16, 12
 # Neighbours on a real surface differ by about 1% on average, swapped bytes by ten times that.
@@ -32,6 +32,7 @@ class DepthFacts:
     median: float
     holes: float
     has_camera: bool
+    estimated: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,9 +40,14 @@ class Facts:
     """digest: of the decoded pixels. depth: None where there is none, or it is all holes."""
 
     digest: str
+    size: Size
     thumbnail: np.ndarray
     depth: DepthFacts | None
     masks_read: bool
+
+
+def picture_digest(image: np.ndarray) -> str:
+    return fingerprint(image)[:32]
 
 
 def examine(frame: Frame, problems: Problems) -> tuple[Sample, Facts] | None:
@@ -59,7 +65,7 @@ def examine(frame: Frame, problems: Problems) -> tuple[Sample, Facts] | None:
         with problems.catching(), parsing(where, f"a mask of {frame.name}", MASK_CURE):
             frame.truth.masks.boxes()
             masks_read = True
-    facts = None if depth is None else _describe(depth)
+    facts = None if depth is None else describe_depth(depth)
     if depth and isinstance(frame.depth, DepthFile) and _may_be_swapped(depth):
         with problems.catching():
             _require_byte_order(frame.depth)
@@ -67,17 +73,24 @@ def examine(frame: Frame, problems: Problems) -> tuple[Sample, Facts] | None:
         return None
     thumbnail = cv2.resize(image, THUMBNAIL, interpolation=cv2.INTER_AREA)
     return Sample(image, depth, frame.truth, frame.name), Facts(
-        fingerprint(image)[:32], thumbnail, facts, masks_read
+        picture_digest(image), image.shape[:2], thumbnail, facts, masks_read
     )
 
 
-def _describe(depth: DepthMap) -> DepthFacts | None:
+def describe_depth(depth: DepthMap) -> DepthFacts | None:
     if (span := depth.span) is None:
         return None
     digest = fingerprint(depth.values, depth.kind, depth.camera)[:32]
     holes = 1 - np.count_nonzero(depth.values) / depth.values.size
     return DepthFacts(
-        digest, depth.kind, depth.unit, *span, depth.median, holes, depth.camera is not None
+        digest,
+        depth.kind,
+        depth.unit,
+        *span,
+        depth.median,
+        holes,
+        depth.camera is not None,
+        depth.estimated,
     )
 
 

@@ -14,7 +14,7 @@ from rgbdet.data.images import Turn
 from rgbdet.depth.cameras import CameraLike, camera_for, read_camera
 from rgbdet.depth.files import fourth_channel_is_depth, read_depth
 from rgbdet.depth.units import Unit, interpret
-from rgbdet.structures import DepthMap, Detections, Sample, Size, same_shape
+from rgbdet.structures import Camera, DepthMap, Detections, Sample, Size, same_shape
 
 
 class ImageSource(Protocol):
@@ -74,8 +74,14 @@ class Frame:
 
     def load(self, with_depth: bool = True) -> Sample:
         image, turn = self.load_image()
-        depth = self.load_depth(image.shape[:2], turn) if with_depth else None
-        return Sample(image, depth, self.truth, self.name)
+        if not with_depth:
+            return Sample(image, None, self.truth, self.name)
+        size = image.shape[0], image.shape[1]
+        depth = self.load_depth(size, turn)
+        camera = depth.camera if depth else None
+        if camera is None and self.camera is not None:
+            camera = _upright_camera(self.camera, size, turn)
+        return Sample(image, depth, self.truth, self.name, camera and camera.at(size))
 
     def load_image(self) -> tuple[np.ndarray, Turn]:
         """The upright picture, and the turn that made it so."""
@@ -108,11 +114,7 @@ def register(
 
     Depth and intrinsics may still lie as the sensor did, where EXIF data turned the picture.
     """
-
-    def sideways(other: Size) -> bool:
-        return not same_shape(other, size) and same_shape(turn.size(other), size)
-
-    if sideways(depth.size):
+    if _sideways(depth.size, size, turn):
         depth = replace(depth, values=turn.pixels(depth.values))
     if not same_shape(depth.size, size):
         raise RgbdetError(
@@ -123,6 +125,14 @@ def register(
         )
     if camera is None:
         return depth
+    return replace(depth, camera=_upright_camera(camera, size, turn).at(depth.size))
+
+
+def _sideways(other: Size, size: Size, turn: Turn) -> bool:
+    return not same_shape(other, size) and same_shape(turn.size(other), size)
+
+
+def _upright_camera(camera: CameraLike, size: Size, turn: Turn) -> Camera:
     intrinsics = read_camera(camera)
     if (
         not intrinsics.size
@@ -130,6 +140,6 @@ def register(
         and (intrinsics.cx > intrinsics.cy) != (size[1] > size[0])
     ):
         intrinsics = camera_for(intrinsics, turn.size(size), camera)
-    if intrinsics.size is not None and sideways(intrinsics.size):
+    if intrinsics.size is not None and _sideways(intrinsics.size, size, turn):
         intrinsics = turn.camera(intrinsics)
-    return replace(depth, camera=camera_for(intrinsics, size, camera).at(depth.size))
+    return camera_for(intrinsics, size, camera)

@@ -12,7 +12,7 @@ import numpy as np
 from PIL import ExifTags, Image
 from PIL.ImageFile import ImageFile as Opened
 
-from rgbdet.base.arrays import channels_last, read_array
+from rgbdet.base.arrays import as_array, channels_last, read_array
 from rgbdet.base.errors import RgbdetError
 from rgbdet.base.files import MAX_FRAME_BYTES, parsing, require_file, require_pixels
 from rgbdet.structures import Camera, Size
@@ -106,7 +106,7 @@ def as_rgb(picture: Any, where: str = "image") -> np.ndarray:
     """(H, W, 3) uint8 from a Pillow image or an array: grey, RGB or RGBA, of any number type."""
     if isinstance(picture, Image.Image):
         return np.asarray(picture.convert("RGB"))
-    array = channels_last(np.asarray(picture))
+    array = channels_last(as_array(picture))
     shaped = array.ndim == 2 or (array.ndim == 3 and array.shape[2] <= 4)
     if not shaped or not array.size or array.dtype.kind not in "buif":
         raise RgbdetError(

@@ -34,6 +34,7 @@ class DepthSummary:
     median: float
     far: float
     holes: float
+    estimated: bool
 
     def __str__(self) -> str:
         metres = " m" if self.kind == "metres" else ""
@@ -57,6 +58,7 @@ def summarise_depth(facts: list[Facts]) -> DepthSummary | None:
         float(np.median([depth.median for depth in maps])),
         max(depth.far for depth in maps),
         float(np.mean([depth.holes for depth in maps])),
+        maps[0].estimated,
     )
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections import Counter
 from dataclasses import asdict, dataclass, replace
 from os import PathLike
@@ -11,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from rgbdet.base.cache import fingerprint
 from rgbdet.base.errors import RgbdetError
 from rgbdet.config.options import DataOptions, DepthOptions
 from rgbdet.data import naming
@@ -37,7 +35,7 @@ def open_source(
     if source.is_file() and source.suffix.lower() not in IMAGE_SUFFIXES:
         kinds = ", ".join(sorted(IMAGE_SUFFIXES))
         raise RgbdetError(
-            source, "this kind of file is not read", f"Give a folder or one of {kinds}."
+            source, "this kind of file is not read", f"Give a folder, a video or one of {kinds}."
         )
     folder = (source if source.is_dir() else source.parent).absolute()
     root = _surroundings(folder)
@@ -75,13 +73,13 @@ def output_names(names: list[str], suffix: str) -> list[str]:
     ]
 
 
-def source_digest(frames: list[Frame]) -> str:
-    """Changes when a file is added, moved or written."""
-    paths = [source.path for frame in frames for source in (frame.image, frame.depth) if source]
-    return fingerprint(*((os.path.abspath(path), path.stat().st_mtime_ns) for path in paths))
+def withheld(given: object) -> bool:
+    return isinstance(given, str) and given == "none"
 
 
-def gather(image: Any, depth: DepthLike | None, camera: CameraLike | None, unit: Unit) -> Sample:
+def gather(
+    image: Any, depth: DepthLike | None, camera: CameraLike | None, unit: Unit, estimating: bool
+) -> Sample:
     """One sample from files or arrays. What is not given is looked for beside an image file."""
     if isinstance(image, str | PathLike):
         if Path(image).is_dir():
@@ -90,18 +88,18 @@ def gather(image: Any, depth: DepthLike | None, camera: CameraLike | None, unit:
         options = DepthOptions(
             None if depth is None else "none", unit, "none" if has_camera else None
         )
-        (frame,) = open_source(Path(image), options, camera_without_depth=depth is not None)
+        (frame,) = open_source(Path(image), options, estimating or depth is not None)
     else:
-        frame = Frame("image", "image", _Picture(as_rgb(image)))
-    if depth is not None and not (isinstance(depth, str) and depth == "none"):
-        frame = replace(frame, depth=_Depth(depth, unit))
-    if camera is not None and not (isinstance(camera, str) and camera == "none"):
+        frame = Frame("image", "image", GivenPicture(as_rgb(image)))
+    if depth is not None and not withheld(depth):
+        frame = replace(frame, depth=GivenDepth(depth, unit))
+    if camera is not None and not withheld(camera):
         frame = replace(frame, camera=camera)
     return frame.load()
 
 
 @dataclass(frozen=True)
-class _Picture:
+class GivenPicture:
     pixels: np.ndarray
     path: Path = Path("image")
 
@@ -113,7 +111,7 @@ class _Picture:
 
 
 @dataclass(frozen=True)
-class _Depth:
+class GivenDepth:
     source: DepthLike
     unit: Unit
 

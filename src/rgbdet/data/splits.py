@@ -89,12 +89,12 @@ def _connect(count: int, links: Iterable[tuple[np.ndarray, np.ndarray]]) -> np.n
 
 
 def seeded_split(
-    frames: list[Frame], facts: dict[Frame, Facts], notes: list[str]
+    frames: list[Frame], facts: dict[Frame, Facts], notes: list[str], share: float = HELD_OUT
 ) -> tuple[list[Frame], list[Frame]]:
-    """Hold out about a fifth, in whole recordings. The frames alone decide it, not --seed."""
+    """Hold out about that share, in whole recordings. The frames alone decide it, not --seed."""
     frames = sorted(frames, key=lambda frame: naming.natural(frame.name))
     groups = recordings(frames, facts)
-    sizes, target = np.bincount(groups), max(1, round(HELD_OUT * len(frames)))
+    sizes, target = np.bincount(groups), max(1, round(share * len(frames)))
     order = np.random.default_rng(SPLIT_SEED).permutation(len(sizes))
     chosen, count = [], 0
     for group in order:
@@ -114,3 +114,14 @@ def seeded_split(
     scored = [frame for frame, out in zip(frames, held, strict=True) if out]
     taken = {facts[frame].digest for frame in scored}
     return [frame for frame in frames if facts[frame].digest not in taken], scored
+
+
+def refuse_seen(estimator: str, known: frozenset[str], digests: dict[str, str]) -> None:
+    """`known` are the digests of its training frames, `digests` those of the frames to be scored, by name."""
+    if seen := [name for name, digest in digests.items() if digest in known]:
+        raise RgbdetError(
+            estimator,
+            f"it was trained on {len(seen)} of the {len(digests)} frames to be scored, such as "
+            f"{seen[0]}, so the score would be too high",
+            "Score other frames, or train the estimator without these.",
+        )

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from typing import TypeVar
+
 import numpy as np
 
 from rgbdet.data.frame import Frame
 
 ROUNDS, TRIALS = 1500, 64
+
+T = TypeVar("T")
 
 
 def subset_size(frames: int, amount: float | None) -> int:
@@ -44,3 +48,9 @@ def keep_shares(frames: list[Frame], amount: float | None, classes: int) -> list
             totals = trials[best]
             order[[out[best], into[best]]] = order[[into[best], out[best]]]
     return [frames[index] for index in np.sort(order[:count])]
+
+
+def spread_evenly(items: list[T], wanted: float | None) -> list[T]:
+    """A subset where there are no classes to keep the shares of."""
+    count = min(len(items), subset_size(len(items), wanted))
+    return [items[n * len(items) // count] for n in range(count)]

@@ -12,6 +12,7 @@ from rgbdet.base.cache import fingerprint
 from rgbdet.base.errors import RgbdetError
 from rgbdet.base.progress import note
 from rgbdet.config.options import DataOptions, Selection
+from rgbdet.config.presets import Shape
 from rgbdet.data.dataset import Dataset
 from rgbdet.data.facts import Facts
 from rgbdet.data.frame import Frame
@@ -67,8 +68,17 @@ def has_masks(frames: list[Frame]) -> bool:
     return bool(masked > sum(map(len, objects)) / 2)
 
 
-def short_side(frames: list[Frame]) -> int:
-    return int(np.median([min(frame.size) for frame in frames if frame.size]))
+def shape_of(frames: list[Frame]) -> Shape:
+    objects = [(f.truth[~f.truth.ignored], min(f.size)) for f in frames if f.truth and f.size]
+    sides = np.concatenate(
+        [np.sqrt(own.xywh[:, 2:].prod(1)) / short for own, short in objects] or [[]]
+    )
+    return Shape(
+        len(frames),
+        int(np.median([min(frame.size) for frame in frames if frame.size])),
+        max(float(np.quantile(sides, 0.2)), 1e-4) if len(sides) else 1.0,
+        int(np.quantile([len(own) for own, _ in objects] or [0], 0.99)),
+    )
 
 
 def planned_frames(dataset: Dataset, options: DataOptions, selection: Selection) -> list[Frame]:

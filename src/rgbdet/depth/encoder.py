@@ -4,16 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
 
 from rgbdet.base.errors import RgbdetError, choose
 from rgbdet.base.progress import note
 from rgbdet.depth.encodings import ENCODINGS, Encoding
 from rgbdet.structures import Camera, DepthKind, DepthMap
 
+if TYPE_CHECKING:
+    import torch  # Imported on use, since a run's description must open without it.
+
 SATURATED_SHARE = 0.5
+ROOM_METRES = 3.0
+"""For HHA, relative depth is scaled until its geometric mean is this."""
 
 
 @dataclass(frozen=True)
@@ -40,18 +45,36 @@ class Encoder:
         self, maps: Sequence[DepthMap], where: str = "depth", device: torch.device | None = None
     ) -> torch.Tensor:
         """`levels` for maps of one size, together on `device`: (B, C, H, W)."""
+        import torch
+
         for depth in maps:
-            self._require_usable(depth, where)
+            self.require_usable(depth, where)
         values = torch.as_tensor(np.stack([depth.values for depth in maps]), device=device)
-        cameras = [depth.camera or Camera.typical(depth.size) for depth in maps]
-        return self.encoding.apply(values, cameras, self.span) * (values > 0)[:, None]
+        return self.apply(values, [depth.camera or Camera.typical(depth.size) for depth in maps])
+
+    def apply(self, values: torch.Tensor, cameras: Sequence[Camera]) -> torch.Tensor:
+        """Depth (B, H, W) of this encoder's kind to its levels (B, C, H, W)."""
+        known = (values > 0).float()
+        if self.encoding.needs_metres_and_camera and self.kind == "relative":
+            logs = (values.clamp_min(1e-30).log() * known).sum((1, 2), keepdim=True)
+            values = (
+                values * ROOM_METRES / (logs / known.sum((1, 2), keepdim=True).clamp_min(1)).exp()
+            )
+        return self.encoding.apply(values, cameras, self.span) * known[:, None]
+
+    def standardise(self, levels: torch.Tensor, known: torch.Tensor) -> torch.Tensor:
+        """(H, W, C + 1): `levels` (H, W, C) at zero mean and unit spread, then 1; 0 at holes."""
+        import torch
+
+        levels = (levels - torch.tensor(self.mean)) / torch.tensor(self.std)
+        return torch.cat([levels, torch.ones_like(levels[..., :1])], 2) * known[..., None]
 
     def standardised(self, depth: DepthMap, where: str = "depth") -> np.ndarray:
-        """(H, W, C + 1) float16: the encoding at zero mean and unit spread, then 1; 0 at holes."""
-        levels = torch.from_numpy(self.levels(depth, where))
-        levels = (levels - torch.tensor(self.mean)) / torch.tensor(self.std)
-        known = torch.from_numpy(depth.known)[..., None]
-        return torch.cat([levels * known, known], 2).half().numpy()
+        """`standardise` of a depth map, as float16."""
+        import torch
+
+        levels, known = map(torch.from_numpy, (self.levels(depth, where), depth.known))
+        return self.standardise(levels, known).half().contiguous().numpy()
 
     def fitted(self, maps: Iterable[tuple[str, DepthMap]]) -> Encoder:
         """With the mean and spread of these named training maps."""
@@ -77,18 +100,19 @@ class Encoder:
                     f"its depth is {side}. The surface encoding suits any scale."
                 )
 
-    def _require_usable(self, depth: DepthMap, where: str) -> None:
+    def require_usable(self, depth: DepthMap, where: str) -> None:
         if depth.kind != self.kind:
             raise RgbdetError(
                 where,
                 f"its depth is {depth.kind}, but the model was trained on {self.kind}",
                 "Give depth of that kind, or name its unit with --depth-unit.",
             )
-        if self.encoding.needs_metres_and_camera and (depth.kind != "metres" or not depth.camera):
+        measured = depth.kind == "metres" and not depth.estimated
+        if self.encoding.needs_metres_and_camera and measured and not depth.camera:
             raise RgbdetError(
                 where,
-                f"the {self.name} encoding needs depth in metres and the camera's intrinsics",
-                "Give --depth-unit and --camera, or train with --encoding surface.",
+                f"the {self.name} encoding needs a sensor's metres and the camera's intrinsics",
+                "Give --camera, or train with --encoding surface.",
             )
 
 

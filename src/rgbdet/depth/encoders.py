@@ -37,8 +37,8 @@ def hha(depth: Tensor, cameras: Sequence[Camera], span: Span) -> Tensor:
     height, angle = upright(centimetres, cameras)
     # Holes stand at height 0, where they cannot be taken for the floor.
     lowest = height.amin((1, 2), keepdim=True)
-    height -= torch.where(lowest > -90, -130, lowest)
-    disparity = 31000 / centimetres.clamp_min_(100)
+    height = height - torch.where(lowest > -90, -130.0, lowest)
+    disparity = 31000 / centimetres.clamp_min(100)
     return torch.stack([disparity, height, angle.add_(38)], 1).round_().clamp_(0, 255)
 
 
@@ -51,5 +51,6 @@ def surface(depth: Tensor, cameras: Sequence[Camera], span: Span) -> Tensor:
     middle = math.sqrt(span[0] * span[1])
     scaled = depth / middle
     height, angle = upright(scaled, cameras)
+    level = height.sign() * (2 * height.abs() + (4 * height * height + 1).sqrt()).log()  # asinh
     distance = scaled.clamp_min(1e-9).log_().mul_(255 / max(math.log(span[1] / span[0]), 0.1))
-    return torch.stack([distance + 127.5, (2 * height).asinh_() * 64 + 127.5, angle * 255 / 180], 1)
+    return torch.stack([distance + 127.5, 64 * level + 127.5, angle * 255 / 180], 1)

@@ -8,9 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from rgbdet.base.arrays import channels_last, read_array
+from rgbdet.base.arrays import as_array, channels_last, read_array
 from rgbdet.base.errors import RgbdetError
 from rgbdet.depth.cameras import CameraLike, camera_for, read_camera
+from rgbdet.depth.stated import stated_unit
 from rgbdet.depth.units import Unit, interpret
 from rgbdet.structures import DepthMap
 
@@ -22,16 +23,19 @@ def read_depth(source: DepthLike, unit: Unit = None, camera: CameraLike | None =
 
     source: a PNG, TIFF, PGM, PFM, EXR, .npy or .npz file, or an array. Of four channels, the last.
     unit: metres per stored unit, or a name: mm, cm, m, tum, kitti, sunrgbd, relative. By default
-        integers are millimetres, floats are metres and 8-bit values are relative.
+        integers are millimetres, floats are metres and 8-bit values are relative. A file of
+        `rgbdet depth estimate` states its own unit, which always holds.
     camera: intrinsics, as a file, a 3x3 matrix or a Camera; they are scaled to the depth's size.
     """
     where = str(source) if isinstance(source, str | PathLike) else "depth"
     if isinstance(source, DepthMap):
         depth = source
     elif isinstance(source, str | PathLike):
-        depth = interpret(_one_channel(read_array(Path(source)), where), unit, where)
+        stored, stated = read_array(Path(source)), stated_unit(Path(source))
+        depth = interpret(_one_channel(stored, where), stated or unit, where)
+        depth = replace(depth, estimated=stated is not None)
     else:
-        depth = interpret(_one_channel(channels_last(np.asarray(source)), where), unit, where)
+        depth = interpret(_one_channel(channels_last(as_array(source)), where), unit, where)
     if camera is None:
         return depth
     return replace(depth, camera=camera_for(read_camera(camera), depth.size, camera))

@@ -12,35 +12,46 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from rgbdet.base.sizes import real, rounded
 from rgbdet.structures import Camera
 
 GRAVITY_ROUNDS = (45,) * 5 + (15,) * 5
+SQUARINGS = 6
+
+
+def _intrinsics(cameras: Sequence[Camera], like: Tensor) -> list[Tensor]:
+    """fx, fy, cx and cy, each (B, 1, 1). In an ONNX export a camera's fields are tensors."""
+    columns = zip(*((c.fx, c.fy, c.cx, c.cy) for c in cameras), strict=True)
+    return [torch.stack([like.new_ones(1, 1) * n for n in column]) for column in columns]
 
 
 def rays(cameras: Sequence[Camera], depth: Tensor) -> tuple[Tensor, Tensor]:
     """X/Z as (B, 1, W) and Y/Z as (B, H, 1), for depth of shape (B, H, W)."""
-    table = depth.new_tensor([[c.fx, c.fy, c.cx, c.cy] for c in cameras])
-    fx, fy, cx, cy = table[:, :, None, None].unbind(1)
+    fx, fy, cx, cy = _intrinsics(cameras, depth)
     rows, columns = (torch.arange(n, device=depth.device) for n in depth.shape[1:])
     return (columns[None, None, :] - cx) / fx, (rows[None, :, None] - cy) / fy
 
 
-def _slide(maps: Tensor, dim: int, radius: int, step: int, powers: int) -> list[Tensor]:
-    """Sums along `dim` over each window, weighted by the offset from its centre to 0, 1, 2..."""
-    length = maps.shape[dim]
-    padded = F.pad(maps, (radius, radius) if dim == -1 else (0, 0, radius, radius))
+def _slide(maps: Tensor, radius: int, step: int, powers: int) -> Tensor:
+    """(B, H, W) to (B, h, powers, W): sums down each window, weighted by offset to 0, 1, 2..."""
+    padded, offsets = F.pad(maps, (0, 0, radius, radius)), torch.arange(-radius, radius + 1)
+    if torch.jit.is_tracing():  # ONNX has no windows whose length follows the input's size.
+        windows = padded[:, torch.arange(0, maps.shape[1], step)[:, None] + offsets + radius]
+    else:
+        windows = padded.unfold(1, 2 * radius + 1, step).mT
+    weights = torch.stack([offsets * 0 + 1, offsets, offsets * offsets][:powers]).to(maps)
+    return (
+        torch.stack([weights @ one for one in windows.unbind()])
+        if len(maps) > 1
+        else (weights @ windows[0])[None]
+    )
 
-    def shifted(offset: int) -> Tensor:
-        span = slice(radius + offset, radius + offset + length, step)
-        return padded[..., span] if dim == -1 else padded[..., span, :]
 
-    total = shifted(0).clone()
-    sums = [total, *(torch.zeros_like(total) for _ in range(powers - 1))]
-    for offset in range(1, radius + 1):
-        ahead, behind = shifted(offset), shifted(-offset)
-        for power, weighted in enumerate(sums):
-            weighted.add_(ahead, alpha=offset**power).add_(behind, alpha=(-offset) ** power)
-    return sums
+def _moments(maps: Tensor, radius: int, step: int, powers: int) -> list[list[Tensor]]:
+    """[p][q]: each window's sum of maps * u**p * v**q about its centre, transposed: (B, w, h)."""
+    down = _slide(maps, radius, step, powers).permute(2, 0, 3, 1).unbind()
+    sums = [_slide(one, radius, step, powers - q).unbind(2) for q, one in enumerate(down)]
+    return [[sums[q][p] for q in range(powers - p)] for p in range(powers)]
 
 
 def normals(depth: Tensor, cameras: Sequence[Camera], radius: int, step: int = 1) -> Tensor:
@@ -53,49 +64,47 @@ def normals(depth: Tensor, cameras: Sequence[Camera], radius: int, step: int = 1
     known = (depth > 0).to(depth.dtype)
     inverse = known / depth.clamp_min(1e-9)
 
-    k0, k1, k2 = _slide(known, -2, radius, step, 3)
-    count, su, suu = _slide(k0, -1, radius, step, 3)
-    sv, suv = _slide(k1, -1, radius, step, 2)
-    (svv,) = _slide(k2, -1, radius, step, 1)
-    w0, w1 = _slide(inverse, -2, radius, step, 2)
-    sw, suw = _slide(w0, -1, radius, step, 2)
-    (svw,) = _slide(w1, -1, radius, step, 1)
+    (count, sv, svv), (su, suv), (suu,) = _moments(known, radius, step, 3)
+    (sw, svw), (suw,) = _moments(inverse, radius, step, 2)
 
-    count.clamp_min_(1)
-    mean_u, mean_v, mean_w = su / count, sv / count, sw / count
-    suu.addcmul_(su, mean_u, value=-1)
-    suv.addcmul_(su, mean_v, value=-1)
-    svv.addcmul_(sv, mean_v, value=-1)
-    suw.addcmul_(su, mean_w, value=-1)
-    svw.addcmul_(sv, mean_w, value=-1)
-    spread = (suu * svv).addcmul_(suv, suv, value=-1)
-    fitted = (spread > 0.1) * known[:, ::step, ::step]
-    spread.clamp_min_(0.1)
-    slope_u = (svv * suw).addcmul_(suv, svw, value=-1).div_(spread)
-    slope_v = (suu * svw).addcmul_(suv, suw, value=-1).div_(spread)
-    centre = mean_w.addcmul_(slope_u, mean_u, value=-1).addcmul_(slope_v, mean_v, value=-1)
+    share = 1 / count.clamp_min(1)
+    mean_u, mean_v, mean_w = su * share, sv * share, sw * share
+    suu, suv, svv = _less(suu, su, mean_u), _less(suv, su, mean_v), _less(svv, sv, mean_v)
+    suw, svw = _less(suw, su, mean_w), _less(svw, sv, mean_w)
+    spread = _less(suu * svv, suv, suv)
+    fitted, spread = spread > 0.1, spread.clamp_min(0.1)
+    slope_u, slope_v = _less(svv * suw, suv, svw) / spread, _less(suu * svw, suv, suw) / spread
+    centre = _less(_less(mean_w, slope_u, mean_u), slope_v, mean_v)
 
-    x, y = rays(cameras, depth)
-    focal = depth.new_tensor([[c.fx, c.fy] for c in cameras])[:, :, None, None]
-    nx, ny = slope_u.mul_(focal[:, 0]), slope_v.mul_(focal[:, 1])
-    nz = centre.addcmul_(nx, x[..., ::step], value=-1).addcmul_(ny, y[:, ::step], value=-1)
-    length = (nx * nx).addcmul_(ny, ny).addcmul_(nz, nz).sqrt_().clamp_min_(1e-20)
-    return torch.stack([nx, ny, nz], 1).mul_(fitted.div_(length)[:, None])
+    (x, y), (fx, fy, _, _) = rays(cameras, depth), _intrinsics(cameras, depth)
+    rows, columns = (torch.arange(0, n, step, device=depth.device) for n in depth.shape[1:])
+    nx, ny = slope_u * fx, slope_v * fy
+    nz = _less(_less(centre, nx, x[:, 0, columns, None]), ny, y[:, None, rows, 0])
+    length = (nx * nx + ny * ny + nz * nz).sqrt().clamp_min(1e-20)
+    unit = (torch.stack([nx, ny, nz], 1) * (fitted.float() / length)[:, None]).transpose(2, 3)
+    return known.index_select(1, rows).index_select(2, columns)[:, None] * unit
+
+
+def _less(total: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    return total.addcmul(a, b, value=-1)
 
 
 def gravity(surface_normals: Tensor) -> Tensor:
     """The direction, (B, 3), most parallel to floor-like normals and across wall-like ones."""
     points = surface_normals.flatten(2)
-    down = points.new_tensor([0, 1, 0]).expand(len(points), 3)
+    down = points.new_tensor([0, 1, 0]).expand(points.shape[0], 3)
     for degrees in GRAVITY_ROUNDS:
-        cosine = (down[:, None] @ points).abs_()
+        cosine = (down[:, None] @ points).abs()
         wall = cosine < math.sin(math.radians(degrees))
         floor = cosine > math.cos(math.radians(degrees))
-        scatter = (points * (wall.float() - floor.float())) @ points.mT
-        # A view of one wall leaves a whole plane of answers: this nudge keeps the previous one.
-        scatter -= 1e-5 * points.shape[2] * down[:, :, None] * down[:, None, :]
-        least = torch.linalg.eigh(scatter.cpu()).eigenvectors[..., 0].to(points.device)
-        down = torch.where((least * down).sum(1, keepdim=True) < 0, -least, least)
+        scatter = (points * (floor.float() - wall.float())) @ points.transpose(1, 2)
+        # Squaring again and again leaves the eigenvector of the greatest eigenvalue. Where a view
+        # of one wall leaves a whole plane of them, the one nearest to the previous is taken.
+        power = scatter / points.shape[2] + 1.01 * torch.eye(3, device=points.device)
+        for _ in range(SQUARINGS):
+            power = power @ power @ power @ power
+            power = power / power.amax((1, 2), keepdim=True)
+        down = F.normalize((power @ down[..., None])[..., 0] + 1e-9 * down, dim=1)
     return down
 
 
@@ -105,10 +114,10 @@ def upright(depth: Tensor, cameras: Sequence[Camera]) -> tuple[Tensor, Tensor]:
     Both are (B, H, W). The angle is in degrees: 0 on a floor, 90 on a wall, 180 on a ceiling.
     """
     # Windows of radius 3 and 10 suit 640x480, and cover the same part of the view at other sizes.
-    scale = math.sqrt(depth.shape[1] * depth.shape[2] / (640 * 480))
-    fine, coarse, step = (max(1, round(n * scale)) for n in (3, 10, 4))
+    scale = (real(depth.shape[1] * depth.shape[2]) / (640 * 480)) ** 0.5
+    fine, coarse, step = (rounded(n * scale) for n in (3, 10, 4))
     gx, gy, gz = gravity(normals(depth, cameras, coarse, step))[:, :, None, None].unbind(1)
     nx, ny, nz = normals(depth, cameras, fine).unbind(1)
-    angle = (nx * gx).addcmul_(ny, gy).addcmul_(nz, gz).clamp_(-1, 1).acos_().rad2deg_()
+    angle = (nx * gx + ny * gy + nz * gz).clamp(-1, 1).acos() * (180 / math.pi)
     x, y = rays(cameras, depth)
     return (-(x * gx + gz) - y * gy).mul_(depth), angle

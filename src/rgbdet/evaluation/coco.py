@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
 import hotcoco
@@ -14,6 +15,14 @@ from rgbdet.structures import Detections
 Shape = Literal["box", "mask"]
 NAMES = ("AP", "AP50", "AP75", "APs", "APm", "APl", "AR1", "AR10", "AR100", "ARs", "ARm", "ARl")
 THRESHOLDS = 10
+ERRORS = {
+    "Cls": "wrong class",
+    "Loc": "badly placed",
+    "Both": "wrong class and badly placed",
+    "Dupe": "found twice",
+    "Bkg": "on background",
+    "Miss": "missed",
+}
 
 
 def _rows(pictures: Sequence[Detections], shape: Shape, truth: bool) -> list[dict[str, Any]]:
@@ -93,24 +102,42 @@ class CocoScores:
             cells[cell["category_id"] - 1].append(cell)
         return Matches([_class_matches(own) for own in cells], COCO_RECALLS)
 
+    def errors(self) -> dict[str, float]:
+        """TIDE (Bolya et al. 2020): the AP50 that mending each kind of error would add.
+
+        Call it after `summary` or `matches`.
+        """
+        gains: Any = self.evaluation.tide_errors()["delta_ap"]
+        return {name: 100 * gains[key] for key, name in ERRORS.items()}
+
+    def confusion(self, threshold: float) -> np.ndarray:
+        """Counts by true class and found class. The last row and column stand for nothing."""
+        return np.asarray(self.evaluation.confusion_matrix(min_score=threshold)["matrix"], float)
+
 
 def _class_matches(cells: list[dict[str, Any]]) -> ClassMatches:
     cells.sort(key=lambda cell: cell["image_id"])
-    images = np.array([cell["image_id"] - 1 for cell in cells], int)
-    scores = np.array([score for cell in cells for score in cell["dtScores"]])
-    order = np.argsort(-scores, kind="stable")
+    found = [cell for cell in cells if cell["dtScores"]]
 
-    def table(key: str) -> np.ndarray:
-        rows = [
-            [flag for cell in cells if cell["dtScores"] for flag in cell[key][t]]
-            for t in range(THRESHOLDS)
-        ]
-        return np.array(rows, bool).reshape(THRESHOLDS, len(scores))[:, order]
+    def joined(lists: Iterable[list[Any]], kind: type) -> np.ndarray:
+        return np.fromiter(itertools.chain.from_iterable(lists), kind)
 
-    excused = table("dtIgnore")
+    def images(own: list[dict[str, Any]], key: str) -> np.ndarray:
+        numbers = np.array([cell["image_id"] - 1 for cell in own], int)
+        return numbers.repeat([len(cell[key]) for cell in own])
+
+    order = np.argsort(-joined((cell["dtScores"] for cell in found), float), kind="stable")
+    owners, excused = (
+        np.stack([joined((cell[key][t] for cell in found), kind)[order] for t in range(THRESHOLDS)])
+        for key, kind in (("dtMatches", np.int32), ("dtIgnore", bool))
+    )
+    counted = ~joined((cell["gtIgnore"] for cell in cells), bool)
     return ClassMatches(
-        images.repeat([len(cell["dtScores"]) for cell in cells])[order],
-        table("dtMatches") & ~excused,
+        images(found, "dtIds")[order],
+        (owners > 0) & ~excused,
         excused,
-        images.repeat([len(cell["gtIgnore"]) - sum(cell["gtIgnore"]) for cell in cells]),
+        images(cells, "gtIds")[counted],
+        joined((cell["dtIds"] for cell in found), int)[order] - 1,
+        owners - 1,
+        joined((cell["gtIds"] for cell in cells), int)[counted] - 1,
     )

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from rgbdet.base import team
 from rgbdet.base.errors import RgbdetError
 from rgbdet.base.files import read_json
 from rgbdet.base.progress import note, track
@@ -18,24 +19,33 @@ from rgbdet.data.dataset import UNSPLIT, Dataset
 from rgbdet.data.facts import Facts
 from rgbdet.data.frame import Frame
 from rgbdet.data.inspection import QUICK_ALIGNMENT, inspect, summarise_depth
-from rgbdet.data.splits import SPLIT_FILE, RecordedSplit, scored_split
+from rgbdet.data.splits import SPLIT_FILE, RecordedSplit, refuse_seen, scored_split
 from rgbdet.data.subset import keep_shares
 from rgbdet.evaluation.results import Result, from_results, read_results, to_results
 from rgbdet.evaluation.scores import in_id_order, score
-from rgbdet.structures import Category, Detections
-
-if TYPE_CHECKING:
-    from rgbdet.inference.model import Model
+from rgbdet.inference.predictor import Predictor
+from rgbdet.structures import Category
 
 
 class Evaluation(NamedTuple):
     scores: dict[str, Any]
     results: list[Result]
+    frames: list[Frame]
+    facts: dict[Frame, Facts] | None = None
     split: RecordedSplit | None = None
 
 
-def detect_all(model: Model, frames: list[Frame], classes: tuple[Category, ...]) -> list[Result]:
-    """The model's results under the ids of `classes`, which are matched to its own by name."""
+def detect_all(
+    model: Predictor,
+    frames: list[Frame],
+    classes: tuple[Category, ...],
+    masks: bool = True,
+    label: str = "scoring",
+) -> list[Result]:
+    """The model's results under the ids of `classes`, which are matched to its own by name.
+
+    In a team, each process detects in its share of the frames, and all get the whole.
+    """
     own, names = [category.name for category in model.classes], [c.name for c in classes]
     matched = spellings(own, names) | {name: name for name in own if name in names}
     if not matched:
@@ -47,14 +57,15 @@ def detect_all(model: Model, frames: list[Frame], classes: tuple[Category, ...])
         note(f"note: the model does not know {len(unknown)} of the classes, such as {unknown[0]}")
     positions = np.array([names.index(matched[name]) if name in matched else -1 for name in own])
 
-    samples = map_ahead(lambda frame: frame.load(model.uses_depth), frames)
-    found: list[Detections] = []
+    mine = team.own(frames)
+    samples = map_ahead(lambda frame: frame.load(model.uses_depth), mine)
+    results: list[Result] = []
     with model.caching():
-        for sample in track(samples, "scoring", len(frames)):
-            objects = model.detect(sample)
+        for sample, frame in zip(track(samples, label, len(mine)), mine, strict=True):
+            objects = model.detect(sample, masks=masks)
             objects = replace(objects, labels=positions[objects.labels], classes=classes)
-            found.append(objects[objects.labels >= 0])
-    return to_results(frames, found)
+            results += to_results([frame], [objects[objects.labels >= 0]])
+    return [result for share in team.gather(results, list[Result]) for result in share]
 
 
 def score_results(
@@ -66,7 +77,7 @@ def score_results(
 
 
 def evaluate_model(
-    model: Model, dataset: Dataset, options: DataOptions, voc_iou: float
+    model: Predictor, dataset: Dataset, options: DataOptions, voc_iou: float
 ) -> Evaluation:
     dataset.require_labels()
     name = scored_split(dataset, options.split)
@@ -75,7 +86,8 @@ def evaluate_model(
         frames = keep_shares(frames, options.score_subset, len(dataset.classes))
     facts = inspect({"scored": frames}, dataset.problems, dataset.notes, QUICK_ALIGNMENT)
     dataset.problems.settle()
-    trained = _trained_on(model, facts)
+    digests = model.trained_on
+    trained = {frame for frame, fact in facts.items() if fact.digest in digests}
     if name is None:
         # Data without a split of its own: `val` is whatever this run did not train on.
         name = options.split or "val"
@@ -88,17 +100,32 @@ def evaluate_model(
         frames = keep_shares(frames, options.score_subset, len(dataset.classes))
     if name != "train" and (seen := len(trained.intersection(frames))):
         note(f"warning: the model was trained on {seen} of these {len(frames)} frames")
-    if depth := summarise_depth([facts[frame] for frame in frames]):
-        note(f"depth: {depth}")
-    results = detect_all(model, frames, dataset.classes)
+    own = _with_own_depth(model, frames, facts, options.depth == "none")
+    results = detect_all(model, own, dataset.classes)
     scores = {"split": name} | score_results(results, frames, model.folder, voc_iou)
-    return Evaluation(scores, results, RecordedSplit.of([], frames, facts))
+    return Evaluation(
+        scores,
+        results,
+        own,
+        dict(zip(own, map(facts.__getitem__, frames), strict=True)),
+        RecordedSplit.of([], frames, facts),
+    )
 
 
-def _trained_on(model: Model, facts: dict[Frame, Facts]) -> set[Frame]:
-    path = model.folder / SPLIT_FILE
-    digests = set(read_json(path, RecordedSplit).train.values()) if path.is_file() else set()
-    return {frame for frame, fact in facts.items() if fact.digest in digests}
+def _with_own_depth(
+    model: Any, frames: list[Frame], facts: dict[Frame, Facts], withheld: bool
+) -> list[Frame]:
+    """The frames with estimated depth, for a model that estimates it."""
+    estimator = None if withheld or not model.uses_depth else getattr(model, "estimator", None)
+    seen = estimator.seen if estimator else getattr(model, "estimator_seen", frozenset())
+    refuse_seen(f"the estimator of {model.folder}", seen, {f.name: facts[f].digest for f in frames})
+    if estimator is None:
+        if depth := summarise_depth([facts[frame] for frame in frames]):
+            note(f"depth: {depth}")
+        return frames
+    from rgbdet.estimation.frames import estimates
+
+    return [source.attached() for source, _ in estimates(frames, estimator)]
 
 
 def evaluate_file(path: Path, dataset: Dataset, options: DataOptions, voc_iou: float) -> Evaluation:
@@ -124,4 +151,5 @@ def evaluate_file(path: Path, dataset: Dataset, options: DataOptions, voc_iou: f
         raise RgbdetError(path, cause, "Write the data's own class ids.")
     frames = keep_shares(frames, options.score_subset, len(dataset.classes))
     results = [result for result in results if str(result.category_id) in known]
-    return Evaluation({"split": name} | score_results(results, frames, path, voc_iou), results)
+    scores = {"split": name} | score_results(results, frames, path, voc_iou)
+    return Evaluation(scores, results, frames)

@@ -12,12 +12,37 @@ VOC07_RECALLS = np.arange(11) / 10
 
 @dataclass(frozen=True)
 class ClassMatches:
-    """One class's detections, best first, judged at T IoU thresholds."""
+    """One class's detections, best first, judged at T IoU thresholds.
+
+    Rows count through the detections, or the true objects, of all images in their order.
+    """
 
     images: np.ndarray  # (D,) each detection's image
     hit: np.ndarray  # (T, D) bool
     excused: np.ndarray  # (T, D) bool: on a crowd or a difficult object, so neither hit nor miss
     objects: np.ndarray  # (G,) each true object's image
+    rows: np.ndarray  # (D,)
+    owners: np.ndarray  # (T, D) at a hit, the row of its object
+    object_rows: np.ndarray  # (G,)
+
+    def within(self, objects: np.ndarray, found: np.ndarray) -> ClassMatches:
+        counts = np.where(self.hit, objects[self.owners], found[self.rows]) & ~self.excused
+        kept, wanted = counts.any(0), objects[self.object_rows]
+        return ClassMatches(
+            self.images[kept],
+            (self.hit & counts)[:, kept],
+            ~counts[:, kept],
+            self.objects[wanted],
+            self.rows[kept],
+            self.owners[:, kept],
+            self.object_rows[wanted],
+        )
+
+    def precisions(self, recalls: np.ndarray) -> np.ndarray:
+        """The best precision at each recall or beyond, at the first IoU threshold."""
+        hits = self.hit[0, ~self.excused[0]].cumsum()
+        envelope = np.maximum.accumulate((hits / np.arange(1, len(hits) + 1))[::-1])[::-1]
+        return np.append(envelope, 0)[np.searchsorted(hits / len(self.objects), recalls)]
 
 
 @dataclass(frozen=True)
@@ -33,8 +58,21 @@ class Matches:
 
     def ap(self, weights: np.ndarray) -> np.ndarray:
         """(R,) means over the classes that have objects."""
-        table = self.class_ap(weights)
-        return np.nansum(table, 1) / (~np.isnan(table)).sum(1).clip(1)
+        return mean_over_classes(self.class_ap(weights))
+
+    def within(self, objects: np.ndarray, found: np.ndarray) -> Matches:
+        """Of the objects flagged by row. A false detection counts if it is flagged in `found`."""
+        return Matches([own.within(objects, found) for own in self.classes], self.recalls)
+
+    def precisions(self, recalls: np.ndarray) -> np.ndarray:
+        """In percent, as a mean over the classes that have objects."""
+        return 100 * np.mean([c.precisions(recalls) for c in self.classes if len(c.objects)], 0)
+
+
+def mean_over_classes(table: np.ndarray) -> np.ndarray:
+    """(R,) from `class_ap`. NaN where no class has an object."""
+    counts = (~np.isnan(table)).sum(1)
+    return np.nansum(table, 1) / np.where(counts, counts, np.nan)
 
 
 def _ap(matches: ClassMatches, weights: np.ndarray, recalls: np.ndarray | None) -> np.ndarray:

@@ -27,13 +27,13 @@ def in_id_order(frames: Sequence[Frame]) -> list[Frame]:
     return sorted(frames, key=lambda frame: (isinstance(frame.id, str), frame.id))
 
 
-def _truth(frames: Sequence[Frame]) -> tuple[list[Detections], list[tuple[int, int]]]:
+def truth_of(frames: Sequence[Frame]) -> tuple[list[Detections], list[tuple[int, int]]]:
     return [f.truth for f in frames if f.truth is not None], [f.size for f in frames if f.size]
 
 
 def match(frames: Sequence[Frame], found: Sequence[Detections], metric: str) -> Matches:
     """`metric` is a key of METRIC_NAMES."""
-    truth, sizes = _truth(frames)
+    truth, sizes = truth_of(frames)
     if metric.startswith("voc"):
         return voc_matches(truth, found, eleven_points=metric == "voc07")
     return CocoScores(truth, found, sizes, "mask" if metric == "mask" else "box").matches()
@@ -43,7 +43,7 @@ def score(
     frames: Sequence[Frame], found: Sequence[Detections], voc_iou: float = 0.5
 ) -> dict[str, Any]:
     """In percent: `box`, `mask` if both sides have masks, `voc`, and box AP `per_class`."""
-    truth, sizes = _truth(frames)
+    truth, sizes = truth_of(frames)
     names = [category.name for category in truth[0].classes]
     scores: dict[str, Any] = {"images": len(frames)}
     scores["box"], per_class = CocoScores(truth, found, sizes, "box").summary()

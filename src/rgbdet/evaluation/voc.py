@@ -21,18 +21,20 @@ def overlaps(found: Detections, truth: Detections) -> np.ndarray:
     return shared / np.where(crowd, own, own + other - shared).clip(1e-9)
 
 
-def judge(found: Detections, truth: Detections, iou: float) -> tuple[np.ndarray, np.ndarray]:
-    """For each detection, whether it is a hit and whether it is excused."""
+def judge(found: Detections, truth: Detections, iou: float) -> tuple[np.ndarray, ...]:
+    """For each detection: whether it is a hit, whether it is excused, and the object it tried."""
     hit, excused = np.zeros((2, len(found)), bool)
     table = overlaps(found, truth) * (found.labels[:, None] == truth.labels)
     if truth.crowd is not None:  # A crowd only takes what no single object would.
         table[:, truth.crowd] *= ~(table[:, ~truth.crowd] >= iou).any(1, keepdims=True)
     ignored, taken = truth.ignored, set()
-    for row in np.argsort(-found.scores, kind="stable") if len(truth) else ():
-        if table[row, best := table[row].argmax()] >= iou:
-            hit[row], excused[row] = not ignored[best] and best not in taken, ignored[best]
-            taken.add(best)
-    return hit, excused
+    tried = table.argmax(1) if len(truth) else np.zeros(len(found), int)
+    order = np.argsort(-found.scores, kind="stable")
+    for row in order[(table >= iou).any(1)[order]]:
+        best = tried[row]
+        hit[row], excused[row] = not ignored[best] and best not in taken, ignored[best]
+        taken.add(best)
+    return hit, excused, tried
 
 
 def voc_matches(
@@ -40,21 +42,17 @@ def voc_matches(
 ) -> Matches:
     """VOC counts pixels inclusively. Its reader widens each box by one, so plain areas do that."""
     judged = [judge(f, t, iou) for f, t in zip(found, truth, strict=True)]
-    hit, excused = (np.concatenate(column) for column in zip(*judged, strict=True))
-    images = np.arange(len(found)).repeat([len(objects) for objects in found])
-    labels = np.concatenate([objects.labels for objects in found])
+    hit, excused, tried = (np.concatenate(column) for column in zip(*judged, strict=True))
+    images, homes = (np.arange(len(s)).repeat(list(map(len, s))) for s in (found, truth))
+    labels, true_labels = (np.concatenate([own.labels for own in s]) for s in (found, truth))
     order = np.argsort(-np.concatenate([objects.scores for objects in found]), kind="stable")
-    counted = [objects.labels[~objects.ignored] for objects in truth]
-    homes, true_labels = (
-        np.arange(len(truth)).repeat(list(map(len, counted))),
-        np.concatenate(counted),
-    )
+    counted = ~np.concatenate([objects.ignored for objects in truth])
+    owners = (np.searchsorted(homes, images) + tried) * hit
     classes = []
     for label in range(len(truth[0].classes)):
-        own = order[labels[order] == label]
+        own, true = order[labels[order] == label], np.flatnonzero(counted & (true_labels == label))
+        judgement = hit[None, own], excused[None, own]
         classes.append(
-            ClassMatches(
-                images[own], hit[None, own], excused[None, own], homes[true_labels == label]
-            )
+            ClassMatches(images[own], *judgement, homes[true], own, owners[None, own], true)
         )
     return Matches(classes, VOC07_RECALLS if eleven_points else None)

@@ -1,39 +1,90 @@
-"""Where each object is, in metres."""
+"""Where each object is and how large, in metres."""
 
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from rgbdet.structures import DepthMap, Detections, Size
 
+D = TypeVar("D", bound=Detections)
 
-def locate(found: Detections, depth: DepthMap | None, size: Size) -> Detections:
-    """Add distances where depth is in metres, and positions where its camera is known too.
+# A box is read on a grid that reaches a sixth of its size beyond each side.
+STEPS = (np.arange(32) - 15.5) / 24
+INSIDE = (np.abs(STEPS) < 0.5)[:, None] & (np.abs(STEPS) < 0.5)
+OFF_CENTRE = 4 * (STEPS[:, None] ** 2 + STEPS**2)
+BIN = 0.015
+LIKENESS = np.exp(-0.5 * (np.arange(-6, 7) / 2) ** 2) / 5
 
-    The distance is the median depth under the mask, or without one in the middle half of the box.
-    The position is the point at that distance behind the middle of those pixels.
+
+class Pixels(NamedTuple):
+    """Pixels of a depth map with known depth, and how surely each belongs to one object."""
+
+    ys: np.ndarray
+    xs: np.ndarray
+    weights: np.ndarray
+
+
+def locate(found: D, depth: DepthMap | None, size: Size) -> D:
+    """Add distances where depth is in metres; positions and sizes where its camera is known too.
+
+    size: the picture that the boxes are on.
     """
-    distances, positions = np.full(len(found), np.nan), np.full((len(found), 3), np.nan)
+    distances = np.full(len(found), np.nan)
+    positions, sizes = np.full((2, len(found), 3), np.nan)
     if depth is not None and depth.kind == "metres":
         boxes = found.boxes * np.tile(np.divide(depth.size, size)[::-1], 2)
         masks = found.masks.resized(depth.size) if found.masks else [None] * len(found)
         for row, (box, mask) in enumerate(zip(boxes, masks, strict=True)):
-            ys, xs = _own_pixels(box, mask, depth.size)
-            values = depth.values[ys, xs]
-            if values.any():
-                z = distances[row] = np.median(values[values > 0])
-                if camera := depth.camera:
-                    x, y = (xs.mean() - camera.cx) / camera.fx, (ys.mean() - camera.cy) / camera.fy
-                    positions[row] = x * z, y * z, z
-    return replace(found, distances=distances, positions=positions)
+            masked = mask is not None and mask.any()
+            ys, xs, weights = _under(mask, depth.values) if masked else _within(box, depth.values)
+            if not len(weights):
+                continue
+            near, z, far = _quantiles(depth.values[ys, xs], weights, (0.05, 0.5, 0.95))
+            distances[row] = z
+            if camera := depth.camera:
+                focal = np.array([camera.fx, camera.fy])
+                middle = np.average([xs, ys], 1, weights) - (camera.cx, camera.cy)
+                positions[row] = *middle / focal * z, z
+                sizes[row] = *(box[2:] - box[:2]) / focal * z, far - near
+    return replace(found, distances=distances, positions=positions, sizes=sizes)
 
 
-def _own_pixels(box: np.ndarray, mask: np.ndarray | None, size: Size) -> tuple[np.ndarray, ...]:
-    if mask is not None and mask.any():
-        return np.nonzero(mask)
-    margin = (box[2:] - box[:2]) / 4
-    left, top = np.floor(box[:2] + margin).astype(int)
-    right, bottom = np.minimum(np.ceil(box[2:] - margin).astype(int), size[::-1])
-    return tuple(np.mgrid[top:bottom, left:right].reshape(2, -1))
+def _quantiles(values: np.ndarray, weights: np.ndarray, shares: tuple[float, ...]) -> np.ndarray:
+    return np.quantile(values, shares, weights=weights, method="inverted_cdf")
+
+
+def _under(mask: np.ndarray, values: np.ndarray) -> Pixels:
+    pixels = np.flatnonzero(mask & (values > 0))
+    pixels = pixels[:: len(pixels) // 4000 + 1]
+    return Pixels(*np.divmod(pixels, values.shape[1]), np.ones(len(pixels)))
+
+
+def _within(box: np.ndarray, values: np.ndarray) -> Pixels:
+    """Without a mask: what is near the middle, at a depth that is rare just outside the box.
+
+    A wall behind or something in front goes on past the box, and the object does not.
+    """
+    across, down = np.floor((box[:2] + box[2:])[:, None] / 2 + (box[2:] - box[:2])[:, None] * STEPS)
+    ys, xs = np.meshgrid(down.astype(int), across.astype(int), indexing="ij")
+    known = (ys >= 0) & (ys < values.shape[0]) & (xs >= 0) & (xs < values.shape[1])
+    known[known] = values[ys[known], xs[known]] > 0
+    inside, off_centre, ys, xs = INSIDE[known], OFF_CENTRE[known], ys[known], xs[known]
+    if not inside.any():
+        return Pixels(ys[:0], xs[:0], np.zeros(0))
+    logs = np.log(values[ys, xs])
+    bins = ((logs - logs.min()) / BIN).astype(int)
+
+    def common(weights: np.ndarray) -> np.ndarray:
+        shares = np.bincount(bins, weights / max(weights.sum(), 1e-9))
+        return np.convolve(shares, LIKENESS)[bins + len(LIKENESS) // 2] + 1e-4
+
+    central = inside * np.exp(-off_centre)
+    odds = common(central) / common(1.0 * ~inside)
+    (guess,) = _quantiles(logs, central * (odds / (1 + odds)) ** 2, (0.5,))
+    # A logistic model of "on the object", fitted to the masks of indoor training frames.
+    logits = 1.2 - 1.2 * off_centre + 0.3 * np.log(odds) - 3.5 * np.abs(logs - guess).clip(0, 0.5)
+    weights = (1 + np.exp(-logits)) ** -2
+    return Pixels(ys[inside], xs[inside], weights[inside])

@@ -4,22 +4,46 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
-
-import msgspec
+from typing import TYPE_CHECKING, Any
 
 from rgbdet.base.errors import RgbdetError
-from rgbdet.base.files import parsing, read_json
+from rgbdet.base.files import read_json
+from rgbdet.base.stored import parse_stored
 from rgbdet.base.version import __version__
-from rgbdet.config.options import Recipe
+from rgbdet.config.options import EstimatorOptions, Recipe
 from rgbdet.depth.encoder import Encoder
 from rgbdet.models.backbones import BackboneSpec
 from rgbdet.structures import Camera, Category
 
-T = TypeVar("T")
+if TYPE_CHECKING:
+    from torch import Tensor
 
-RUN_FORMAT = 1
-RUN_FILE, WEIGHTS_FILE = "run.json", "model.safetensors"
+RUN_FORMAT = 2
+RUN_FILE = "run.json"
+UNCALIBRATED_THRESHOLD = 0.5
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """A line through the scores' logits (Platt 1999). It keeps their order, and so the AP."""
+
+    slope: float = 1.0
+    shift: float = 0.0
+
+    def apply(self, scores: Tensor) -> Tensor:
+        if self == Calibration():
+            return scores
+        scores = scores.clamp(1e-7, 1 - 1e-7)
+        return (self.slope * (scores / (1 - scores)).log() + self.shift).sigmoid()
+
+
+@dataclass(frozen=True)
+class OwnEstimator:
+    """What a run's depth came from. file: its copy inside the run; None for a Python function."""
+
+    name: str
+    options: EstimatorOptions
+    file: str | None
 
 
 @dataclass(frozen=True)
@@ -30,6 +54,7 @@ class Run:
     camera: that of its training frames, if they shared one.
     depth_optional: whether training showed it frames without depth.
     depth_unit: `--depth-unit` as it was given for training.
+    calibration, threshold: fitted to training frames that were set aside.
     metrics: of the final weights on the held-out split.
     """
 
@@ -41,26 +66,32 @@ class Run:
     depth_optional: bool = True
     camera: Camera | None = None
     depth_unit: str | float | None = None
+    estimator: OwnEstimator | None = None
+    calibration: Calibration = field(default_factory=Calibration)
+    threshold: float = UNCALIBRATED_THRESHOLD
     data: dict[str, Any] = field(default_factory=dict)
     metrics: dict[str, Any] = field(default_factory=dict)
     seconds: float = 0.0
     format: int = RUN_FORMAT
     version: str = __version__
 
+    def is_same(self, other: Run) -> bool:
+        return (self.recipe, self.data, self.metrics) == (other.recipe, other.data, other.metrics)
 
-def read_versioned(path: Path, kind: type[T], newest: int) -> T:
-    """A stored run or study, unless a later release wrote it in a format that this one lacks."""
-    document = read_json(path, dict)
-    if isinstance(found := document.get("format"), int) and found > newest:
-        cause = f"it has format {found}, and rgbdet {__version__} reads formats up to {newest}"
-        raise RgbdetError(path, cause, "Upgrade rgbdet.")
-    with parsing(path, f"a {kind.__name__.lower()} of rgbdet", "Copy it again."):
-        return msgspec.convert(document, kind)
+
+def _from_format_1(document: Any) -> None:
+    recipe = document["recipe"]
+    rate = float(recipe["detector"] != "closeup")
+    recipe |= {"candidates": 50, "calibration": 0.0, "depth_faults": 0.0, "backbone_rate": rate}
+
+
+def parse_run(document: Any, where: Path) -> Run:
+    return parse_stored(document, where, Run, RUN_FORMAT, _from_format_1)
 
 
 def read_run(folder: Path) -> Run:
     if (folder / RUN_FILE).is_file():
-        return read_versioned(folder / RUN_FILE, Run, RUN_FORMAT)
+        return parse_run(read_json(folder / RUN_FILE, dict), folder / RUN_FILE)
     inside = sorted(folder.glob(f"runs/*/{RUN_FILE}"))
     if inside:
         raise RgbdetError(

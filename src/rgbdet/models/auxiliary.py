@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from rgbdet.models.detector import Detector
-from rgbdet.structures.batch import Batch, Found
+from rgbdet.structures.batch import Batch, Found, Losses, Mean
 
 
 class TaughtDepth(Detector):
@@ -26,16 +26,16 @@ class TaughtDepth(Detector):
 
     def _keep(self, _module: Any, _inputs: Any, output: Tensor | list[Tensor]) -> None:
         if self.training:
-            self._maps.append(output if isinstance(output, Tensor) else output[-1])
+            self._maps = [output if isinstance(output, Tensor) else output[-1]]
 
-    def loss(self, batch: Batch) -> dict[str, Tensor]:
+    def loss(self, batch: Batch) -> Losses:
         assert batch.depth is not None
         losses = self.detector.loss(replace(batch, depth=None))
         middle = slice(self.stride // 2, None, self.stride)
         wanted, known = batch.depth[:, :-1, middle, middle], batch.depth[:, -1:, middle, middle]
         estimate = self.estimate(self._maps.pop())[..., : wanted.shape[2], : wanted.shape[3]]
         errors = F.smooth_l1_loss(estimate, wanted, reduction="none").mean(1, keepdim=True)
-        return losses | {"depth": (errors * known).sum() / known.sum().clamp_min(1)}
+        return losses | {"depth": Mean((errors * known).sum(), known.sum())}
 
     def predict(self, batch: Batch) -> list[Found]:
         return self.detector.predict(replace(batch, depth=None))

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +15,9 @@ from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from rgbdet.base.errors import RgbdetError
+from rgbdet.base.errors import explaining
 from rgbdet.models.backbones import DINOV2, BackboneSpec
+from rgbdet.models.convs import fold_norms
 from rgbdet.structures.batch import GRID
 
 IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
@@ -44,6 +44,14 @@ class Backbone(nn.Module):
     channels: tuple[int, ...]
     strides: tuple[int, ...]
     statistics: dict[str, Any] = IMAGENET
+    settings: object = None
+    """What decides its output beside its weights."""
+
+
+def backbone_weights(network: nn.Module) -> list[nn.Parameter]:
+    """What `backbone_rate` slows and `hold_backbone` keeps still."""
+    parts = (part for part in network.modules() if isinstance(part, Backbone))
+    return [weight for part in parts for weight in part.parameters()]
 
 
 def build_backbone(spec: BackboneSpec, load: bool, strides: tuple[int, ...]) -> Backbone:
@@ -63,16 +71,10 @@ def offered_strides(spec: BackboneSpec) -> tuple[int, ...]:
     return tuple(model.feature_info.reduction())  # type: ignore[union-attr,operator]
 
 
-@contextmanager
-def downloading(weights: str) -> Iterator[None]:
-    try:
-        yield
-    except RgbdetError:
-        raise
-    except Exception as error:
-        detail = " ".join(str(error).split())[:200]
-        cure = "Check the name, and the connection to huggingface.co."
-        raise RgbdetError(weights, f"this model could not be loaded ({detail})", cure) from error
+def downloading(
+    weights: str, cure: str = "Check the name, and the connection to huggingface.co."
+) -> AbstractContextManager[None]:
+    return explaining(weights, "this model could not be loaded", cure)
 
 
 def timm_model(spec: BackboneSpec, load: bool, **settings: Any) -> Any:
@@ -81,7 +83,7 @@ def timm_model(spec: BackboneSpec, load: bool, **settings: Any) -> Any:
         return _with_group_norm(timm.create_model(spec.architecture, **settings))
     with downloading(spec.weights):
         model = timm.create_model(spec.architecture, pretrained=load, **settings)
-    return freeze_batch_norm_2d(model)
+    return fold_norms(freeze_batch_norm_2d(model))
 
 
 def _with_group_norm(module: nn.Module) -> nn.Module:
@@ -100,7 +102,7 @@ class TimmFeatures(Backbone):
         levels = [last[stride] for stride in strides]
         self.body = timm_model(spec, load, features_only=True, out_indices=levels)
         self.channels, self.strides = tuple(self.body.feature_info.channels()), strides
-        self.statistics = self.body.pretrained_cfg
+        self.statistics, self.settings = self.body.pretrained_cfg, spec.architecture
         self.channels_come_last = getattr(self.body, "output_fmt", None) == "NHWC"
 
     def forward(self, image: Tensor) -> list[Tensor]:
@@ -126,6 +128,7 @@ class Dinov2(Backbone):
             dynamic_img_size=True,
             weight_init="skip" if spec.weights else "",
         )
+        self.settings = spec.settings
         self.layers = sorted({max(0, layers * 3 // 4 - 1), layers - 1})
         self.channels, self.strides = (settings["hidden_size"] * len(self.layers),), (GRID,)
         if load and spec.weights:
@@ -134,12 +137,24 @@ class Dinov2(Backbone):
 
     def forward(self, image: Tensor) -> list[Tensor]:
         # Scaled so that one patch covers 16 of the batch's pixels.
-        size = [side // GRID * self.patch for side in image.shape[2:]]
-        image = F.interpolate(image, size, mode="bilinear", antialias=True)
-        maps = self.body.forward_intermediates(
-            image, self.layers, norm=True, intermediates_only=True
+        cells = [side // GRID for side in image.shape[2:]]
+        image = F.interpolate(
+            image, [n * self.patch for n in cells], mode="bilinear", antialias=True
         )
-        return [torch.cat(maps, 1)]  # type: ignore[arg-type]
+        body: Any = self.body
+        tokens = body.patch_embed.proj(image) + self._places(*cells)
+        first = (body.cls_token + body.pos_embed[:, :1]).expand(image.shape[0], -1, -1)
+        tokens, kept = torch.cat([first, tokens.flatten(2).transpose(1, 2)], 1), []
+        for number, block in enumerate(body.blocks):
+            tokens = block(tokens)
+            kept += [body.norm(tokens[:, 1:])] if number in self.layers else []
+        return [torch.cat(kept, 2).reshape(-1, *cells, *self.channels).permute(0, 3, 1, 2)]
+
+    def _places(self, rows: int, columns: int) -> Tensor:
+        """The position embedding, stretched over a picture's cells: (1, width, rows, columns)."""
+        body: Any = self.body
+        grid = body.pos_embed[:, 1:].reshape(1, *body.patch_embed.grid_size, -1).permute(0, 3, 1, 2)
+        return F.interpolate(grid.float(), [rows, columns], mode="bicubic", antialias=True)
 
 
 def _weights_file(weights: str) -> str | Path:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -46,6 +47,17 @@ BACKBONES: dict[str, BackboneSpec] = {
     "resnet101": _timm("resnet101.a1_in1k"),
     "vgg16": _timm("vgg16.tv_in1k"),
 }
+
+
+def is_published(name: str) -> bool:
+    """A folder that transformers saved, or `owner/model` where no folder `owner` is here.
+
+    So a mistyped run, such as `runs/b` for `runs/a`, is never looked for on the hub.
+    """
+    if Path(name, "config.json").is_file():
+        return True
+    owner = re.fullmatch(r"(\w[\w.-]*)/\w[\w.-]*", name)
+    return owner is not None and owner[1] != "runs" and not Path(owner[1]).exists()
 
 
 def find_backbone(name: str, pretrained: bool = True) -> BackboneSpec:

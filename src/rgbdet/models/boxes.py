@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -40,3 +43,8 @@ def lies_on(boxes: Tensor, regions: Tensor) -> Tensor:
     """(..., K, N) bool: most of box k is inside region n."""
     shared = intersection(boxes[..., :, None, :], regions[..., None, :, :])
     return shared > area(boxes)[..., None] / 2
+
+
+def vector(numbers: Iterable[Any], like: Tensor) -> Tensor:
+    """`like.new_tensor(numbers)` for sizes, which an ONNX export must not freeze."""
+    return torch.stack([like.new_ones(()) * number for number in numbers])

@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
+from typing import TypeVar
 
 import torch
 
 from rgbdet.base.errors import RgbdetError, choose
-from rgbdet.config.options import Recipe
+from rgbdet.config.options import Recipe, Schedule
 from rgbdet.depth.encodings import ENCODINGS
 from rgbdet.models.auxiliary import TaughtDepth
-from rgbdet.models.backbone import offered_strides
+from rgbdet.models.backbone import backbone_weights, offered_strides
 from rgbdet.models.backbones import BACKBONES, BackboneSpec, find_backbone
+from rgbdet.models.convs import quicken
 from rgbdet.models.detector import Blueprint, Detector
 from rgbdet.models.detectors import DETECTORS, HUB, DetectorKind, find_detector
 from rgbdet.models.fusions import FUSIONS
 from rgbdet.models.hub.checkpoint import describe_checkpoint
+
+N = TypeVar("N", bound=torch.nn.Module)
 
 
 def validate(recipe: Recipe) -> BackboneSpec:
@@ -68,11 +72,17 @@ def build_detector(
             detector = TaughtDepth(kind.build(replace(blueprint, fusion=FUSIONS["none"])), channels)
         else:
             detector = kind.build(blueprint)
-        return detector.to(memory_format=torch.channels_last)
+    return ready_to_train(detector, recipe)
 
 
-def count_parameters(detector: Detector) -> dict[str, int]:
-    weights = list(detector.parameters())
+def ready_to_train(network: N, schedule: Schedule) -> N:
+    for weight in backbone_weights(network) if schedule.backbone_rate == 0 else ():
+        weight.requires_grad_(False)
+    return quicken(network).to(memory_format=torch.channels_last)
+
+
+def count_parameters(network: torch.nn.Module) -> dict[str, int]:
+    weights = list(network.parameters())
     return {
         "parameters": sum(weight.numel() for weight in weights),
         "trainable": sum(weight.numel() for weight in weights if weight.requires_grad),

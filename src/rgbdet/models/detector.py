@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from torch import Tensor, nn
+from torch import nn
 
 from rgbdet.config.options import Recipe
 from rgbdet.models.backbone import Backbone, build_backbone
 from rgbdet.models.backbones import BackboneSpec
 from rgbdet.models.fusions import Fusion
-from rgbdet.structures.batch import GRID, Batch, Found
+from rgbdet.structures.batch import GRID, Batch, Found, Losses
 
 MAX_DETECTIONS = 100
 
@@ -44,7 +43,7 @@ class Detector(nn.Module):
     size_step = GRID
     """The sides of its pictures must be multiples of this."""
 
-    def loss(self, batch: Batch) -> dict[str, Tensor]:
+    def loss(self, batch: Batch) -> Losses:
         """Named terms, whose sum is minimised."""
         raise NotImplementedError
 
@@ -55,9 +54,3 @@ class Detector(nn.Module):
         """A module whose (last) map the detections are made from, with its channels and stride."""
         trunk: Any = self.trunk
         return trunk, trunk.channels[-1], trunk.strides[-1]
-
-    def backbone_weights(self) -> Iterator[Tensor]:
-        """What `hold_backbone` keeps still."""
-        for part in self.modules():
-            if isinstance(part, Backbone):
-                yield from part.parameters()

@@ -1,22 +1,55 @@
-"""Choosing where to compute."""
+"""Choosing where to compute, and at which precision."""
 
 from __future__ import annotations
 
+import os
 import re
+from collections.abc import Callable
+from typing import Any
 
 import torch
+from torch.utils._pytree import tree_map_only
 
-from rgbdet.base.errors import RgbdetError, suggest
+from rgbdet.base import team
+from rgbdet.base.errors import RgbdetError, choose, suggest
 
 
 def choose_device(name: str = "auto") -> torch.device:
     if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    if not re.fullmatch(r"cpu|cuda(:\d+)?", name):
-        raise RgbdetError(
-            "--device", f"unknown value {name!r}", suggest(name, ("auto", "cpu", "cuda", "cuda:N"))
-        )
+        alone = team.size() == 1
+        apple = alone and torch.backends.mps.is_available()
+        name = "cuda" if torch.cuda.is_available() else "mps" if apple else "cpu"
+    if not re.fullmatch(r"cpu|mps|cuda(:\d+)?", name):
+        known = "auto", "cpu", "mps", "cuda", "cuda:N"
+        raise RgbdetError("--device", f"unknown value {name!r}", suggest(name, known))
+    if name == "cuda" and team.size() > 1:
+        name = f"cuda:{os.environ.get('LOCAL_RANK', 0)}"
     device = torch.device(name)
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+    present = {"cpu": 1, "mps": torch.mps.device_count(), "cuda": torch.cuda.device_count()}
+    if (device.index or 0) >= present[device.type]:
         raise RgbdetError("--device", f"PyTorch sees no GPU {name}", "Use --device cpu.")
+    if device.type == "cuda" and device.index is not None:
+        torch.cuda.set_device(device)
     return device
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether to use it. Where a processor only emulates it, it is many times slower."""
+    if torch.jit.is_tracing():
+        return False
+    if forced := os.environ.get("RGBDET_PRECISION"):
+        return choose({"float32": False, "bfloat16": True}, forced, "RGBDET_PRECISION")
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def quickly(layers: Callable[..., Any], like: torch.Tensor, *inputs: Any) -> Any:
+    """`layers(*inputs)` in bfloat16 where `like`'s device has it. The result is float32.
+
+    It is for backbones and wide layers. Coordinates and depth need more than its 8 bits.
+    """
+    if not has_bfloat16(like.device):
+        return layers(*inputs)
+    with torch.autocast(like.device.type, torch.bfloat16):
+        return tree_map_only(torch.Tensor, torch.Tensor.float, layers(*inputs))

@@ -23,6 +23,28 @@ def enlarge(coarse: Tensor, like: Tensor) -> Tensor:
     return F.interpolate(coarse, like.shape[-2:], mode="nearest")
 
 
+class Context(nn.Module):
+    """A small U-net. Its 3x3 convs work at strides 32 and 64, where they are cheap and see far."""
+
+    def __init__(self, channels: int, width: int) -> None:
+        super().__init__()
+        self.project = nn.Conv2d(channels, width, 1)
+        self.down32 = nn.Sequential(nn.AvgPool2d(2, ceil_mode=True), conv(width, width))
+        self.down64 = nn.Sequential(conv(width, width, stride=2), conv(width, width))
+        self.up32 = conv(width, width)
+
+    def context(self, features: Tensor) -> Tensor:
+        at16 = self.project(features)
+        at32 = self.down32(at16)
+        at32 = self.up32(at32 + enlarge(self.down64(at32), at32))
+        return at16 + enlarge(at32, at16)
+
+
+def drop_channels(maps: Tensor, luck: Tensor, share: float) -> Tensor:
+    """Dropout of whole channels, by `luck` (B, C) from 0 to 1."""
+    return maps * ((luck >= share) / (1 - share))[..., None, None]
+
+
 def start_unlikely(bias: Tensor | None, probability: float) -> None:
     assert bias is not None
     nn.init.constant_(bias, math.log(probability / (1 - probability)))

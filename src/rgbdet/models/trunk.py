@@ -12,6 +12,7 @@ from torchvision.ops.feature_pyramid_network import FeaturePyramidNetwork, LastL
 
 from rgbdet.models.backbone import Backbone, Standardise
 from rgbdet.models.detector import Blueprint
+from rgbdet.models.devices import quickly
 from rgbdet.models.merges import TwoStreams
 from rgbdet.models.streams import depth_stream
 from rgbdet.structures.batch import Batch
@@ -41,7 +42,7 @@ class Trunk(nn.Module):
             if self.site == "input":
                 merge = fusion.merge(3, blueprint.depth_channels)
                 self.entry = TwoStreams(nn.Identity(), nn.Identity(), [merge])
-                _widen(backbone, merge.channels)
+                widen(backbone, merge.channels)
             elif self.site == "backbone":
                 stream = depth_stream(blueprint, backbone)
                 merges = list(map(fusion.merge, backbone.channels, stream.channels))
@@ -50,22 +51,25 @@ class Trunk(nn.Module):
 
     def inputs(self, batch: Batch) -> Inputs:
         image = self.standardise(batch.image).mul_(batch.inside)
-        padding = 0, -image.shape[3] % COARSEST, 0, -image.shape[2] % COARSEST
+        rows, columns = (COARSEST - 1 - (n - 1) % COARSEST for n in image.shape[2:])
+        padding = 0, columns, 0, rows
         depth = None if batch.depth is None else F.pad(batch.depth[:, :-1], padding)
         return Inputs(F.pad(image, padding), depth)
 
     def forward(self, inputs: Inputs) -> list[Tensor]:
         if self.site == "backbone":
-            return self.body(*inputs)
-        return self.body(self.entry(*inputs) if self.site == "input" else inputs.image)
+            return quickly(self.body, inputs.image, *inputs)
+        image = self.entry(*inputs) if self.site == "input" else inputs.image
+        return quickly(self.body, image, image)
 
 
-def _widen(backbone: Backbone, channels: int) -> None:
+def widen(backbone: Backbone, channels: int) -> nn.Conv2d:
     """Let the first conv take more channels. It keeps its colour filters, and all of it trains."""
     conv = next(module for module in backbone.modules() if isinstance(module, nn.Conv2d))
     if channels != conv.in_channels:
         added = F.pad(conv.weight.detach(), (0, 0, 0, 0, 0, channels - conv.in_channels))
         conv.weight, conv.in_channels = nn.Parameter(added), channels
+    return conv
 
 
 class Pyramid(nn.Module):
@@ -76,4 +80,5 @@ class Pyramid(nn.Module):
         self.fpn = FeaturePyramidNetwork(list(channels), PYRAMID_WIDTH, LastLevelMaxPool())
 
     def forward(self, maps: list[Tensor]) -> list[Tensor]:
-        return list(self.fpn(OrderedDict((str(n), level) for n, level in enumerate(maps))).values())
+        named = OrderedDict((str(n), level) for n, level in enumerate(maps))
+        return list(quickly(self.fpn, maps[0], named).values())

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import torch
@@ -40,6 +41,20 @@ class Found(NamedTuple):
     windows: Tensor | None = None  # (N, 4)
 
 
+class Mean(NamedTuple):
+    """A term of a loss. Kept as a sum, so that the parts of a batch add up to the whole."""
+
+    total: Tensor
+    over: Tensor | int
+
+    @property
+    def value(self) -> Tensor:
+        return self.total / torch.as_tensor(self.over).clamp_min(1)
+
+
+Losses = dict[str, Mean]
+
+
 @dataclass(frozen=True)
 class Batch:
     """Pictures padded at the right and bottom to one size.
@@ -48,25 +63,36 @@ class Batch:
     depth: (B, C + 1, H, W): the standardised encoding, then 1 where depth is known; all 0 at holes.
         A frame with depth withheld is all holes. None for a model without depth.
     sizes: each picture's size before padding.
+    seeds: in training, one a picture, so that its luck does not depend on the rest of its batch.
     """
 
     image: Tensor
     depth: Tensor | None
     sizes: list[Size]
     targets: list[Target]
+    seeds: list[int] = field(default_factory=list)
 
     @property
     def inside(self) -> Tensor:
         """(B, 1, H, W) bool, false in the padding."""
-        inside = torch.zeros_like(self.image[:, :1], dtype=torch.bool)
-        for one, (height, width) in zip(inside, self.sizes, strict=True):
-            one[:, :height, :width] = True
-        return inside
+        rows, columns = (torch.arange(n, device=self.image.device) for n in self.image.shape[2:])
+        return torch.stack([(rows[:, None] < h) & (columns < w) for h, w in self.sizes])[:, None]
+
+    @cached_property
+    def _generators(self) -> list[torch.Generator]:
+        return [
+            torch.Generator().manual_seed(seed) for seed in self.seeds or range(len(self.sizes))
+        ]
+
+    def random(self, *shape: int) -> Tensor:
+        """(B, *shape) from 0 to 1, each picture's from its own seed."""
+        drawn = [torch.rand(shape, generator=generator) for generator in self._generators]
+        return torch.stack(drawn).clamp_min_(1e-7).to(self.image.device, non_blocking=True)
 
     def to(self, device: torch.device) -> Batch:
-        return Batch(
-            self.image.to(device),
-            None if self.depth is None else self.depth.to(device),
-            self.sizes,
-            [target.to(device) for target in self.targets],
+        return replace(
+            self,
+            image=self.image.to(device),
+            depth=None if self.depth is None else self.depth.to(device),
+            targets=[target.to(device) for target in self.targets],
         )

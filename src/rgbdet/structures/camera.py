@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
+from rgbdet.base.sizes import larger
+
 Size = tuple[int, int]
 """Height and width in pixels."""
 
@@ -34,7 +36,7 @@ class Camera:
     @classmethod
     def typical(cls, size: Size) -> Camera:
         """A 60 degree lens: good enough for the slant of a surface, never used for a position."""
-        focal = max(size) / 2 / math.tan(math.radians(30))
+        focal = larger(*size) / 2 / math.tan(math.radians(30))
         return cls(focal, focal, (size[1] - 1) / 2, (size[0] - 1) / 2, size)
 
     def at(self, size: Size) -> Camera:

@@ -19,12 +19,14 @@ class DepthMap:
     values: (H, W) float32, 0 at a hole. Metres if `kind` says so, else of unknown scale.
     camera: intrinsics at this map's own size, if known.
     unit: how the stored numbers were read, in words.
+    estimated: whether it comes from the picture, and not from a sensor.
     """
 
     values: np.ndarray
     kind: DepthKind = "metres"
     camera: Camera | None = None
     unit: str = "metres"
+    estimated: bool = False
 
     @property
     def size(self) -> Size:

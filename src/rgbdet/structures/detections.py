@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, fields, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from rgbdet.base.errors import RgbdetError
+from rgbdet.base.extras import optional
 from rgbdet.structures.masks import Masks
 
 if TYPE_CHECKING:
@@ -33,6 +33,7 @@ class Detections:
     areas: (N,) pixels as the labels state them, NaN where they do not.
     distances: (N,) metres along the optical axis, NaN where unknown.
     positions: (N, 3) metres in the camera's frame (x right, y down, z forward), NaN likewise.
+    sizes: (N, 3) metres along those axes, of the part that the camera sees; NaN likewise.
     """
 
     boxes: np.ndarray
@@ -45,11 +46,12 @@ class Detections:
     areas: np.ndarray | None = None
     distances: np.ndarray | None = None
     positions: np.ndarray | None = None
+    sizes: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.boxes)
 
-    def __getitem__(self, index: Any) -> Detections:
+    def __getitem__(self, index: Any) -> Self:
         rows = np.atleast_1d(np.arange(len(self))[index])
         columns: dict[str, Any] = {
             field.name: value[rows]
@@ -91,21 +93,18 @@ class Detections:
                 "box": known(self.boxes, row),
                 "distance_m": known(self.distances, row),
                 "position_m": known(self.positions, row),
+                "size_m": known(self.sizes, row),
             }
             for row, name in enumerate(self.names)
         ]
 
     def to_supervision(self) -> supervision.Detections:
-        try:
-            import supervision
-        except ImportError as error:
-            raise RgbdetError(
-                "to_supervision", "supervision is not installed", "Run: pip install supervision"
-            ) from error
-        return supervision.Detections(
+        metric = {"distance_m": self.distances, "position_m": self.positions, "size_m": self.sizes}
+        return optional("supervision", "supervision", "to_supervision").Detections(
             xyxy=self.boxes.astype(np.float32),
             mask=None if self.masks is None else np.asarray(self.masks),
             confidence=self.scores,
             class_id=self.labels,
-            data={"class_name": np.array(self.names, str)},
+            data={"class_name": np.array(self.names, str)}
+            | {name: column for name, column in metric.items() if column is not None},
         )

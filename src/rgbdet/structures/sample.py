@@ -6,19 +6,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rgbdet.structures.camera import Size
+from rgbdet.structures.camera import Camera, Size
 from rgbdet.structures.depth_map import DepthMap
 from rgbdet.structures.detections import Detections
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """A picture, (H, W, 3) uint8 RGB, with depth of the same view at any size, and its labels."""
+    """A picture, (H, W, 3) uint8 RGB, with depth of the same view at any size, and its labels.
+
+    camera: at the picture's size. It serves estimated depth; a depth map carries its own.
+    """
 
     image: np.ndarray
     depth: DepthMap | None = None
     truth: Detections | None = None
     name: str = "image"
+    camera: Camera | None = None
 
     @property
     def size(self) -> Size:

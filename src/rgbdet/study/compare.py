@@ -1,122 +1,153 @@
-"""Training every arm of a study, and saving what they show."""
+"""Training every arm of a study, and testing the models."""
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
 
-import torch
-
-from rgbdet.base.cache import fingerprint
-from rgbdet.base.errors import RgbdetError
-from rgbdet.base.files import write_json
+from rgbdet.base import team
+from rgbdet.base.cluster import spread
 from rgbdet.base.progress import note
-from rgbdet.config.options import Recipe, StudyOptions, flag
-from rgbdet.config.presets import choose_recipe
 from rgbdet.data.training_data import TrainingData
-from rgbdet.evaluation.scores import in_id_order
-from rgbdet.inference.run import Run
-from rgbdet.models.build import validate
-from rgbdet.study.analysis import analyse
-from rgbdet.study.design import Arm, Design, arms_of, default_design, read_design
-from rgbdet.study.examples import save_examples
-from rgbdet.study.record import STUDY_FILE, DataSummary, Study
-from rgbdet.study.report import write_report
-from rgbdet.training.train import job_of, plan, train_run
+from rgbdet.estimation.estimator import Estimator
+from rgbdet.inference.model import Model
+from rgbdet.inference.run import RUN_FILE, Run
+from rgbdet.models.devices import choose_device
+from rgbdet.study.analysis import Analysis
+from rgbdet.study.conclusion import conclude, featured
+from rgbdet.study.design import Arm, Source
+from rgbdet.study.entries import Entry, trained_entry
+from rgbdet.study.grid import Grid, Planned, plan_arms
+from rgbdet.study.record import STUDY_FILE, DataSummary, Study, read_study
+from rgbdet.study.scenes import Scenes, class_groups
+from rgbdet.study.trials import read_trial, run_trial
+from rgbdet.training.loop import Workplace
+from rgbdet.training.train import train_run
 
 
 @dataclass(frozen=True)
-class Grid:
-    """A design under the user's options. `changed` holds those that depart from a study file."""
+class Comparison:
+    """sources: the data as it is, under None, and with each kind of depth that an arm uses.
 
-    design: Design
-    arms: list[Arm]
-    recipes: list[Recipe]
-    seeds: int
-    changed: dict[str, str]
+    cluster: the address of a Ray cluster to train on.
+    """
 
+    grid: Grid
+    sources: Mapping[Source | None, TrainingData]
+    estimator: Estimator | None
+    folder: Path
+    at: Workplace
+    cluster: str | None = None
+    synthetic: bool = False
 
-def lay_out(options: StudyOptions, given: Mapping[str, Any], has_gpu: bool) -> Grid:
-    """`given` holds the recipe's options that the user set."""
-    design = read_design(options.study) if options.study else default_design(given)
-    arms = arms_of(design, given, options)
-    recipes = [choose_recipe(arm.options, has_gpu) for arm in arms]
-    for recipe in recipes:
-        validate(recipe)
-    if not any(arm.baseline for arm in arms):
-        raise RgbdetError("--arms", "it leaves nothing to compare", "Pick an arm that uses depth.")
-    changed = {flag(name): str(value) for name, value in given.items() if options.study}
-    return Grid(design, arms, recipes, options.seeds or design.seeds, changed)
+    def run(self) -> Study:
+        """Train what the folder lacks, then write study.json and the report. The caller claims it."""
+        data, name = self.sources[None], self.estimator.name if self.estimator else ""
+        groups = class_groups(data.classes, self.grid.design.groups, self.grid.options.groups)
+        arms, controls = plan_arms(self.grid, self.sources, self.folder, name)
+        scored = {source: own.scored for source, own in self.sources.items() if source}
+        analysis = Analysis(Scenes(data.scored, data.facts, scored, groups))
 
-
-def plan_runs(data: TrainingData, grid: Grid) -> list[Run]:
-    """Each arm's first seed. Whatever would stop a later arm stops the study here."""
-    if data.depth is None or not data.with_depth(data.scored):
-        cause = "there is no depth to compare with" + (
-            f" in {data.scored_name}" if data.depth else ""
+        # Leaving finished seeds out would let one pick a verdict.
+        seeds = max(self.grid.seeds, min(filter(None, map(self._finished, arms)), default=0))
+        first = [own for own in controls if self.grid.always_controls or self._finished(own)]
+        entries = self._train(arms + first, seeds)
+        entries += self._earlier(entries)
+        helping = {arm.name for arm in analysis.results(entries) if arm.verdict == "helps"}
+        needed = {own.arm.control for own in arms if own.arm.name in helping}
+        late = [own for own in controls if own.arm.name in needed - {e.arm.name for e in entries}]
+        entries = sorted(
+            entries + self._train(late, seeds), key=lambda e: e.arm.depth == "borrowed"
         )
-        raise RgbdetError(data.root, cause, "Name its folder with --depth, or use `rgbdet train`.")
-    runs = [plan(data, recipe) for recipe in grid.recipes]
-    for arm, run in zip(grid.arms, runs, strict=True):
-        if arm.metric == "mask" and not run.masks:
-            raise RgbdetError(
-                "--metric", f"{arm.name} gives no masks on this data", "Use --metric coco."
-            )
-    return runs
+        team.by_leader(lambda: self._conclude(analysis, entries, arms))
+        return read_study(self.folder)
 
+    def _finished(self, planned: Planned) -> int:
+        return len(list(self.folder.glob(f"runs/{planned.arm.slug}-seed[0-9]*/{RUN_FILE}")))
 
-def study_job(grid: Grid, runs: list[Run]) -> str:
-    """The number of seeds is no part of it, so that more can be added to a finished study."""
-    return fingerprint("compare", [(arm.name, arm.metric) for arm in grid.arms], *map(job_of, runs))
-
-
-def run_study(
-    data: TrainingData,
-    grid: Grid,
-    runs: list[Run],
-    folder: Path,
-    device: torch.device,
-    synthetic: bool = False,
-) -> Study:
-    """Train what `folder` lacks, then write study.json and report.html. The caller claims it."""
-    finished = min(
-        len(list(folder.glob(f"runs/{arm.slug}-seed[0-9]*/run.json"))) for arm in grid.arms
-    )
-    seeds = max(grid.seeds, finished)  # Leaving finished seeds out would let one pick a verdict.
-    names: dict[str, list[str]] = {arm.name: [] for arm in grid.arms}
-    total, done = seeds * len(runs), 0
-    for offset in range(seeds):
-        for arm, run in zip(grid.arms, runs, strict=True):
-            seed, done = run.recipe.seed + offset, done + 1
-            names[arm.name].append(name := f"runs/{arm.slug}-seed{seed}")
-            seeded = replace(run, recipe=replace(run.recipe, seed=seed))
-            label = f"run {done} of {total}: {arm.name}, seed {seed}"
-            model = train_run(data, seeded, folder / name, device, label)
-            left = model.run.seconds * (total - done) / 60
+    def _train(self, arms: list[Planned], seeds: int) -> list[Entry]:
+        tasks = [(own, offset) for offset in range(seeds) for own in arms]
+        labels = [
+            f"run {n} of {len(tasks)}: {own.arm.name}, seed {own.run.recipe.seed + offset}"
+            for n, (own, offset) in enumerate(tasks, 1)
+        ]
+        items = [
+            (arms.index(own), offset, label)
+            for (own, offset), label in zip(tasks, labels, strict=True)
+        ]
+        runs = spread(_train_one, (self, arms), items, self.cluster if items else None)
+        for done, (label, run) in enumerate(zip(labels, runs, strict=True), 1):
+            left = 0 if self.cluster else run.seconds * (len(tasks) - done) / 60
             rest = f"; about {left:.0f} min of training left" if left >= 1 else ""
-            note(f"{label}: box AP {model.metrics['box']['AP']:.1f}{rest}")
+            note(f"{label}: box AP {run.metrics['box']['AP']:.1f}{rest}")
+        return [
+            trained_entry(own.arm, self.folder, [own.seeded(n)[0] for n in range(seeds)])
+            for own in arms
+        ]
 
-    frames = in_id_order(data.scored)
-    results = analyse(folder, names, grid.arms, frames)
-    counts = Counter(name for f in frames if f.truth for name in f.truth[~f.truth.ignored].names)
-    summary = DataSummary(
-        data.root.resolve().name,
-        data.format,
-        len(data.train),
-        data.scored_name,
-        len(frames),
-        {category.name: counts[category.name] for category in data.classes},
-        str(data.depth),
-        synthetic,
-        data.notes,
-    )
-    examples = save_examples(folder, results, frames)
-    study = Study(
-        grid.design.title, summary, results, examples, grid.design.published, grid.changed
-    )
-    write_json(folder / STUDY_FILE, study)
-    write_report(folder)
-    return study
+    def _earlier(self, entries: list[Entry]) -> list[Entry]:
+        """The arms that earlier commands finished. They stay, and count in the correction."""
+        if not (self.folder / STUDY_FILE).is_file():
+            return []
+        names = {entry.arm.name for entry in entries}
+        return [
+            trained_entry(
+                Arm(
+                    a.name,
+                    a.row,
+                    a.column,
+                    a.baseline,
+                    self.grid.options.metric or a.metric,
+                    {},
+                    a.depth,
+                    a.control,
+                ),
+                self.folder,
+                a.runs,
+            )
+            for a in read_study(self.folder).arms
+            if a.name not in names
+        ]
+
+    def _model(self, run: str, arm: Arm) -> Model:
+        model = Model.open(self.folder / run, self.at.device)
+        model.estimator = self.estimator if arm.depth == "estimated" and model.uses_depth else None
+        return model
+
+    def _conclude(self, analysis: Analysis, entries: list[Entry], arms: list[Planned]) -> None:
+        results, data = analysis.results(entries), self.sources[None]
+        present = {own.arm.name for own in arms}
+        best = featured([arm for arm in results if arm.name in present])
+        stressed = {name for arm in best for name in (arm.name, arm.baseline)}
+        for own in arms:
+            run, metric = own.seeded(0)[0], own.arm.metric if own.arm.name in stressed else None
+            run_trial(self.folder, run, partial(self._model, run, own.arm), own.data.scored, metric)
+        for index, arm in enumerate(results):
+            trial = read_trial(self.folder, arm.runs[0])
+            details = replace(arm.details, stress=trial.stress)
+            results[index] = replace(arm, milliseconds=trial.milliseconds, details=details)
+
+        depths = [
+            f"{'from ' + self.estimator.name + ', ' if self.estimator and source == 'estimated' else ''}{own.depth}"
+            for source, own in self.sources.items()
+            if source
+        ]
+        summary = DataSummary(
+            data.root.resolve().name, data.format, len(data.train), data.scored_name,
+            len(data.scored), {}, "; ".join(depths), self.synthetic, data.notes,
+        )  # fmt: skip
+        design = self.grid.design
+        study = Study(design.title, summary, results, [], design.published, self.grid.changed)
+        conclude(self.folder, study, analysis, entries, best[0].name)
+
+
+def _train_one(common: tuple[Comparison, list[Planned]], task: tuple[int, int, str]) -> Run:
+    (comparison, arms), (index, offset, label) = common, task
+    own, at = arms[index], replace(comparison.at, label=label)
+    if comparison.cluster and at.device.type != "cpu":
+        at = replace(at, device=choose_device())
+    name, run = own.seeded(offset)
+    estimator = comparison.estimator if own.arm.depth == "estimated" else None
+    return train_run(own.data, run, comparison.folder / name, at, estimator).run

@@ -6,9 +6,9 @@ import fnmatch
 import re
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -17,7 +17,9 @@ from rgbdet.base.files import parsing, read_text
 from rgbdet.config.options import Metric, Recipe, StudyOptions, build, require_known
 
 NAMED = Path(__file__).with_name("named")
-NOT_OPTIONS = ("name", "metric")
+Source = Literal["sensor", "estimated", "borrowed"]
+"""Where an arm's depth comes from. A control borrows that of other frames."""
+NOT_OPTIONS = ("name", "metric", "depth")
 ROW_MODELS, COLUMN_WAYS, LENGTHS = (
     ("detector", "backbone"),
     ("fusion", "encoding"),
@@ -35,6 +37,11 @@ class Arm:
     baseline: str | None
     options: dict[str, Any]
     metric: Metric
+    depth: Source | None = None
+    control: str | None = None
+
+    def renamed(self, word: str) -> Arm:
+        return replace(self, name=f"{self.name} {word}", column=f"{self.column} {word}")
 
     @property
     def slug(self) -> str:
@@ -53,7 +60,10 @@ class Published(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class Design(msgspec.Struct, forbid_unknown_fields=True):
-    """A study file. Rows and columns hold a `name` and options; a row may set its own `metric`."""
+    """A study file. Rows and columns hold a `name` and options; a row may set its own `metric`.
+
+    A column with depth gives an arm for each source of it, or for the one that its `depth` names.
+    """
 
     title: str
     columns: list[dict[str, Any]]
@@ -61,6 +71,7 @@ class Design(msgspec.Struct, forbid_unknown_fields=True):
     recipe: dict[str, Any] = {}
     metric: Metric = "coco"
     seeds: int = 3
+    groups: dict[str, list[str]] = {}
     published: list[Published] = []
 
 
@@ -88,6 +99,10 @@ def read_design(study: str) -> Design:
             isinstance(p.get("name"), str) for p in design.rows + design.columns
         ):
             raise ValueError("it needs columns, and each row and column a name")
+        if any(
+            column.get("depth") not in (None, "sensor", "estimated") for column in design.columns
+        ):
+            raise ValueError("a column's depth is sensor or estimated")
     for part in (design.recipe, *design.rows, *design.columns):
         options = {key: value for key, value in part.items() if key not in NOT_OPTIONS}
         require_known(options, Recipe, where=str(path))
@@ -96,7 +111,9 @@ def read_design(study: str) -> Design:
     return design
 
 
-def arms_of(design: Design, given: Mapping[str, Any], options: StudyOptions) -> list[Arm]:
+def arms_of(
+    design: Design, given: Mapping[str, Any], options: StudyOptions, sources: list[Source]
+) -> list[Arm]:
     """The picked arms and their baselines. `given` overrides all but how a column uses depth."""
     arms: list[Arm] = []
     for row in design.rows:
@@ -114,7 +131,14 @@ def arms_of(design: Design, given: Mapping[str, Any], options: StudyOptions) -> 
             settings = {key: value for key, value in settings.items() if key not in dropped}
             settings |= {k: v for k, v in given.items() if k not in column.keys() & COLUMN_WAYS}
             name = ", ".join(filter(None, (title, column["name"])))
-            arms.append(Arm(name, title, column["name"], baseline, settings, metric))
+            arm = Arm(name, title, column["name"], baseline, settings, metric)
+            if settings.get("fusion") == "none":
+                arms.append(arm)
+            elif "depth" in column or baseline is None:
+                arms.append(replace(arm, depth=column.get("depth", sources[0])))
+            else:
+                twins = {"sensor": arm, "estimated": arm.renamed("estimated")}
+                arms += [replace(twins[source], depth=source) for source in sources]
             baseline = baseline or name
     if len({arm.slug for arm in arms}) < len(arms) or not all(arm.slug for arm in arms):
         raise RgbdetError("--study", "two of its arms have the same name", "Name them apart.")

@@ -1,4 +1,4 @@
-"""Example pictures for the report."""
+"""The frames that changed most, as pictures for the report."""
 
 from __future__ import annotations
 
@@ -6,48 +6,55 @@ from pathlib import Path
 
 import numpy as np
 
-from rgbdet.config.options import DEFAULT_THRESHOLD
 from rgbdet.data.frame import Frame
 from rgbdet.draw.overlays import colour_depth, draw_detections, save_picture
 from rgbdet.draw.sheets import fitted
-from rgbdet.study.analysis import saved_detections
-from rgbdet.study.record import ArmResult, Example
+from rgbdet.evaluation.calibration import judged
+from rgbdet.structures import Detections
+from rgbdet.study.record import Example
 
-EXAMPLES = 6
+EACH_WAY = 3
 PICTURE = 300, 360
 
 
-def save_examples(folder: Path, arms: list[ArmResult], frames: list[Frame]) -> list[Example]:
-    """The first seed of the best depth arm and of its baseline, on frames spread evenly.
+def _errors(found: Detections, frame: Frame) -> int:
+    """Missed objects and false ones."""
+    assert frame.truth is not None
+    _, hit, objects = judged([found], [frame.truth])
+    return objects + len(hit) - 2 * int(hit.sum())
 
-    The frames are not chosen by any result, so they flatter no arm.
-    """
-    best = max(arms, key=lambda arm: (arm.baseline is not None, arm.AP))
-    shown = [arm for arm in arms if arm.name in (best.baseline, best.name)]
-    found = {arm.name: saved_detections(folder / arm.runs[0], frames) for arm in shown}
-    labelled = [
-        n for n, frame in enumerate(frames) if frame.truth and not frame.truth.ignored.all()
-    ]
-    examples = []
-    for number, rows in enumerate(np.array_split(labelled, min(EXAMPLES, len(labelled)))):
-        sample = frames[row := rows[len(rows) // 2]].load()
-        assert sample.truth is not None
-        size = fitted(sample.size, PICTURE)
-        pictures = [
-            (
-                "Labels",
-                draw_detections(
-                    sample.image, sample.truth[~sample.truth.ignored], size, scores=False
-                ),
-            ),
-            ("Depth", colour_depth(sample.depth, size)),
-        ]
-        for name, objects in found.items():
-            sure = objects[row][objects[row].scores >= DEFAULT_THRESHOLD]
-            pictures.append((name, draw_detections(sample.image, sure, size)))
-        paths = {}
-        for column, (caption, picture) in enumerate(pictures):
-            paths[caption] = f"examples/{number}-{column}.jpg"
-            save_picture(folder / paths[caption], picture)
-        examples.append(Example(sample.name, paths))
+
+def save_examples(
+    folder: Path, frames: list[Frame], found: dict[str, list[Detections]]
+) -> list[Example]:
+    """`found` holds the detections of a baseline and of an arm by name, or those of one model."""
+    errors = np.array([list(map(_errors, own, frames)) for own in found.values()])
+    if len(found) == 1:
+        objects = np.array([(~f.truth.ignored).sum() if f.truth else 0 for f in frames])
+        ways = {"Among the best": objects - 2 * errors[0], "Among the worst": errors[0]}
+    else:
+        ways = {"Most improved": errors[0] - errors[1], "Most worsened": errors[1] - errors[0]}
+    examples: list[Example] = []
+    for title, merit in ways.items():
+        for row in np.argsort(-merit, kind="stable")[:EACH_WAY]:
+            if merit[row] <= 0:
+                break
+            counts = " to ".join(map(str, errors[:, row]))
+            shown = {name: own[row] for name, own in found.items()}
+            paths = _save(folder, len(examples), frames[row], shown)
+            examples.append(Example(frames[row].name, paths, f"{title}: {counts} missed or false"))
     return examples
+
+
+def _save(folder: Path, number: int, frame: Frame, found: dict[str, Detections]) -> dict[str, str]:
+    sample = frame.load()
+    assert sample.truth is not None
+    size, truth = fitted(sample.size, PICTURE), sample.truth[~sample.truth.ignored]
+    pictures = {"The labels": draw_detections(sample.image, truth, size, scores=False)}
+    if sample.depth:
+        pictures["The depth"] = colour_depth(sample.depth, size)
+    pictures |= {name: draw_detections(sample.image, own, size) for name, own in found.items()}
+    paths = {caption: f"examples/{number}-{n}.jpg" for n, caption in enumerate(pictures)}
+    for caption, picture in pictures.items():
+        save_picture(folder / paths[caption], picture)
+    return paths

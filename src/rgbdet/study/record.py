@@ -2,24 +2,59 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
+from rgbdet.base.errors import RgbdetError
+from rgbdet.base.stored import read_stored
 from rgbdet.base.version import __version__
 from rgbdet.config.options import Metric
-from rgbdet.inference.run import read_versioned
-from rgbdet.study.design import Published
+from rgbdet.study.design import Published, Source
 from rgbdet.study.statistics import Verdict
 
-STUDY_FORMAT = 1
+STUDY_FORMAT = 2
 STUDY_FILE, REPORT_FILE = "study.json", "report.html"
+AS_IT_IS = "as recorded"
+"""The key of `Details.stress` for no fault."""
+
+
+@dataclass(frozen=True)
+class Slice:
+    """Some of the objects. interval: of the gain; for an arm without a baseline, of the AP."""
+
+    by: str
+    name: str
+    objects: int
+    AP: float
+    gain: float | None = None
+    interval: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True)
+class Details:
+    """Means over an arm's seeds.
+
+    precisions: at even steps of recall. losses: pairs of a step and a loss. errors: TIDE's.
+    confusion: true class, found class and count, where the class after the last is nothing.
+    stress: the first seed's AP under each fault; None where it refuses to run.
+    """
+
+    slices: list[Slice] = field(default_factory=list)
+    precisions: list[float] = field(default_factory=list)
+    losses: list[tuple[float, float]] = field(default_factory=list)
+    errors: dict[str, float] = field(default_factory=dict)
+    confusion: list[tuple[int, int, float]] = field(default_factory=list)
+    stress: dict[str, float | None] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class ArmResult:
     """AP is in percent, and a mean over seeds. A baseline has no gain and no verdict.
 
-    runs: folders, one a seed. In study.json they are relative to the study.
+    runs: folders, one a seed, relative to the study; or, where there is no `recipe`, results files.
+    control: the arm that has its network and other frames' depth.
+    milliseconds: a frame's time, from the decoded picture to positions.
     """
 
     name: str
@@ -34,15 +69,23 @@ class ArmResult:
     per_class: dict[str, float | None]
     scores: dict[str, dict[str, float | None]]
     seconds: float
+    depth: Source | None = None
     gain: float = 0.0
     interval: tuple[float, float] = (0.0, 0.0)
     verdict: Verdict | None = None
     image_noise: float | None = None
     seed_noise: float | None = None
+    detectable: float | None = None
+    control: str | None = None
+    gain_over_control: float | None = None
+    milliseconds: float | None = None
+    details: Details = field(default_factory=Details)
 
 
 @dataclass(frozen=True)
 class DataSummary:
+    """recordings: their effective number among the scored frames."""
+
     name: str
     format: str
     train: int
@@ -52,14 +95,30 @@ class DataSummary:
     depth: str
     synthetic: bool
     notes: list[str]
+    recordings: float | None = None
 
 
 @dataclass(frozen=True)
 class Example:
-    """A test frame, and its pictures by caption, as paths relative to the study."""
+    """A test frame, why it is shown, and its pictures by caption as paths relative to the study."""
 
     frame: str
     pictures: dict[str, str]
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Heat:
+    """For each class, its objects counted by depth (rows, near first) and by size (columns).
+
+    depths, sides: the least and the greatest, with bins of equal ratio between them.
+    """
+
+    source: str
+    unit: str
+    depths: tuple[float, float]
+    sides: tuple[float, float]
+    counts: dict[str, list[list[int]]]
 
 
 @dataclass(frozen=True)
@@ -70,6 +129,7 @@ class Study:
     examples: list[Example]
     published: list[Published]
     changed: dict[str, str]
+    heat: list[Heat] = field(default_factory=list)
     format: int = STUDY_FORMAT
     version: str = __version__
 
@@ -78,8 +138,27 @@ class Study:
 
     @property
     def compared(self) -> list[ArmResult]:
-        return [arm for arm in self.arms if arm.baseline]
+        """The arms with depth, without the controls."""
+        return [arm for arm in self.arms if arm.baseline and arm.depth != "borrowed"]
+
+
+def _from_format_1(document: Any) -> None:
+    counts, arms = document["data"]["objects"], {arm["name"]: arm for arm in document["arms"]}
+    for arm in arms.values():
+        base = arm["baseline"] and arms[arm["baseline"]]["per_class"]
+        arm["depth"] = "sensor" if base else None
+        arm["details"] = {
+            "slices": [
+                {"by": "class", "name": name, "objects": counts[name], "AP": ap}
+                | {"gain": ap - base[name] if base else None}
+                for name, ap in arm["per_class"].items()
+                if ap is not None
+            ]
+        }
 
 
 def read_study(folder: Path) -> Study:
-    return read_versioned(folder / STUDY_FILE, Study, STUDY_FORMAT)
+    if not (folder / STUDY_FILE).is_file():
+        cause = f"it has no {STUDY_FILE}, so it is no finished study"
+        raise RgbdetError(folder, cause, "Give a folder that `compare` or `evaluate` wrote.")
+    return read_stored(folder / STUDY_FILE, Study, STUDY_FORMAT, _from_format_1)

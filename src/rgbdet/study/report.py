@@ -1,27 +1,61 @@
-"""report.html: one offline file, made from what a study saved."""
+"""report.html and the tables beside it, made from what a study saved."""
 
 from __future__ import annotations
 
 import base64
 import shlex
+from collections import Counter
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
 import jinja2
 
-from rgbdet.base.files import write_text
-from rgbdet.config.options import DEFAULT_THRESHOLD
+from rgbdet.base.files import parsing, write_text
+from rgbdet.base.tables import as_csv, as_latex, as_markdown
 from rgbdet.evaluation.scores import METRIC_NAMES
-from rgbdet.study import wording
-from rgbdet.study.record import REPORT_FILE, read_study
+from rgbdet.study import tables, wording
+from rgbdet.study.record import REPORT_FILE, STUDY_FILE, ArmResult, Study, read_study
 from rgbdet.study.statistics import RESAMPLES
+
+# The page shows this many classes at most. The CSV files hold them all.
+MOST_CLASSES, MOST_CONFUSED = 100, 20
 
 
 def _figure(value: float | None, signed: bool = False) -> str:
-    return "\N{EN DASH}" if value is None else format(value, "+.1f" if signed else ".1f")
+    return "\N{EN DASH}" if value is None else format(value, "+z.1f" if signed else "z.1f")
+
+
+def _scale(ends: Iterable[Iterable[float] | None]) -> Callable[[float], str]:
+    """Where a value lies across a plot that shows all these intervals, and zero."""
+    values = [0, *(end for pair in ends for end in pair or ())]
+    low, spread = min(values), max(max(values) - min(values), 1)
+    return lambda value: f"{5 + 90 * (value - low) / spread:.1f}%"
+
+
+def _confusion(study: Study, arm: ArmResult) -> dict[str, Any]:
+    """The cells, and the classes in which they weigh most."""
+    cells, weights, nothing = (
+        tables.confusion_change(study, arm),
+        Counter[int](),
+        len(study.data.objects),
+    )
+    for pair, count in cells.items():
+        weights.update({label: round(100 * abs(count)) for label in pair if label != nothing})
+    labels = sorted(label for label, _ in weights.most_common(MOST_CONFUSED))
+    largest = max(map(abs, cells.values()), default=1)
+    return {"cells": cells, "labels": labels, "nothing": nothing, "largest": largest}
 
 
 def write_report(folder: Path) -> Path:
     study = read_study(folder)
+
+    def embedded(name: str) -> str:
+        with parsing(folder / STUDY_FILE, "a study with its examples", "Copy the study again."):
+            path = (folder / name).resolve()
+            path.relative_to(folder.resolve())  # A study from elsewhere gets no other file.
+            return base64.b64encode(path.read_bytes()).decode()
+
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader("rgbdet.study"),
         autoescape=True,
@@ -29,23 +63,23 @@ def write_report(folder: Path) -> Path:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pages.filters["figure"] = _figure
-    pages.filters["embedded"] = lambda name: base64.b64encode((folder / name).read_bytes()).decode()
-    ends = [0, *(end for arm in study.compared for end in arm.interval)]
-    low, spread = min(ends), max(max(ends) - min(ends), 1)
-    best, run = wording.best_run(study)
+    pages.filters |= {"figure": _figure, "embedded": embedded}
+    pages.globals |= {"study": study, "wording": wording, "tables": tables, "scale": _scale}
+    pages.globals |= {"metrics": METRIC_NAMES, "confusion": _confusion}
+    common = dict(Counter(study.data.objects).most_common(MOST_CLASSES))
+    pages.globals["classes"] = [name for name in study.data.objects if common.get(name)]
+    best = wording.best_arm(study)
     page = pages.get_template("report.html").render(
-        study=study,
-        wording=wording,
-        metrics=METRIC_NAMES,
         resamples=RESAMPLES,
-        threshold=DEFAULT_THRESHOLD,
-        across=lambda gain: f"{6 + 88 * (gain - low) / spread:.1f}%",
         best=best,
-        command=f"rgbdet predict {shlex.quote(str(folder / run))} YOUR_IMAGES",
+        command=f"rgbdet predict {shlex.quote(str(folder / best.runs[0]))} YOUR_IMAGES",
         rows=list(dict.fromkeys(arm.row for arm in study.arms)),
-        columns=list(dict.fromkeys(arm.column for arm in study.arms)),
+        columns=list(dict.fromkeys(arm.column for arm in study.arms if arm.depth != "borrowed")),
         cells={(arm.row, arm.column): arm for arm in study.arms},
     )
+    for name, table in tables.all_tables(study).items():
+        write_text(folder / "tables" / f"{name}.csv", as_csv(table))
+    write_text(folder / "tables" / "arms.md", as_markdown(tables.main_table(study)))
+    write_text(folder / "tables" / "arms.tex", as_latex(tables.main_table(study)))
     write_text(folder / REPORT_FILE, page)
     return folder / REPORT_FILE

@@ -5,29 +5,35 @@ from __future__ import annotations
 from rgbdet.evaluation.scores import METRIC_NAMES
 from rgbdet.study.design import Published
 from rgbdet.study.record import ArmResult, Study
-from rgbdet.study.statistics import FEWEST_IMAGES
+from rgbdet.study.statistics import FEWEST_IMAGES, FEWEST_RECORDINGS
 
 SYNTHETIC = (
     "This data is synthetic, and was rendered so that depth matters. It says nothing about yours."
 )
-OPENINGS = {
-    "helps": "Depth helps",
-    "hurts": "Depth hurts",
-    "unclear": "It is unclear whether depth helps",
-}
+OPENINGS = {"helps": "{} helps", "hurts": "{} hurts", "unclear": "it is unclear whether {} helps"}
+FEW = 2
 
 
-def interval(arm: ArmResult) -> str:
-    return f"{arm.interval[0]:+.1f} to {arm.interval[1]:+.1f}"
+def interval(ends: tuple[float, float]) -> str:
+    return "{:+.1f} to {:+.1f}".format(*ends)
+
+
+def _finding(arm: ArmResult, subject: str) -> str:
+    gain = f"{arm.gain:+.1f} {METRIC_NAMES[arm.metric]} (95% interval {interval(arm.interval)})"
+    opening = OPENINGS[arm.verdict or "unclear"].format(subject)
+    return f"{opening[0].upper()}{opening[1:]}: {gain}."
 
 
 def answer(study: Study) -> str:
     compared = study.compared
+    if not compared:
+        (arm,) = study.arms
+        low, high = arm.details.slices[0].interval or (0, 0)
+        return f"{arm.name} scores {arm.AP:.1f} box AP (95% interval {low:.1f} to {high:.1f})."
+    if [arm.depth for arm in compared] in (["estimated"], ["sensor", "estimated"]):
+        return " ".join(_finding(arm, f"{arm.depth} depth") for arm in compared)
     if len(compared) == 1:
-        (arm,) = compared
-        assert arm.verdict is not None
-        gain = f"{arm.gain:+.1f} {METRIC_NAMES[arm.metric]}"
-        return f"{OPENINGS[arm.verdict]}: {gain} (95% interval {interval(arm)})."
+        return _finding(compared[0], "depth")
     counts = {verdict: sum(arm.verdict == verdict for arm in compared) for verdict in OPENINGS}
     return (
         f"Of {len(compared)} arms with depth, it helps in {counts['helps']}, "
@@ -35,24 +41,62 @@ def answer(study: Study) -> str:
     )
 
 
+def price(study: Study) -> str | None:
+    """What depth costs in time: for each arm, or among many for the best."""
+    compared, parts = study.compared, []
+    for arm in compared if len(compared) <= FEW else [max(compared, key=lambda arm: arm.AP)]:
+        base = study.arm(arm.baseline or "")
+        if arm.milliseconds and base.milliseconds:
+            extra = arm.milliseconds / base.milliseconds - 1
+            parts.append(
+                f"{arm.name} takes {arm.milliseconds:.0f} ms a frame against "
+                f"{base.milliseconds:.0f} ms for {base.name} ({extra:+.0%})."
+            )
+    return " ".join(parts) or None
+
+
+def _why_unclear(arm: ArmResult) -> str:
+    if arm.interval[0] > 0 and arm.gain_over_control is not None:
+        return (
+            f"{arm.name} beats its baseline, but not clearly the same network with other frames' "
+            f"depth ({arm.gain_over_control:+.1f}), so the gain may not come from depth."
+        )
+    seeds, images = arm.seed_noise or 0, arm.image_noise or 0
+    if not seeds + images:
+        return f"{arm.name} and its baseline score the same on every seed and image."
+    seen = ""
+    if arm.detectable:
+        seen = f"a true gain of {arm.detectable:.1f} would have been found four times in five, and "
+    share = max(seeds, images) ** 2 / (seeds**2 + images**2)
+    more = "seeds" if seeds > images else "test images"
+    return (
+        f"For {arm.name}, {seen}{share:.0%} of the uncertainty is the luck of the {more}. "
+        f"More {more} would settle it soonest."
+    )
+
+
 def caveats(study: Study) -> list[str]:
     """What a reader must know before trusting the answer."""
-    lines = [SYNTHETIC] if study.data.synthetic else []
-    if any(arm.seed_noise is None for arm in study.compared):
+    data, compared = study.data, study.compared
+    lines = [SYNTHETIC] if data.synthetic else []
+    if any(arm.seed_noise is None for arm in compared):
+        cure = "Use --seeds 3." if compared[0].recipe else "Give each arm the results of 3 seeds."
         lines.append(
             "One seed cannot tell a gain from the luck of training, so intervals cover the test "
-            "images alone and no verdict is given. Use --seeds 3."
+            f"images alone and no verdict is given. {cure}"
         )
-    elif study.data.scored < FEWEST_IMAGES:
+    elif compared and data.scored < FEWEST_IMAGES:
+        lines.append(f"A verdict needs {FEWEST_IMAGES} test images, and there are {data.scored}.")
+    elif (data.recordings or FEWEST_RECORDINGS) < FEWEST_RECORDINGS:
         lines.append(
-            f"A verdict needs {FEWEST_IMAGES} test images, and there are {study.data.scored}."
+            f"The test frames look like only about {data.recordings:.0f} separate scenes, so "
+            f"intervals hold for those alone. A verdict needs {FEWEST_RECORDINGS}."
         )
-    elif len(study.compared) == 1 and (arm := study.compared[0]).verdict == "unclear":
-        more = "seeds" if (arm.seed_noise or 0) > (arm.image_noise or 0) else "test images"
-        lines.append(
-            f"The true gain is unlikely to lie outside {interval(arm)}. "
-            f"More {more} would narrow the interval most."
-        )
+    else:
+        unclear = sorted((a for a in compared if a.verdict == "unclear"), key=lambda a: -a.gain)
+        lines += map(_why_unclear, unclear[:FEW])
+    if any(arm.verdict == "helps" and not (arm.control or arm.recipe) for arm in compared):
+        lines.append("No arm is called control, so a gain may come from other changes than depth.")
     if study.changed:
         options = ", ".join(f"{name} {value}" for name, value in study.changed.items())
         lines.append(f"The study was run with these options changed: {options}.")
@@ -73,13 +117,10 @@ def comparability(study: Study, published: Published) -> str:
     return f"The same data, going by its layout and its counts of frames and classes{changed}."
 
 
-def best_run(study: Study) -> tuple[ArmResult, str]:
-    """The arm to deploy, and its first seed: picking the luckiest seed would pick test noise.
+def best_arm(study: Study) -> ArmResult:
+    """The arm to deploy. Its first seed serves, since picking the luckiest would pick test noise.
 
     Depth must earn its place, so an arm that uses it needs the verdict `helps`.
     """
-    arm = max(
-        (a for a in study.arms if a.verdict in (None, "helps")),
-        key=lambda a: a.scores["box"]["AP"] or 0,
-    )
-    return arm, arm.runs[0]
+    earned = (a for a in study.arms if a.verdict in (None, "helps") and a.depth != "borrowed")
+    return max(earned, key=lambda arm: arm.scores["box"]["AP"] or 0)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import zlib
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
@@ -40,30 +41,42 @@ def save_tensors(
 
 
 def save_checkpoint(
-    path: Path, detector: nn.Module, optimizers: list[Optimizer], progress: Any
+    path: Path, network: nn.Module, optimizers: list[Optimizer], progress: Any
 ) -> None:
-    """Frozen weights are left out, since building the detector gives them again."""
-    frozen = {name for name, weight in detector.named_parameters() if not weight.requires_grad}
-    tensors = {f"model/{n}": t for n, t in detector.state_dict().items() if n not in frozen}
+    """Frozen weights are left out, since building the network gives them again."""
+    frozen = {name for name, weight in network.named_parameters() if not weight.requires_grad}
+    tensors = {f"model/{n}": t for n, t in network.state_dict().items() if n not in frozen}
     for number, optimizer in enumerate(optimizers):
         for index, state in optimizer.state_dict()["state"].items():
             tensors |= {f"{number}/{index}/{key}": value for key, value in state.items()}
-    save_tensors(path, tensors, {"progress": json.dumps(progress)})
+    text = json.dumps(progress)
+    save_tensors(path, tensors, {"progress": text, "checksum": _checksum(tensors, text)})
 
 
-def load_checkpoint(path: Path, detector: nn.Module, optimizers: list[Optimizer]) -> Any:
+def _checksum(tensors: dict[str, Tensor], text: str) -> str:
+    total = zlib.crc32(text.encode())
+    for name in sorted(tensors):
+        values = tensors[name].detach().cpu().contiguous().numpy()
+        total = zlib.crc32(values.tobytes(), zlib.crc32(name.encode(), total))
+    return str(total)
+
+
+def load_checkpoint(path: Path, network: nn.Module, optimizers: list[Optimizer]) -> Any:
     """Restore the state, and give the saved `progress`; None if there is nothing to resume."""
     if not path.is_file():
         return None
     try:
         with safe_open(path, "pt") as file:
-            progress = json.loads(file.metadata()["progress"])
+            stated = file.metadata() or {}
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        whole = stated.get("checksum") == _checksum(tensors, stated.get("progress", ""))
     except SafetensorError:
+        whole = False
+    if not whole:
         note(f"warning: {path} is damaged, so this run starts again")
         return None
     weights = {name[6:]: t for name, t in tensors.items() if name.startswith("model/")}
-    detector.load_state_dict(weights, strict=False)
+    network.load_state_dict(weights, strict=False)
     for number, optimizer in enumerate(optimizers):
         owners = [weight for group in optimizer.param_groups for weight in group["params"]]
         state: dict[int, dict[str, Tensor]] = defaultdict(dict)
@@ -76,4 +89,4 @@ def load_checkpoint(path: Path, detector: nn.Module, optimizers: list[Optimizer]
                     owner.detach().clone().copy_(tensor) if tensor.ndim else tensor
                 )
         optimizer.load_state_dict(optimizer.state_dict() | {"state": dict(state)})
-    return progress
+    return json.loads(stated["progress"])

@@ -1,4 +1,4 @@
-"""The batches of a training run. Each follows from the seed and its step alone.
+"""What each step of a run shows. It follows from the seed and the step alone.
 
 So a run resumes exactly, and arms with one seed see the same frames in the same order.
 """
@@ -7,50 +7,91 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from rgbdet.base import team
 from rgbdet.base.threads import map_ahead
-from rgbdet.config.options import Recipe
+from rgbdet.config.options import Recipe, Schedule
+from rgbdet.data import augment
 from rgbdet.data.batches import View, Viewer
 from rgbdet.data.frame import Frame
+from rgbdet.depth.faults import FAULTS, spoiled
 from rgbdet.structures.batch import Batch
 
 
 class Draw(NamedTuple):
-    frame: Frame
+    """One showing of the item at `row`. `seed` decides all else that is random about it."""
+
+    row: int
     mirror: bool
-    with_depth: bool
+    seed: int
 
 
-def draws(frames: list[Frame], recipe: Recipe, first_step: int = 0) -> Iterator[list[Draw]]:
-    """What each step shows, from `first_step` to the last."""
-    assert recipe.steps is not None
-    per_epoch = math.ceil(len(frames) / recipe.batch_size)
-    sides = np.random.default_rng(recipe.seed).integers(2, size=len(frames))
-    for epoch in range(first_step // per_epoch, math.ceil(recipe.steps / per_epoch)):
-        random = np.random.default_rng([recipe.seed, epoch + 1])
-        order, chance = random.permutation(len(frames)), random.random(len(frames))
+class Feed(Protocol):
+    """The items of a run, such as labelled frames or stereo pairs."""
+
+    def __len__(self) -> int: ...
+    def load(self, draw: Draw) -> Any: ...
+    def batch(self, loaded: Sequence[Any], own: Sequence[Draw], step: Sequence[Draw]) -> Any:
+        """The loaded items of the draws `own`, which are some or all of their `step`."""
+
+
+def draws(count: int, schedule: Schedule, first_step: int = 0) -> Iterator[list[Draw]]:
+    """What each step shows of `count` items, from `first_step` to the last."""
+    assert schedule.steps is not None
+    per_epoch = math.ceil(count / schedule.batch_size)
+    sides = np.random.default_rng(schedule.seed).integers(2, size=count)
+    for epoch in range(first_step // per_epoch, math.ceil(schedule.steps / per_epoch)):
+        random = np.random.default_rng([schedule.seed, epoch + 1])
+        order, seeds = random.permutation(count), random.integers(2**62, size=count)
         for step, rows in enumerate(np.array_split(order, per_epoch), epoch * per_epoch):
-            if first_step <= step < recipe.steps:
-                yield [
-                    Draw(
-                        frames[row],
-                        bool((sides[row] + epoch) % 2),
-                        chance[row] >= recipe.depth_dropout,
-                    )
-                    for row in rows
-                ]
+            if first_step <= step < schedule.steps:
+                yield [Draw(int(n), bool((sides[n] + epoch) % 2), int(seeds[n])) for n in rows]
 
 
-def batches(viewer: Viewer, steps: Iterator[list[Draw]], ahead: int) -> Iterator[Batch]:
-    def load(draw: Draw) -> View:
-        sample = draw.frame.load(draw.with_depth and viewer.encoder is not None)
-        return viewer.view(sample, draw.mirror, labelled=True)
-
+def loaded_steps(
+    feed: Feed, steps: Iterator[list[Draw]], ahead: int
+) -> Iterator[tuple[list[Draw], list[Any]]]:
+    """Each step, with this process's share of it loaded."""
     steps, again = itertools.tee(steps)
-    views = map_ahead(load, itertools.chain.from_iterable(again), ahead)
+    items = map_ahead(feed.load, itertools.chain.from_iterable(map(team.own, again)), ahead)
     for step in steps:
-        yield viewer.batch(list(itertools.islice(views, len(step))))
+        yield step, list(itertools.islice(items, len(team.own(step))))
+
+
+@dataclass(frozen=True)
+class LabelledFrames:
+    """A detector's feed."""
+
+    frames: list[Frame]
+    viewer: Viewer
+    recipe: Recipe
+
+    def __len__(self) -> int:
+        return len(self.frames)
+
+    def load(self, draw: Draw) -> View:
+        # Depth has a generator of its own, so that an RGB twin sees the very same pictures.
+        random, for_depth = np.random.default_rng(draw.seed).spawn(2)
+        viewer, recipe = self.viewer, self.recipe
+        withheld = viewer.encoder is None or for_depth.random() < recipe.depth_dropout
+        sample = self.frames[draw.row].load(not withheld)
+        if sample.depth and for_depth.random() < recipe.depth_faults:
+            fault = list(FAULTS.values())[for_depth.integers(len(FAULTS))]
+            depth = spoiled(
+                sample.depth, fault, for_depth, sample.size, for_depth.uniform(0.3, 1.2)
+            )
+            sample, viewer = replace(sample, depth=depth), replace(viewer, cache=None)
+        if recipe.augment == "mirror":
+            return viewer.view(sample, draw.mirror, labelled=True)
+        view = viewer.zoomed(augment.draw_zoom(random)).view(sample, draw.mirror, labelled=True)
+        view = augment.cropped(view, viewer.input_size(sample.size), random)
+        return view._replace(image=augment.recoloured(view.image, random))
+
+    def batch(self, loaded: Sequence[View], own: Sequence[Draw], step: Sequence[Draw]) -> Batch:
+        sizes = [self.viewer.input_size(s) for d in step if (s := self.frames[d.row].size)]
+        return replace(self.viewer.batch(loaded, sizes), seeds=[draw.seed for draw in own])

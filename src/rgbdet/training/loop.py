@@ -1,102 +1,109 @@
-"""The training loop."""
+"""The training loop, for detectors and depth estimators."""
 
 from __future__ import annotations
 
 import itertools
+import math
 import time
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
 
-import numpy as np
 import torch
+from torch import nn
 from torch.optim import Optimizer
 
+from rgbdet.base import team
 from rgbdet.base.errors import RgbdetError
-from rgbdet.base.files import write_text
 from rgbdet.base.progress import note, track
-from rgbdet.config.options import Recipe
-from rgbdet.data.frame import Frame
-from rgbdet.inference.model import Model
-from rgbdet.models.detector import Detector
-from rgbdet.models.frozen import FrozenFeatures
-from rgbdet.structures.batch import Batch
+from rgbdet.config.options import Schedule
+from rgbdet.models.backbone import backbone_weights
+from rgbdet.models.frozen import cached_features
 from rgbdet.training.checkpoint import CHECKPOINT_FILE, load_checkpoint, save_checkpoint
-from rgbdet.training.feed import Draw, batches, draws
+from rgbdet.training.feed import Feed, draws, loaded_steps
+from rgbdet.training.gradients import Gradients
+from rgbdet.training.log import Log, Row
 from rgbdet.training.optimizers import learning_rate, make_optimizers
 
-LOG_FILE = "log.csv"
 LOG_ROWS = 200
 SECONDS_BETWEEN_SAVES = 30
+
+
+@dataclass(frozen=True)
+class Workplace:
+    """How a run is carried out. None of it changes the result."""
+
+    device: torch.device
+    tensorboard: bool = False
+    label: str = "training"
 
 
 @dataclass
 class Progress:
     step: int = 0
     seconds: float = 0.0
-    log: list[dict[str, float]] = field(default_factory=list)
+    log: list[Row] = field(default_factory=list)
 
 
-def fit(model: Model, frames: list[Frame], label: str) -> float:
-    """Train the detector in place, from its folder's checkpoint if any. Gives the seconds."""
-    recipe, detector, checkpoint = model.run.recipe, model.detector, model.folder / CHECKPOINT_FILE
-    assert recipe.steps is not None
-    optimizers = make_optimizers(detector, recipe)
-    progress = Progress(**(load_checkpoint(checkpoint, detector, optimizers) or {}))
+def fit(network: nn.Module, feed: Feed, schedule: Schedule, folder: Path, at: Workplace) -> float:
+    """Train in place, from the folder's checkpoint if it has one. Gives the seconds."""
+    assert schedule.steps is not None
+    optimizers, checkpoint = make_optimizers(network, schedule), folder / CHECKPOINT_FILE
+    progress = Progress(**(load_checkpoint(checkpoint, network, optimizers) or {}))
+    if len(set(team.gather(progress.step))) > 1:
+        raise RgbdetError(folder, "not all processes see its checkpoint", "Use a shared folder.")
     if progress.step:
-        note(f"resuming at step {progress.step} of {recipe.steps}")
+        note(f"resuming at step {progress.step} of {schedule.steps}")
 
-    with model.caching(), torch.random.fork_rng(devices=[]):
-        _compute_features(model, frames, progress.step)
-        detector.train()
-        feed = batches(model.viewer, draws(frames, recipe, progress.step), recipe.batch_size)
+    gradients = Gradients(network.train(), feed, at.device, schedule.batch_size)
+    steps = loaded_steps(feed, draws(len(feed), schedule, progress.step), schedule.batch_size)
+    with torch.random.fork_rng(devices=[]), Log(folder, at.tensorboard, progress.log) as log:
+        _compute_features(network, feed, schedule, progress.step, at.device)
         saved = clock = time.monotonic()
-        for batch in track(feed, label, recipe.steps - progress.step):
-            losses = _step(detector, optimizers, batch.to(model.device), recipe, progress.step)
-            if not np.isfinite(sum(losses.values())):
-                cause = f"the loss is not finite at step {progress.step}"
-                raise RgbdetError(model.folder, cause, "Train again with a lower --learning-rate.")
-            if progress.step % -(-recipe.steps // LOG_ROWS) == 0:
-                row = {"step": progress.step, "rate": learning_rate(recipe, progress.step)}
-                progress.log.append(row | {"loss": sum(losses.values())} | losses)
+        for step, loaded in track(steps, at.label, schedule.steps - progress.step):
+            losses = gradients.compute(step, loaded)
+            if not math.isfinite(
+                sum(losses.values()) + _update(network, optimizers, schedule, progress.step)
+            ):
+                cause = f"the loss or its gradient is not finite at step {progress.step}"
+                raise RgbdetError(folder, cause, "Train again with a lower --learning-rate.")
+            if progress.step % -(-schedule.steps // LOG_ROWS) == 0:
+                row = {"step": progress.step, "rate": learning_rate(schedule, progress.step)}
+                log.add(row | {"loss": sum(losses.values())} | losses)
             progress.step += 1
             progress.seconds += -clock + (clock := time.monotonic())
-            if clock - saved > SECONDS_BETWEEN_SAVES or progress.step == recipe.steps:
-                save_checkpoint(checkpoint, detector, optimizers, asdict(progress))
-                rows = (",".join(f"{value:.6g}" for value in row.values()) for row in progress.log)
-                write_text(
-                    model.folder / LOG_FILE, "\n".join([",".join(progress.log[0]), *rows, ""])
-                )
+            due = clock - saved > SECONDS_BETWEEN_SAVES or progress.step == schedule.steps
+            if due and team.leads():
+                log.save()
+                save_checkpoint(checkpoint, network, optimizers, asdict(progress))
                 # A large model waits longer, so that saving takes a twentieth of the time at most.
                 saved = clock + 20 * (time.monotonic() - clock)
-    detector.eval().zero_grad()
+    network.eval().zero_grad()
     return progress.seconds
 
 
-def _step(
-    detector: Detector, optimizers: list[Optimizer], batch: Batch, recipe: Recipe, step: int
-) -> dict[str, float]:
-    assert recipe.steps is not None
-    torch.manual_seed(int(np.random.SeedSequence([recipe.seed, step]).generate_state(1)[0]))
-    losses = detector.loss(batch)
-    detector.zero_grad()
-    torch.stack(list(losses.values())).sum().backward()
-    if step < recipe.hold_backbone * recipe.steps:
-        for weight in detector.backbone_weights():
+def _update(
+    network: nn.Module, optimizers: list[Optimizer], schedule: Schedule, step: int
+) -> float:
+    """Gives the gradient's length."""
+    assert schedule.steps is not None
+    if step < schedule.hold_backbone * schedule.steps:
+        for weight in backbone_weights(network):
             weight.grad = None
-    if recipe.clip_norm:
-        torch.nn.utils.clip_grad_norm_(detector.parameters(), recipe.clip_norm)
+    length = nn.utils.clip_grad_norm_(network.parameters(), schedule.clip_norm or math.inf)
     for optimizer in optimizers:
         for group in optimizer.param_groups:
-            group["lr"] = learning_rate(recipe, step)
+            group["lr"] = group["share"] * learning_rate(schedule, step)
         optimizer.step()
-    return {name: loss.item() for name, loss in losses.items()}
+    return float(length)
 
 
-def _compute_features(model: Model, frames: list[Frame], first_step: int) -> None:
+def _compute_features(
+    network: nn.Module, feed: Feed, schedule: Schedule, first_step: int, device: torch.device
+) -> None:
     """Fill the cache first, so that the time left that training shows is true."""
-    for part in model.detector.modules():
-        if isinstance(part, FrozenFeatures):
-            steps = itertools.islice(draws(frames, model.run.recipe, first_step), 3 * len(frames))
-            views = dict.fromkeys(Draw(d.frame, d.mirror, False) for step in steps for d in step)
-            feed = batches(replace(model.viewer, encoder=None), ([view] for view in views), 2)
-            for batch in track(feed, "computing features, once for all runs", len(views)):
-                part(batch.to(model.device))
+    for part in cached_features(network):
+        steps = itertools.islice(draws(len(feed), schedule, first_step), 3 * len(feed))
+        views = {(draw.row, draw.mirror): [draw] for step in steps for draw in step}
+        own = team.own(list(views.values()))
+        for step in track(own, "computing features, once for all runs"):
+            part(feed.batch([feed.load(step[0])], step, step).to(device))

@@ -1,154 +1,106 @@
-"""From checked data and a recipe to a finished run folder."""
+"""From a planned run to a finished run folder."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import replace
-from functools import lru_cache
 from os import PathLike
-from typing import Any
+from pathlib import Path
 
-import torch
-
-from rgbdet.base.cache import fingerprint
-from rgbdet.base.errors import RgbdetError
+from rgbdet.base import team
 from rgbdet.base.files import write_json
-from rgbdet.base.outputs import claim
+from rgbdet.base.outputs import claim_together
 from rgbdet.base.progress import note
-from rgbdet.config.options import Recipe
-from rgbdet.config.presets import scale_to_data
+from rgbdet.base.stored import WEIGHTS_FILE
 from rgbdet.data.frame import Frame
-from rgbdet.data.splits import SPLIT_FILE, RecordedSplit
-from rgbdet.data.training_data import TrainingData, has_masks, short_side
-from rgbdet.depth.encoder import Encoder
+from rgbdet.data.splits import SPLIT_FILE, RecordedSplit, seeded_split
+from rgbdet.data.subset import spread_evenly
+from rgbdet.data.training_data import TrainingData
+from rgbdet.estimation.estimator import Estimator
+from rgbdet.evaluation.calibration import calibrate, judged
 from rgbdet.evaluation.evaluate import detect_all, score_results
-from rgbdet.evaluation.results import RESULTS_FILE, write_results
-from rgbdet.inference.model import Model, load
-from rgbdet.inference.run import RUN_FILE, WEIGHTS_FILE, Run
-from rgbdet.models.build import build_detector, count_parameters, validate
-from rgbdet.models.detectors import HUB, find_detector
-from rgbdet.models.fusions import FUSIONS
-from rgbdet.structures import Camera, DepthMap
+from rgbdet.evaluation.results import RESULTS_FILE, from_results, write_results
+from rgbdet.inference.model import Model
+from rgbdet.inference.run import RUN_FILE, OwnEstimator, Run
+from rgbdet.models.build import build_detector
 from rgbdet.training.checkpoint import CHECKPOINT_FILE, save_tensors
-from rgbdet.training.loop import fit
+from rgbdet.training.feed import LabelledFrames
+from rgbdet.training.loop import Workplace, fit
+from rgbdet.training.plan import describe, job_of
 
-FRAMES_FOR_STATISTICS = 200
-
-
-def describe(recipe: Recipe) -> str:
-    depth = f", encoding {recipe.encoding}" if FUSIONS[recipe.fusion].uses_depth else ""
-    backbone = "" if find_detector(recipe.detector) is HUB else f" on {recipe.backbone}"
-    return (
-        f"preset {recipe.preset}: {recipe.detector}{backbone}, fusion {recipe.fusion}"
-        f"{depth}, {recipe.epochs} epochs ({recipe.steps} steps) at {recipe.size} px"
-    )
-
-
-def learns_masks(recipe: Recipe, frames: list[Frame], root: object) -> bool:
-    wanted, labelled = find_detector(recipe.detector).masks, has_masks(frames)
-    if wanted == "needed" and not labelled:
-        cause = f"{recipe.detector} learns from masks, and most of its objects have only boxes"
-        raise RgbdetError(str(root), cause, "Use --detector closeup or faster-rcnn.")
-    return labelled and wanted != "never"
-
-
-def cost(
-    recipe: Recipe, frames: list[Frame], count: int, classes: int, root: object
-) -> dict[str, Any]:
-    """What training on `count` frames like `frames` would take. Nothing is downloaded."""
-    backbone = validate(recipe)
-    recipe = scale_to_data(recipe, count, short_side(frames))
-    with torch.device("meta"):
-        detector = build_detector(
-            recipe, backbone, classes, learns_masks(recipe, frames, root), False
-        )
-    return count_parameters(detector) | {"frames": count, "steps": recipe.steps, "recipe": recipe}
-
-
-def plan(data: TrainingData, recipe: Recipe) -> Run:
-    """The run that this recipe makes of this data, or the reason why it cannot."""
-    backbone = validate(recipe)
-    recipe = scale_to_data(recipe, len(data.train), short_side(data.train))
-    summary = {
-        "name": data.root.resolve().name,
-        "digest": data.digest,
-        "split": data.scored_name,
-        "seeded_split": data.seeded,
-        "train": len(data.train),
-        "scored": len(data.scored),
-    }
-    run = Run(
-        recipe, backbone, data.classes, learns_masks(recipe, data.train, data.root), data=summary
-    )
-    if not FUSIONS[recipe.fusion].uses_depth:
-        return run
-    if data.depth is None:
-        cure = "Name its folder with --depth, or train on colour alone with --fusion none."
-        raise RgbdetError(
-            data.root, f"fusion {recipe.fusion} needs depth, and none was found", cure
-        )
-    # Training frames that lack depth teach the model to do without, as dropout does.
-    optional = recipe.depth_dropout > 0 or data.depth.frames < len(data.train)
-    optional |= not FUSIONS[recipe.fusion].predicts_with_depth
-    if not optional and (lacking := set(data.scored) - set(data.with_depth(data.scored))):
-        cause = "it has no depth, and this recipe never trains without"
-        first = min(frame.image.path for frame in lacking)
-        raise RgbdetError(first, cause, "Add its depth, or pass --depth-dropout 0.1.")
-    encoder, camera = fit_encoder(data, recipe.encoding)
-    return replace(
-        run,
-        encoder=encoder,
-        depth_optional=optional,
-        camera=camera,
-        depth_unit=data.options.depth_unit,
-    )
-
-
-@lru_cache(maxsize=8)
-def fit_encoder(data: TrainingData, encoding: str) -> tuple[Encoder, Camera | None]:
-    """The encoder fitted to the training frames, and their camera if they share one."""
-    assert data.depth is not None
-    frames = data.with_depth(data.train)
-    cameras = set()
-
-    def maps() -> Iterator[tuple[str, DepthMap]]:
-        for frame in frames[:: len(frames) // FRAMES_FOR_STATISTICS + 1]:
-            if depth := frame.load().depth:
-                cameras.add(depth.camera)
-                yield str(frame.image.path), depth
-
-    encoder = Encoder(encoding, data.depth.kind, (data.depth.near, data.depth.far)).fitted(maps())
-    return encoder, cameras.pop() if len(cameras) == 1 else None
-
-
-def job_of(run: Run) -> str:
-    """Equal for two runs if, and only if, they would give the same model."""
-    return fingerprint("train", run.recipe, run.backbone, run.data["digest"])
+FEWEST_SET_ASIDE, MOST_SET_ASIDE = 3, 200
+ESTIMATOR_FOLDER = "estimator"
 
 
 def train_run(
     data: TrainingData,
     run: Run,
-    out: str | PathLike[str],
-    device: torch.device,
-    label: str = "training",
+    out: str | PathLike[str] | None,
+    at: Workplace,
+    estimator: Estimator | None = None,
 ) -> Model:
-    """Train, score the final weights, and save. The same call resumes, or finds it finished."""
-    with claim(out, job_of(run)) as folder:
-        if (folder / RUN_FILE).is_file():
-            note(f"{folder} is already finished")
-            return load(folder, str(device))
-        note(describe(run.recipe))
-        detector = build_detector(run.recipe, run.backbone, len(run.classes), run.masks, load=True)
-        model = Model(folder, run, detector, device)
-        seconds = fit(model, data.train, label)
-        save_tensors(folder / WEIGHTS_FILE, detector.state_dict())
-        write_json(folder / SPLIT_FILE, RecordedSplit.of(data.train, data.scored, data.facts))
+    """Train, score the final weights, and save. The same call resumes, or finds it finished.
 
-        results = detect_all(model, data.scored, data.classes)
-        write_results(folder / RESULTS_FILE, results)
-        metrics = {"split": data.scored_name} | score_results(results, data.scored, folder)
-        model.run = replace(run, metrics=metrics, seconds=round(seconds, 1))
-        write_json(folder / RUN_FILE, model.run)  # Last: this file says that the run is finished.
-        (folder / CHECKPOINT_FILE).unlink()
-        return model
+    estimator: the one that `data`'s depth came from.
+    """
+    with claim_together(out, "train", job_of(run)) as folder:
+        if team.by_leader((folder / RUN_FILE).is_file):
+            note(f"{folder} is already finished")
+            model = Model.open(folder, at.device)
+        else:
+            note(describe(run.recipe))
+            model = _train(data, run, folder, at)
+            results = detect_all(model, data.scored, data.classes)
+            metrics = {"split": data.scored_name} | score_results(results, data.scored, folder)
+            model.run = replace(model.run, metrics=metrics)
+            team.by_leader(lambda: write_results(folder / RESULTS_FILE, results))
+            own = team.by_leader(lambda: _save(model, data, estimator), OwnEstimator)
+            model.run = replace(model.run, estimator=own)
+    model.estimator = estimator if model.uses_depth else None
+    return model
+
+
+def _train(data: TrainingData, run: Run, folder: Path, at: Workplace) -> Model:
+    detector = build_detector(run.recipe, run.backbone, len(run.classes), run.masks, load=True)
+    model = Model(folder, run, detector, at.device)
+    frames, aside = _set_aside(data, run.recipe.calibration)
+    with model.caching(features=run.recipe.augment == "mirror"):
+        feed = LabelledFrames(frames, model.viewer, run.recipe)
+        seconds = fit(detector, feed, run.recipe, folder, at)
+    usable = aside if run.depth_optional else data.with_depth(aside)
+    results = detect_all(model, usable, data.classes, masks=False, label="calibrating")
+    found = from_results(results, usable, data.classes, folder)
+    truth = [frame.truth for frame in usable if frame.truth is not None]
+    calibration, threshold = calibrate(*judged(found, truth))
+    model.run = replace(
+        run, calibration=calibration, threshold=threshold, seconds=round(seconds, 1)
+    )
+    return model
+
+
+def _set_aside(data: TrainingData, share: float) -> tuple[list[Frame], list[Frame]]:
+    """The frames to train on, and those to calibrate on: other recordings, if there are enough."""
+    count = min(round(share * len(data.train)), MOST_SET_ASIDE)
+    if count >= FEWEST_SET_ASIDE:
+        frames, aside = seeded_split(data.train, data.facts, [], count / len(data.train))
+        # A class that only the frames set aside show would never be learned.
+        if _classes(frames) == _classes(data.train) and _classes(aside):
+            return frames, aside
+    return data.train, spread_evenly(data.train, MOST_SET_ASIDE // 4)
+
+
+def _classes(frames: list[Frame]) -> set[int]:
+    return {label for f in frames if f.truth for label in f.truth.labels[~f.truth.ignored].tolist()}
+
+
+def _save(model: Model, data: TrainingData, estimator: Estimator | None) -> OwnEstimator | None:
+    folder, own = model.folder, None
+    save_tensors(folder / WEIGHTS_FILE, model.detector.state_dict())
+    write_json(folder / SPLIT_FILE, RecordedSplit.of(data.train, data.scored, data.facts))
+    if estimator is not None and model.uses_depth:
+        (folder / ESTIMATOR_FOLDER).mkdir(exist_ok=True)
+        copy = estimator.store(folder / ESTIMATOR_FOLDER)
+        options = replace(estimator.options, estimator=None, estimator_kind=estimator.kind)
+        own = OwnEstimator(estimator.name, options, copy and copy.relative_to(folder).as_posix())
+    write_json(folder / RUN_FILE, replace(model.run, estimator=own))  # It says: this is finished.
+    (folder / CHECKPOINT_FILE).unlink()
+    return own

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from rgbdet.models.boxes import centre_and_size, corners
+from rgbdet.models.boxes import centre_and_size, corners, vector
 
 CONTEXT = 1.5
 SIDE = 32
@@ -32,14 +32,16 @@ def points(regions: Tensor, side: int) -> Tensor:
 
 def sample(maps: Tensor, at: Tensor, stride: int = 1) -> Tensor:
     """Maps (B, C, h, w) at `points`, bilinearly, 0 outside: (B * K, C, side, side)."""
-    extent = at.new_tensor([maps.shape[3], maps.shape[2]]) * stride
+    extent = vector([maps.shape[3], maps.shape[2]], at) * stride
     crops = F.grid_sample(maps, (at * (2 / extent) - 1).flatten(1, 2), align_corners=False)
     return crops.permute(0, 2, 3, 1).reshape(-1, *at.shape[2:4], maps.shape[1]).permute(0, 3, 1, 2)
 
 
 def colour_crops(image: Tensor, at: Tensor, limits: Tensor) -> Tensor:
     """(B * K, 4, SIDE, SIDE): colour of roughly unit contrast, and an inside-the-frame flag."""
-    inside = ((at >= 0) & (at <= limits[:, None, None, None])).all(-1).flatten(0, 1)[:, None]
+    inside = (
+        ((at >= 0) & (at <= limits[:, None, None, None])).all(-1).flatten(0, 1)[:, None].float()
+    )
     crops = sample(image, at)
     mean = crops.sum((2, 3), keepdim=True) / inside.sum((2, 3), keepdim=True).clamp_min(1)
     crops = (crops - mean) * inside
@@ -65,7 +67,7 @@ def depth_crops(depth: Tensor, at: Tensor, boxes: Tensor) -> Tensor:
     size = centre_and_size(boxes)[1].mean(-1).reshape(-1, 1, 1, 1)
     relief = (values - centre) * known * (160 / (size + 16))
 
-    across = relief.diff(dim=3).abs() * (known[..., 1:] * known[..., :-1])
-    down = relief.diff(dim=2).abs() * (known[:, :, 1:] * known[:, :, :-1])
+    across = (relief[..., 1:] - relief[..., :-1]).abs() * (known[..., 1:] * known[..., :-1])
+    down = (relief[:, :, 1:] - relief[:, :, :-1]).abs() * (known[:, :, 1:] * known[:, :, :-1])
     edges = F.pad(across, (0, 1)) + F.pad(down, (0, 0, 0, 1))
     return torch.cat([values, 2 * relief / (1 + relief.abs()), 2 * edges / (0.3 + edges), known], 1)

@@ -10,8 +10,8 @@ from torchvision.ops import generalized_box_iou_loss
 
 from rgbdet.models.boxes import centre_and_size, corners, iou
 from rgbdet.models.closeup.truth import Truth, pick
-from rgbdet.models.layers import conv, enlarge, quality_loss, start_unlikely
-from rgbdet.structures.batch import GRID
+from rgbdet.models.layers import Context, conv, quality_loss, start_unlikely
+from rgbdet.structures.batch import GRID, Losses, Mean
 
 WIDTH = 128
 CELLS_PER_OBJECT = 9
@@ -24,15 +24,9 @@ class Dense(NamedTuple):
     centres: Tensor  # (cells, 2)
 
 
-class DenseHead(nn.Module):
-    """A small U-net. Its 3x3 convs work at strides 32 and 64, where they are cheap and see far."""
-
+class DenseHead(Context):
     def __init__(self, channels: int, classes: int) -> None:
-        super().__init__()
-        self.project = nn.Conv2d(channels, WIDTH, 1)
-        self.down32 = nn.Sequential(nn.AvgPool2d(2, ceil_mode=True), conv(WIDTH, WIDTH))
-        self.down64 = nn.Sequential(conv(WIDTH, WIDTH, stride=2), conv(WIDTH, WIDTH))
-        self.up32 = conv(WIDTH, WIDTH)
+        super().__init__(channels, WIDTH)
         self.local = nn.Conv2d(WIDTH, WIDTH, 3, padding=1, groups=WIDTH)
         self.mix = conv(WIDTH, WIDTH, 1)
         self.classify = nn.Conv2d(WIDTH, classes, 1)
@@ -41,20 +35,18 @@ class DenseHead(nn.Module):
         nn.init.normal_(self.locate.weight, std=0.01)
 
     def forward(self, features: Tensor) -> Dense:
-        at16 = self.project(features)
-        at32 = self.down32(at16)
-        at32 = self.up32(at32 + enlarge(self.down64(at32), at32))
-        context = at16 + enlarge(at32, at16)
+        context = self.context(features)
         hidden = self.mix(context + self.local(context))
 
         rows, columns = (torch.arange(n, device=hidden.device) + 0.5 for n in hidden.shape[2:])
-        centres = torch.cartesian_prod(rows, columns).flip(1) * GRID
-        reach = self.locate(hidden).flatten(2).mT.float().clamp(-4, 4).exp() * (2.5 * GRID)
+        centres = torch.stack(torch.meshgrid(rows, columns, indexing="ij")[::-1], 2)
+        centres = centres.flatten(0, 1) * GRID
+        reach = self.locate(hidden).flatten(2).transpose(1, 2).clamp(-4, 4).exp() * (2.5 * GRID)
         boxes = torch.cat([centres - reach[..., :2], centres + reach[..., 2:]], -1)
-        return Dense(context, self.classify(hidden).flatten(2).mT.float(), boxes, centres)
+        return Dense(context, self.classify(hidden).flatten(2).transpose(1, 2), boxes, centres)
 
 
-def dense_losses(dense: Dense, truth: Truth) -> dict[str, Tensor]:
+def dense_losses(dense: Dense, truth: Truth) -> Losses:
     """Each object trains the few cells near its centre that already box it best."""
     with torch.no_grad():
         centre, size = centre_and_size(truth.boxes[:, :, None])
@@ -74,8 +66,7 @@ def dense_losses(dense: Dense, truth: Truth) -> dict[str, Tensor]:
 
     naming = quality_loss(dense.logits, pick(truth.classes, owner) * quality[..., None])
     placing = generalized_box_iou_loss(dense.boxes[positive], pick(truth.boxes, owner)[positive])
-    positives = positive.sum().clamp_min(1)
     return {
-        "dense_class": (naming * counts).sum() / positives,
-        "dense_box": placing.sum() / positives,
+        "dense_class": Mean((naming * counts).sum(), positive.sum()),
+        "dense_box": Mean(placing.sum(), positive.sum()),
     }

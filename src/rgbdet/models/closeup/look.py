@@ -18,9 +18,6 @@ from rgbdet.models.merges import TwoStreams
 from rgbdet.structures.batch import GRID
 
 FINE, MIDDLE, COARSE, HIDDEN = 32, 64, 128, 256
-# Depth's stem starts this much louder than colour's. Its merge starts at zero, and would otherwise
-# open so slowly that a small set is learned by heart from the features before depth is of any use.
-DEPTH_GAIN = 4.0
 
 
 class Scene(NamedTuple):
@@ -38,6 +35,59 @@ class Look(NamedTuple):
     sides: Tensor  # (B, K, 4, SIDE) log probability of each side at each step across the window
     masks: Tensor  # (B, K, SIDE, SIDE) logits
     windows: Tensor  # (B, K, 4)
+    depth_logits: Tensor | None  # (B, K, classes), from depth alone
+
+
+class ByDepth(nn.Module):
+    """Names an object from its depth alone, and tells the classifier what it saw.
+
+    Without a loss of its own, depth is learned so slowly that a small set is known by heart from
+    colour before depth is of any use.
+    """
+
+    def __init__(self, classes: int) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(
+            conv(FINE, FINE, stride=2),
+            conv(FINE, FINE, stride=2),
+            nn.Flatten(),
+            nn.Linear(FINE * 16, MIDDLE),
+            nn.LayerNorm(MIDDLE),
+            nn.ReLU(),
+        )
+        self.classify, self.tell = nn.Linear(MIDDLE, classes), nn.Linear(MIDDLE, HIDDEN, False)
+        start_unlikely(self.classify.bias, 0.03)
+        nn.init.zeros_(self.tell.weight)
+
+    def forward(self, at16: Tensor) -> tuple[Tensor, Tensor]:
+        """Logits, and what to add to the classifier's input."""
+        seen = self.layers(at16)
+        return self.classify(seen), self.tell(seen)
+
+
+class Refinements(nn.Module):
+    """Layers that each do nothing at zero, so that a run stored without them stays the same."""
+
+    maskness: Tensor
+    by_depth: ByDepth
+
+    def __init__(self, classes: int, masks: bool) -> None:
+        super().__init__()
+        # How like the box's centre each cell is.
+        self.key, self.query = nn.Conv2d(WIDTH, MIDDLE, 1), nn.Linear(WIDTH, MIDDLE)
+        # Features at twice the resolution, weighted by what the object seems to be.
+        self.fine, self.weigh = nn.Conv2d(WIDTH, FINE, 1), nn.Linear(HIDDEN, FINE)
+        nn.init.zeros_(self.weigh.weight)
+        if masks:
+            self.under_mask = nn.Linear(WIDTH, HIDDEN)
+            self.classify_cells = nn.Conv2d(WIDTH, classes + 1, 1)
+            self.register_buffer("maskness", torch.tensor(2.0))
+
+    def certainty(self, masks: Tensor) -> Tensor:
+        """A factor for the score, from probabilities (..., h, w): a vague mask is often wrong."""
+        on = (masks > 0.5).float()
+        mean = ((masks * on).sum((-2, -1)) + 0.5) / (on.sum((-2, -1)) + 1)
+        return mean**self.maskness
 
 
 class CloseUp(nn.Module):
@@ -61,46 +111,64 @@ class CloseUp(nn.Module):
         self.up16 = conv(FINE, FINE)
         # Each cell of the 16x16 map speaks for 2 steps of each side and for 2x2 mask pixels.
         self.outline = nn.Conv2d(FINE, 12 if masks else 8, 1)
+        self.refined, self.masks = Refinements(classes, masks), masks
         start_unlikely(self.classify.bias, 0.03)
 
     def fuse(self, fusion: Fusion, channels: int) -> None:
         """Join a depth stem to the colour stem."""
         depth = conv(3 * channels + 1, FINE, 4, stride=2)
-        nn.init.constant_(depth.get_parameter("1.weight"), DEPTH_GAIN)
         self.stem = TwoStreams(self.stem, depth, [fusion.merge(FINE, FINE)])
+        self.refined.by_depth = ByDepth(self.classify.out_features)
 
     def forward(self, scene: Scene, boxes: Tensor) -> Look:
         windows = crops.windows(boxes)
         at = crops.points(windows, SIDE)
-        inputs = [crops.colour_crops(scene.image, at, scene.limits)]
-        if scene.depth is not None:
-            inputs.append(crops.depth_crops(scene.depth, at, boxes))
+        colour = crops.colour_crops(scene.image, at, scene.limits)
+        colour, depth_logits, told = colour.contiguous(memory_format=torch.channels_last), None, 0
+        if isinstance(self.stem, TwoStreams):
+            assert scene.depth is not None
+            depth = crops.depth_crops(scene.depth, at, boxes)
+            depth = self.stem.depth(depth.contiguous(memory_format=torch.channels_last))
+            at16 = self.stem.merges[0](self.stem.colour(colour), depth)
+            depth_logits, told = self.refined.by_depth(depth)
+            depth_logits = depth_logits.reshape(*boxes.shape[:2], -1)
+        else:
+            at16 = self.stem(colour)
         features = crops.sample(scene.features, crops.points(windows, SIDE // 4), GRID)
         limits = scene.limits[:, None]
         shape = torch.cat(
             [(centre_and_size(boxes)[1] / 100).log(), boxes / limits.repeat(1, 1, 2) - 0.5], -1
         )
 
-        at16 = self.stem(*(x.contiguous(memory_format=torch.channels_last) for x in inputs))
+        refined, middle = self.refined, features[..., 2:6, 2:6].mean((2, 3))
         at8 = self.down8(at16) + self.features(features) + self.place
+        at8 = at8 + refined.key(features) * refined.query(middle).tanh()[..., None, None]
         at8 = self.at8(at8 + self.shape(shape.flatten(0, 1))[..., None, None])
         at4 = self.down4(at8)
         summary = self.summarise(at4)
-        logits = self.classify(F.relu(summary + self.meaning(features[..., 2:6, 2:6].mean((2, 3)))))
         at4 = self.up4(at4 + self.broadcast(summary)[..., None, None])
         at8 = self.up8(at8 + enlarge(at4, at8))
-        outline = self.outline(self.up16(at16 + enlarge(at8, at16))).float()
+        fine = crops.sample(refined.fine(scene.features), crops.points(windows, SIDE // 2), GRID)
+        fine = fine * (1 + refined.weigh(summary))[..., None, None]
+        outline = self.outline(self.up16(at16 + enlarge(at8, at16) + fine))
+        hidden = summary + self.meaning(middle) + told
+        if self.masks:
+            weights = F.avg_pool2d(outline[:, -4:].detach().sigmoid().mean(1, keepdim=True), 2)
+            under = (features * weights).sum((2, 3)) / (weights.sum((2, 3)) + 1e-3)
+            hidden = hidden + refined.under_mask(under)
+        logits = self.classify(hidden.relu())
 
         # Every row votes on where the left and right sides are, every column on top and bottom.
-        x = outline[:, :4].logsumexp(2).unflatten(1, (2, 2)).mT.flatten(2)
-        y = outline[:, 4:8].logsumexp(3).unflatten(1, (2, 2)).mT.flatten(2)
-        sides = torch.stack([x, y], 2).flatten(1, 2).log_softmax(2).unflatten(0, boxes.shape[:2])
+        x = outline[:, :4].logsumexp(2).reshape(-1, 2, 2, SIDE // 2).transpose(2, 3).flatten(2)
+        y = outline[:, 4:8].logsumexp(3).reshape(-1, 2, 2, SIDE // 2).transpose(2, 3).flatten(2)
+        sides = torch.stack([x, y], 2).log_softmax(3).reshape(*boxes.shape[:2], 4, SIDE)
         centre, size = centre_and_size(windows)
         offsets = sides.exp() @ crops.steps(SIDE, sides)
         return Look(
-            logits.float().unflatten(0, boxes.shape[:2]),
+            logits.reshape(*boxes.shape[:2], -1),
             centre.repeat(1, 1, 2) + size.repeat(1, 1, 2) * offsets,
             sides,
             F.pixel_shuffle(outline[:, -4:], 2).reshape(*boxes.shape[:2], SIDE, SIDE),
             windows,
+            depth_logits,
         )

@@ -16,7 +16,7 @@ from rgbdet.models.boxes import centre_and_size, corners
 from rgbdet.models.detector import MAX_DETECTIONS, Blueprint, Detector
 from rgbdet.models.detectors import PYRAMID
 from rgbdet.models.streams import light_stream
-from rgbdet.structures.batch import Batch, Found
+from rgbdet.structures.batch import Batch, Found, Losses, Mean
 
 
 def _model(blueprint: Blueprint) -> Any:
@@ -81,14 +81,15 @@ class HubDetector(Detector):
             [F.interpolate(x, self.fixed_size, mode=mode, antialias=smooth) for x in unpadded]
         )
 
-    def loss(self, batch: Batch) -> dict[str, Tensor]:
+    def loss(self, batch: Batch) -> Losses:
         labels = []
         for target, size in zip(batch.targets, batch.sizes, strict=True):
             objects = target.take(~target.ignored)
             boxes = torch.cat(centre_and_size(objects.boxes), 1) / _extent(size, objects.boxes)
             labels.append({"class_labels": objects.labels, "boxes": boxes})
         # Not the sum of `loss_dict`, whose terms are unweighted and include a plain count.
-        return {"set": self._run(batch, labels).loss}
+        count = max(1, sum(len(label["boxes"]) for label in labels))
+        return {"set": Mean(self._run(batch, labels).loss * count, count)}
 
     def predict(self, batch: Batch) -> list[Found]:
         output, found = self._run(batch), []

@@ -14,10 +14,11 @@ from rgbdet.models.detector import MAX_DETECTIONS, Blueprint
 from rgbdet.models.merges import TwoStreams
 from rgbdet.models.rcnn.halves import Halves, cut
 from rgbdet.models.rcnn.pooling import RoiAlign
-from rgbdet.models.rcnn.two_stage import Heads, Labels, Proposals, TwoStage
+from rgbdet.models.rcnn.proposals import Labels, Proposals
+from rgbdet.models.rcnn.two_stage import Heads, TwoStage
 from rgbdet.models.streams import depth_stream
 from rgbdet.models.trunk import Trunk
-from rgbdet.structures.batch import Batch
+from rgbdet.structures.batch import Batch, Losses
 
 ANCHORS, ANCHORS_SIZE = (128, 256, 512), 600
 RPN_WIDTH, POOLED, RAW_SIDE = 512, 7, 64
@@ -107,9 +108,7 @@ class SingleMapRcnn(TwoStage):
             top, merge = copy.deepcopy(halves.head), fusion.merge(halves.width, halves.width)  # type: ignore[assignment]
         return FusedHead(TwoStreams(halves.head, top, [merge]), nn.Identity()), merge.channels
 
-    def first_stage(
-        self, batch: Batch, labels: Labels | None
-    ) -> tuple[Any, list[Tensor], dict[str, Tensor]]:
+    def first_stage(self, batch: Batch, labels: Labels | None) -> tuple[Any, list[Tensor], Losses]:
         inputs = self.trunk.inputs(batch)
         images, maps = ImageList(inputs.image, batch.sizes), self.trunk(inputs)
         proposals, losses = self.rpn.propose(images, maps, labels)

@@ -11,9 +11,10 @@ from torchvision.models.detection.mask_rcnn import MaskRCNNHeads, MaskRCNNPredic
 
 from rgbdet.models.detector import MAX_DETECTIONS, Blueprint
 from rgbdet.models.rcnn.pooling import RoiAlign
-from rgbdet.models.rcnn.two_stage import Heads, Labels, Proposals, TwoStage
+from rgbdet.models.rcnn.proposals import Labels, Proposals
+from rgbdet.models.rcnn.two_stage import Heads, TwoStage
 from rgbdet.models.trunk import PYRAMID_WIDTH, Pyramid, Trunk
-from rgbdet.structures.batch import Batch
+from rgbdet.structures.batch import Batch, Losses
 
 ANCHORS: list[tuple[int, ...]] = [(32,), (64,), (128,), (256,), (512,)]
 HIDDEN = 1024
@@ -38,9 +39,7 @@ class PyramidRcnn(TwoStage):
             self.heads.mask_head = MaskRCNNHeads(width, (width,) * 4, 1)
             self.heads.mask_predictor = MaskRCNNPredictor(width, width, classes + 1)
 
-    def first_stage(
-        self, batch: Batch, labels: Labels | None
-    ) -> tuple[Any, list[Tensor], dict[str, Tensor]]:
+    def first_stage(self, batch: Batch, labels: Labels | None) -> tuple[Any, list[Tensor], Losses]:
         inputs = self.trunk.inputs(batch)
         maps = self.pyramid(self.trunk(inputs))
         return maps, *self.rpn.propose(ImageList(inputs.image, batch.sizes), maps, labels)

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torchvision.ops import roi_align
 
 from rgbdet.models.boxes import area
 
@@ -25,12 +26,14 @@ class RoiAlign(nn.Module):
 
     def forward(self, maps: list[Tensor], boxes: list[Tensor], sizes: Any = None) -> Tensor:
         maps, flat = maps[: len(self.strides)], torch.cat(boxes)
+        level = (area(flat).sqrt() / USUAL_SIDE).log2() + math.log2(USUAL_STRIDE / self.strides[0])
+        level = (level + 1e-6).floor().clamp(0, len(maps) - 1).long()
+        if torch.jit.is_tracing():
+            return self._with_onnx_operator(maps, flat, level)
+
         pictures = torch.cat(
             [flat.new_full((len(own),), n, dtype=torch.long) for n, own in enumerate(boxes)]
         )
-        level = (area(flat).sqrt() / USUAL_SIDE).log2() + math.log2(USUAL_STRIDE / self.strides[0])
-        level = (level + 1e-6).floor().clamp(0, len(maps) - 1).long()
-
         shapes = torch.tensor([level_map.shape[2:] for level_map in maps], device=flat.device)
         cells = shapes.prod(1)
         first = (len(boxes) * (cells.cumsum(0) - cells))[level] + pictures * cells[level]
@@ -53,6 +56,15 @@ class RoiAlign(nn.Module):
             mode="sum",
         )
         return pooled.view(len(flat), self.side, self.side, table.shape[1]).permute(0, 3, 1, 2)
+
+    def _with_onnx_operator(self, maps: list[Tensor], boxes: Tensor, level: Tensor) -> Tensor:
+        """For one picture. ONNX has a RoI Align of its own, and only a slow `embedding_bag`."""
+        rows = [(level == n).nonzero()[:, 0] for n in range(len(maps))]
+        pooled = [
+            roi_align(one, F.pad(boxes[own], (1, 0)), self.side, 1 / stride, SAMPLES)
+            for one, own, stride in zip(maps, rows, self.strides, strict=True)
+        ]
+        return torch.cat(pooled)[torch.cat(rows).argsort()]
 
     def _axis(self, start: Tensor, end: Tensor, length: Tensor) -> tuple[Tensor, Tensor]:
         """For each bin along one axis, the cells that it reads and their weights: (N, side, 4)."""

@@ -4,58 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
+import torch
 from torch import Tensor, nn
-from torchvision.models.detection.anchor_utils import AnchorGenerator
 from torchvision.models.detection.faster_rcnn import FastRCNNPredictor
-from torchvision.models.detection.image_list import ImageList
 from torchvision.models.detection.roi_heads import RoIHeads
-from torchvision.models.detection.rpn import RegionProposalNetwork, RPNHead
 
 from rgbdet.models.boxes import lies_on
 from rgbdet.models.detector import Detector
-from rgbdet.structures.batch import Batch, Found, Target
-
-RATIOS = (0.5, 1.0, 2.0)
-Labels = list[dict[str, Tensor]]
-
-
-class Proposals(RegionProposalNetwork):
-    """`before` and `after` are the proposals kept around NMS, in training and in testing."""
-
-    def __init__(
-        self,
-        channels: int,
-        width: int,
-        sides: list[tuple[int, ...]],
-        before: tuple[int, int],
-        after: tuple[int, int],
-    ) -> None:
-        head = RPNHead(width, len(sides[0]) * len(RATIOS))
-        if channels != width:
-            head.conv[0][0] = nn.Conv2d(channels, width, 3, padding=1)
-            nn.init.normal_(head.conv[0][0].weight, std=0.01)
-        super().__init__(
-            AnchorGenerator(tuple(sides), (RATIOS,) * len(sides)),
-            head,
-            fg_iou_thresh=0.7,
-            bg_iou_thresh=0.3,
-            batch_size_per_image=256,
-            positive_fraction=0.5,
-            pre_nms_top_n={"training": before[0], "testing": before[1]},
-            post_nms_top_n={"training": after[0], "testing": after[1]},
-            nms_thresh=0.7,
-        )
-
-    def assign_targets_to_anchors(self, anchors: list[Tensor], targets: Labels) -> Any:
-        labels, matched = super().assign_targets_to_anchors(anchors, targets)
-        for own, boxes, target in zip(labels, anchors, targets, strict=True):
-            own[(own == 0) & lies_on(boxes, target["ignored"]).any(1)] = -1
-        return labels, matched
-
-    def propose(
-        self, images: ImageList, maps: list[Tensor], labels: Labels | None
-    ) -> tuple[list[Tensor], dict[str, Tensor]]:
-        return self(images, dict(enumerate(maps)), labels)
+from rgbdet.models.devices import quickly
+from rgbdet.models.rcnn.proposals import Labels, sample_apart
+from rgbdet.structures.batch import Batch, Found, Losses, Mean, Target
 
 
 class Heads(RoIHeads):
@@ -81,13 +39,26 @@ class Heads(RoIHeads):
         )
 
     def select_training_samples(self, proposals: list[Tensor], targets: Labels) -> Any:
-        self._ignored = [target["ignored"] for target in targets]
-        return super().select_training_samples(proposals, targets)
+        self._targets = targets
+        chosen = super().select_training_samples(proposals, targets)
+        self._classes = torch.cat(chosen[2])
+        return chosen
+
+    def subsample(self, classes: list[Tensor]) -> list[Tensor]:
+        return sample_apart(self.fg_bg_sampler, classes, self._targets)
+
+    def losses(
+        self, features: Any, proposals: list[Tensor], batch: Batch, labels: Labels
+    ) -> Losses:
+        means = quickly(self, proposals[0], features, proposals, batch.sizes, labels)[1]
+        sampled, on_objects = len(self._classes), (self._classes > 0).sum()
+        counts = {name: on_objects if name == "loss_mask" else sampled for name in means}
+        return {name[5:]: Mean(mean * counts[name], counts[name]) for name, mean in means.items()}
 
     def assign_targets_to_proposals(self, proposals: list[Tensor], *truth: Any) -> Any:
         matched, labels = super().assign_targets_to_proposals(proposals, *truth)
-        for own, boxes, ignored in zip(labels, proposals, self._ignored, strict=True):
-            excused = (own == 0) & lies_on(boxes, ignored).any(1)
+        for own, boxes, target in zip(labels, proposals, self._targets, strict=True):
+            excused = (own == 0) & lies_on(boxes, target["ignored"]).any(1)
             own[excused & (~excused).any()] = -1  # The losses need at least one box.
         return matched, labels
 
@@ -95,20 +66,18 @@ class Heads(RoIHeads):
 class TwoStage(Detector):
     heads: Heads
 
-    def first_stage(
-        self, batch: Batch, labels: Labels | None
-    ) -> tuple[Any, list[Tensor], dict[str, Tensor]]:
+    def first_stage(self, batch: Batch, labels: Labels | None) -> tuple[Any, list[Tensor], Losses]:
         """What the heads pool from, each picture's proposals, and the proposals' losses."""
         raise NotImplementedError
 
-    def loss(self, batch: Batch) -> dict[str, Tensor]:
+    def loss(self, batch: Batch) -> Losses:
+        seeds = (batch.random(1) * 2**24).cpu()
         labels = [
-            _labels(target, size, self.heads.has_mask())
-            for target, size in zip(batch.targets, batch.sizes, strict=True)
+            _labels(target, size, self.heads.has_mask()) | {"seed": seed}
+            for target, size, seed in zip(batch.targets, batch.sizes, seeds, strict=True)
         ]
         features, proposals, losses = self.first_stage(batch, labels)
-        losses |= self.heads(features, proposals, batch.sizes, labels)[1]
-        return {name.removeprefix("loss_"): loss for name, loss in losses.items()}
+        return losses | self.heads.losses(features, proposals, batch, labels)
 
     def predict(self, batch: Batch) -> list[Found]:
         features, proposals, _ = self.first_stage(batch, None)

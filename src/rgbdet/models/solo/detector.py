@@ -7,14 +7,16 @@ from torch import Tensor
 from torch.nn import functional as F
 from torchvision.ops import sigmoid_focal_loss
 
-from rgbdet.models.boxes import corners, lies_on
+from rgbdet.base.sizes import smaller
+from rgbdet.models.boxes import corners, lies_on, vector
 from rgbdet.models.detector import MAX_DETECTIONS, Blueprint, Detector
+from rgbdet.models.devices import quickly
 from rgbdet.models.solo.assignment import cell_centres, positives
 from rgbdet.models.solo.heads import GRIDS, MASK_STRIDE, GridHead, MaskFeatures
 from rgbdet.models.solo.matrix_nms import matrix_nms
 from rgbdet.models.trunk import Pyramid, Trunk
 from rgbdet.structures import Size
-from rgbdet.structures.batch import Batch, Found
+from rgbdet.structures.batch import Batch, Found, Losses, Mean
 
 DICE_WEIGHT = 3.0
 LEAST_SCORE, BEFORE_NMS, KEPT_SCORE = 0.1, 500, 0.05
@@ -26,7 +28,7 @@ ADAPTIVE_KERNEL_SCALE = 1 / 32
 
 def _cells(levels: list[Tensor]) -> Tensor:
     """Grids (B, C, S, S) as (B, cells, C)."""
-    return torch.cat([level.flatten(2) for level in levels], 2).mT
+    return torch.cat([level.flatten(2) for level in levels], 2).transpose(1, 2)
 
 
 class Solo(Detector):
@@ -40,10 +42,11 @@ class Solo(Detector):
 
     def _run(self, batch: Batch) -> tuple[list[Tensor], Tensor, Tensor]:
         maps = self.pyramid(self.trunk(self.trunk.inputs(batch)))
-        logits, kernels = self.grid(maps)
-        return logits, _cells(kernels) * self.kernel_scale, self.mask_features(maps)
+        logits, kernels = quickly(self.grid, maps[0], maps)
+        features = quickly(self.mask_features, maps[0], maps)
+        return logits, _cells(kernels) * self.kernel_scale, features
 
-    def loss(self, batch: Batch) -> dict[str, Tensor]:
+    def loss(self, batch: Batch) -> Losses:
         levels, kernels, features = self._run(batch)
         logits = _cells(levels)
         padded = features.shape[2] * MASK_STRIDE, features.shape[3] * MASK_STRIDE
@@ -65,14 +68,16 @@ class Solo(Detector):
         pairs = torch.cat(dice)
         focal = sigmoid_focal_loss(logits, wanted, alpha=0.25, gamma=2) * counts
         return {
-            "class": focal.sum() / (wanted.amax(2).sum() + 1),
-            "dice": DICE_WEIGHT * pairs.sum() / max(len(pairs), 1),
+            "class": Mean(focal.sum(), wanted.amax(2).sum()),
+            "dice": Mean(DICE_WEIGHT * pairs.sum(), len(pairs)),
         }
 
     def predict(self, batch: Batch) -> list[Found]:
         levels, kernels, features = self._run(batch)
         scores = _cells([_local_maxima(level.sigmoid()) for level in levels])
-        return list(map(_decode, scores, kernels, features, batch.sizes))
+        return [
+            _decode(scores[n], kernels[n], features[n], size) for n, size in enumerate(batch.sizes)
+        ]
 
 
 def _at_mask_stride(masks: Tensor, padded: Size) -> Tensor:
@@ -88,31 +93,42 @@ def _local_maxima(scores: Tensor) -> Tensor:
 
 def _decode(table: Tensor, kernels: Tensor, features: Tensor, size: Size) -> Found:
     # Only the best few thousand cells get a mask, so that an untrained model cannot fill memory.
-    scores, flat = table.flatten().topk(min(4 * BEFORE_NMS, table.numel()))
-    scores, flat = scores[scores > LEAST_SCORE], flat[scores > LEAST_SCORE]
-    cells, labels = flat // table.shape[1], flat % table.shape[1]
+    scores, flat = table.flatten().topk(min(4 * BEFORE_NMS, int(table.numel())))
+    scores = scores * (scores > LEAST_SCORE)
+    # The best cell always stays, if with a score of 0, so that no step meets an empty tensor.
+    count = (scores > 0).sum().clamp_min(1)
+    scores, cells, labels = (
+        scores[:count],
+        flat[:count] // table.shape[1],
+        flat[:count] % table.shape[1],
+    )
     features = features[:, : size[0] // MASK_STRIDE, : size[1] // MASK_STRIDE]
-    soft = torch.einsum("nc,chw->nhw", kernels[cells], features).sigmoid()
-    pixels = (soft > 0.5).sum((1, 2))
-    scores = scores * (soft * (soft > 0.5)).sum((1, 2)) / pixels.clamp_min(1)
+    soft = (kernels[cells] @ features.flatten(1)).sigmoid().reshape(-1, *features.shape[1:])
+    on = (soft > 0.5).float()
+    pixels = on.sum((1, 2))
+    strides = cells.new_tensor(
+        [n for n, grid in zip(LEVEL_STRIDES, GRIDS, strict=True) for _ in range(grid**2)]
+    )
+    scores = scores * (soft * on).sum((1, 2)) / pixels.clamp_min(1) * (pixels > strides[cells])
 
-    strides = cells.new_tensor(LEVEL_STRIDES).repeat_interleave(cells.new_tensor(GRIDS) ** 2)
-    order = scores.argsort(descending=True, stable=True)
-    order = order[(pixels > strides[cells])[order]][:BEFORE_NMS]
-    if len(order):
-        scores[order] = matrix_nms(soft[order] > 0.5, labels[order], scores[order])
-    order = order[scores[order].argsort(descending=True, stable=True)][:MAX_DETECTIONS]
-    order = order[scores[order] >= KEPT_SCORE]
-
-    soft = soft[order]
-    windows = soft.new_tensor([0, 0, size[1], size[0]]).expand(len(soft), 4)
-    return Found(_boxes_around(soft, size), labels[order], scores[order], soft, windows)
+    scores, order = scores.topk(smaller(scores.shape[0], BEFORE_NMS))
+    scores, best = matrix_nms(on[order], labels[order], scores).topk(
+        smaller(order.shape[0], MAX_DETECTIONS)
+    )
+    soft, labels, kept = (
+        soft[order[best]],
+        labels[order[best]],
+        (scores >= KEPT_SCORE).nonzero()[:, 0],
+    )
+    boxes = _boxes_around(soft, size)
+    windows = vector([0, 0, size[1], size[0]], soft).expand_as(boxes)
+    return Found(*(column[kept] for column in (boxes, labels, scores, soft, windows)))
 
 
 def _boxes_around(soft: Tensor, size: Size) -> Tensor:
     """(N, 4) around masks (N, h, w), to the pixel, from each row's and column's greatest value."""
     ends = []
     for profile, length in ((soft.amax(1), size[1]), (soft.amax(2), size[0])):
-        inside = (F.interpolate(profile[:, None], length, mode="linear")[:, 0] > 0.5).float()
+        inside = (F.interpolate(profile[:, None], [length], mode="linear")[:, 0] > 0.5).float()
         ends.append(torch.stack([inside.argmax(1), length - inside.flip(1).argmax(1)], 1))
     return torch.stack(ends, 2).flatten(1).float()

@@ -17,7 +17,9 @@ GROUPS = 32
 def with_coordinates(maps: Tensor) -> Tensor:
     """Two more channels, x and y from -1 to 1."""
     rows, columns = (torch.linspace(-1, 1, n, device=maps.device) for n in maps.shape[2:])
-    planes = torch.stack(torch.meshgrid(columns, rows, indexing="xy")).expand(len(maps), -1, -1, -1)
+    planes = torch.stack(torch.meshgrid(columns, rows, indexing="xy")).expand(
+        maps.shape[0], -1, -1, -1
+    )
     return torch.cat([maps, planes], 1).contiguous(memory_format=torch.channels_last)
 
 

@@ -1,0 +1,21 @@
+"""`cache`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from rgbdet.base.cache import PARTS, cache_limit, cache_root, entries
+from rgbdet.config.options import CacheOptions, build, require_known
+
+
+def cache(**options: Any) -> dict[str, Any]:
+    """Where the cache is, its limit, and the entries and bytes of each part. `clear=True` empties it."""
+    require_known(options, CacheOptions)
+    root, parts, freed = cache_root(), {}, 0
+    for part in PARTS:
+        for path, status in entries(root, part) if build(CacheOptions, options).clear else ():
+            path.unlink(missing_ok=True)
+            freed += status.st_size
+        sizes = [status.st_size for _, status in entries(root, part)]
+        parts[part] = {"entries": len(sizes), "bytes": sum(sizes)}
+    return {"folder": str(root), "limit_bytes": cache_limit(), "parts": parts, "freed_bytes": freed}

@@ -1,0 +1,149 @@
+"""`depth estimate`, `depth train` and `depth evaluate`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from rgbdet.api.options import PathArg, given_for
+from rgbdet.base.cache import fingerprint
+from rgbdet.base.errors import RgbdetError
+from rgbdet.base.files import write_json
+from rgbdet.base.outputs import claim, first_free, require_free
+from rgbdet.base.threads import map_ahead
+from rgbdet.config.options import (
+    Cluster,
+    DataOptions,
+    DepthOptions,
+    DepthRecipe,
+    DepthScoreOptions,
+    EstimateOptions,
+    EstimatorOptions,
+    Logging,
+    Runtime,
+    Selection,
+    build,
+    require_known,
+)
+from rgbdet.data.dataset import open_dataset
+from rgbdet.data.facts import picture_digest
+from rgbdet.data.sources import open_source, output_names
+from rgbdet.data.splits import scored_split
+from rgbdet.data.subset import spread_evenly
+from rgbdet.depth.stated import write_estimate
+from rgbdet.draw.overlays import colour_depth, save_picture
+from rgbdet.estimation.estimator import Estimator
+from rgbdet.estimation.frames import estimates
+from rgbdet.estimation.networks.table import choose_depth_recipe
+from rgbdet.estimation.opening import open_estimator
+from rgbdet.estimation.trained import read_depth_run
+from rgbdet.evaluation.depth import score_estimator
+from rgbdet.inference.loading import split_estimator
+from rgbdet.models.devices import choose_device
+from rgbdet.structures import DepthMap
+
+
+def _estimator(options: dict[str, Any]) -> Estimator:
+    settings, function = split_estimator(given_for(EstimatorOptions, options))
+    return open_estimator(settings, choose_device(build(Runtime, options).device), function)
+
+
+def estimate_depth(data: PathArg, out: PathArg | None = None, **options: Any) -> dict[str, Any]:
+    """Write a depth file for each picture of a folder, or for one. `read_depth` knows its kind.
+
+    out: by default a new folder under `runs`. Give it to other commands with `--depth`.
+    """
+    require_known(options, EstimatorOptions, EstimateOptions, Runtime, Cluster)
+    wanted, cluster = build(EstimateOptions, options), build(Cluster, options).ray
+    require_free(out)
+    frames = open_source(Path(data), DepthOptions("none", camera="none"))
+    estimator = _estimator(options)
+    names = output_names([frame.name for frame in frames], f".{wanted.depth_format}")
+    job = fingerprint("estimate", estimator.identity, Path(data).resolve(), wanted.depth_format)
+    with claim(out or first_free("depth-estimate", job), job) as folder:
+
+        def write(entry: tuple[str, tuple[Any, DepthMap]]) -> None:
+            name, (_, depth) = entry
+            write_estimate(folder / name, depth)
+            if wanted.previews:
+                preview = (folder / "previews" / name).with_suffix(".jpg")
+                save_picture(preview, colour_depth(depth, depth.size))
+
+        count = sum(
+            1
+            for _ in map_ahead(
+                write, zip(names, estimates(frames, estimator, cluster), strict=True)
+            )
+        )
+    return {
+        "estimator": estimator.name,
+        "kind": estimator.depth_kind,
+        "frames": count,
+        "out": str(folder),
+    }
+
+
+def train_depth(
+    data: PathArg | Sequence[PathArg], out: PathArg | None = None, **options: Any
+) -> dict[str, Any]:
+    """Train a depth estimator on one data set or several. The same call resumes.
+
+    Gives its `run`, which `estimator=` takes, and its scores on the held-out frames.
+    """
+    from rgbdet.api.training import workplace
+    from rgbdet.training.depth.lessons import open_course
+    from rgbdet.training.depth.train import estimator_backbone, plan_estimator, train_estimator
+
+    require_known(options, DataOptions, Selection, DepthRecipe, Runtime, Logging)
+    at, reading, selection = (
+        workplace(options),
+        build(DataOptions, options),
+        build(Selection, options),
+    )
+    recipe = choose_depth_recipe(given_for(DepthRecipe, options), at.device.type == "cuda")
+    estimator_backbone(recipe)
+    require_free(out)
+    paths = [data] if isinstance(data, str | PathLike) else data
+    courses = [open_course(Path(path), reading, selection, recipe) for path in paths]
+    folder = train_estimator(courses, plan_estimator(courses, recipe, reading, selection), out, at)
+    run = read_depth_run(folder)
+    recipe = msgspec.to_builtins(run.recipe)
+    return {
+        "run": str(folder),
+        "kind": run.kind,
+        "recipe": recipe,
+        "seconds": run.seconds,
+    } | run.metrics
+
+
+def evaluate_depth(data: PathArg, out: PathArg | None = None, **options: Any) -> dict[str, Any]:
+    """Score an estimator against a data set's sensor depth. `aligned` says whether it was scaled.
+
+    out: a folder for metrics.json.
+    """
+    require_known(options, DataOptions, EstimatorOptions, DepthScoreOptions, Runtime)
+    reading, scoring = build(DataOptions, options), build(DepthScoreOptions, options)
+    require_free(out)
+    dataset = open_dataset(data, reading)
+    dataset.problems.settle()
+    name = scored_split(dataset, reading.split)
+    frames = [frame for frame in (dataset.splits[name] if name else dataset.frames) if frame.depth]
+    if not frames:
+        raise RgbdetError(data, "it has no depth to score against", "Name its folder with --depth.")
+    estimator = _estimator(options)
+    if name is None and estimator.seen and reading.split in (None, "val"):
+        # Data without a split of its own: `val` is whatever this estimator did not train on.
+        digests = map_ahead(lambda frame: picture_digest(frame.load_image()[0]), frames)
+        frames = [
+            f for f, d in zip(frames, digests, strict=True) if d not in estimator.seen
+        ] or frames
+    frames = spread_evenly(frames, reading.score_subset)
+    scores = {"split": name or "all"} | score_estimator(estimator, frames, scoring)
+    if out is not None:
+        with claim(out, fingerprint("depth evaluate", scores)) as folder:
+            write_json(folder / "metrics.json", scores)
+    return scores

@@ -1,0 +1,79 @@
+"""`export`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from rgbdet.api.options import PathArg
+from rgbdet.base.errors import RgbdetError
+from rgbdet.base.extras import optional
+from rgbdet.base.files import replacing
+from rgbdet.config.options import DataOptions, ExportOptions, ScoreOptions, build, require_known
+from rgbdet.data.dataset import Dataset, open_dataset
+from rgbdet.data.subset import spread_evenly
+from rgbdet.evaluation.evaluate import evaluate_model
+from rgbdet.inference.exported import ExportedModel, inputs_for
+from rgbdet.inference.loading import load
+from rgbdet.inference.model import Model
+from rgbdet.inference.run import Run, read_run
+
+CALIBRATION_FRAMES = 32
+
+
+def export(run: Model | PathArg, out: PathArg | None = None, **options: Any) -> dict[str, Any]:
+    """Write one ONNX file with all of prediction inside, and check it against the run.
+
+    out: by default model.onnx, or with `int8` model-int8.onnx, in the run's folder.
+    """
+    require_known(options, ExportOptions, DataOptions)
+    data, reading = build(ExportOptions, options).int8, build(DataOptions, options)
+    for module in ("onnx", "onnxruntime"):
+        optional(module, "onnx", "export")
+    from rgbdet.exporting.export import write_onnx
+
+    folder = run.folder if isinstance(run, Model) else Path(run)
+    stored, name = read_run(folder), "model-int8.onnx" if data else "model.onnx"
+    if stored.estimator and stored.estimator.file is None:
+        cause = f"its depth comes from the Python function {stored.estimator.name}"
+        raise RgbdetError(folder, cause, "Train with an estimator that is a file or a folder.")
+    path = Path(out or folder)
+    path = path / name if path.is_dir() else path
+    _require_free(path, stored)
+    dataset = data and open_dataset(data, reading, unit=stored.depth_unit, all_cameras=True)
+    with replacing(path) as scratch:
+        write_onnx(load(folder, "cpu"), scratch)
+        costs = {"int8": _to_int8(scratch, dataset, reading)} if dataset else {}
+    return {"file": str(path), "bytes": path.stat().st_size} | costs
+
+
+def _require_free(path: Path, run: Run) -> None:
+    """Only an export of this very run is replaced."""
+    if path.suffix.lower() != ".onnx":
+        raise RgbdetError(path, "an export's name must end in .onnx", "Choose another --out.")
+    try:
+        free = not path.exists() or ExportedModel(path, "cpu").run.is_same(run)
+    except RgbdetError:
+        free = False
+    if not free:
+        raise RgbdetError(
+            path, "it holds another model", "Choose another --out; nothing was changed."
+        )
+
+
+def _to_int8(path: Path, dataset: Dataset, reading: DataOptions) -> dict[str, dict[str, float]]:
+    """In place. It calibrates on training frames, and measures both files on the scored ones."""
+    from rgbdet.exporting.quantising import quantise
+
+    def cost(model: ExportedModel) -> dict[str, float]:
+        evaluation = evaluate_model(model, dataset, reading, ScoreOptions().voc_iou)
+        return {
+            "AP": evaluation.scores["box"]["AP"],
+            "milliseconds": model.milliseconds(evaluation.frames),
+        }
+
+    costs = {"float32": cost(model := ExportedModel(path, "cpu"))}
+    frames = spread_evenly(dataset.splits.get("train", dataset.frames), CALIBRATION_FRAMES)
+    with replacing(path) as scratch:
+        quantise(path, scratch, (inputs_for(model, f.load(), model.threshold) for f in frames))
+    return costs | {"int8": cost(ExportedModel(path, "cpu"))}

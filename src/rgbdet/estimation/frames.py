@@ -1,0 +1,98 @@
+"""Giving frames estimated depth. Each picture is estimated once, ever, by each estimator."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from rgbdet.base.cache import ArrayCache, fingerprint
+from rgbdet.base.cluster import spread
+from rgbdet.base.progress import track
+from rgbdet.base.threads import chunks, map_ahead
+from rgbdet.data.facts import picture_digest
+from rgbdet.data.frame import Frame
+from rgbdet.estimation.estimator import Estimator
+from rgbdet.models.frozen import caching_features
+from rgbdet.structures import DepthMap
+
+# A processor is fastest on what fits its caches, and a GPU on many pictures at once.
+PICTURES_AT_ONCE = {"cpu": 1, "mps": 4, "cuda": 16}
+FRAMES_A_TASK = 32
+_one_at_a_time = threading.Lock()
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """A frame's depth source. digest: of the frame's pixels."""
+
+    frame: Frame
+    digest: str
+    estimator: Estimator
+
+    @property
+    def path(self) -> Path:
+        return self.frame.image.path
+
+    @property
+    def key(self) -> str:
+        return fingerprint(self.estimator.identity, self.digest)
+
+    def read(self) -> DepthMap:
+        def again() -> np.ndarray:
+            with _one_at_a_time:
+                return self.estimator.estimate([self.frame.load_image()[0]])[0]
+
+        return self.estimator.as_map(ArrayCache.named("estimates").fetch(self.key, again))
+
+    def attached(self) -> Frame:
+        return replace(self.frame, depth=self)
+
+
+def estimates(
+    frames: Sequence[Frame], estimator: Estimator, cluster: str | None = None
+) -> Iterator[tuple[Estimate, DepthMap]]:
+    """In the frames' order. What the cache lacks is estimated in batches, and stored at once.
+
+    cluster: the address of a Ray cluster to estimate on.
+    """
+    if cluster is None:
+        yield from track(_estimates(frames, estimator), "estimating depth", len(frames))
+        return
+    cache = ArrayCache.named("estimates")
+    parts = spread(_for_the_driver, estimator, chunks(frames, FRAMES_A_TASK), cluster)
+    found = track(itertools.chain.from_iterable(parts), "estimating depth", len(frames))
+    for (digest, values), frame in zip(found, frames, strict=True):
+        source = Estimate(frame, digest, estimator)
+        yield source, estimator.as_map(cache.fetch(source.key, values.copy))
+
+
+def _for_the_driver(estimator: Estimator, frames: list[Frame]) -> list[tuple[str, np.ndarray]]:
+    return [(source.digest, depth.values) for source, depth in _estimates(frames, estimator)]
+
+
+def _estimates(
+    frames: Sequence[Frame], estimator: Estimator
+) -> Iterator[tuple[Estimate, DepthMap]]:
+    cache, at_once = ArrayCache.named("estimates"), PICTURES_AT_ONCE[estimator.device.type]
+    estimator.identity  # noqa: B018  Computed here, and not by several threads at once.
+
+    def look_up(frame: Frame) -> tuple[Estimate, np.ndarray, np.ndarray | None]:
+        image = frame.load_image()[0]
+        source = Estimate(frame, picture_digest(image), estimator)
+        return source, image, cache.get(source.key)
+
+    found = map_ahead(look_up, frames)
+    with caching_features(estimator):
+        for _, alike in itertools.groupby(found, lambda entry: entry[1].shape):
+            for chunk in chunks(alike, at_once):
+                missing = [image for _, image, values in chunk if values is None]
+                fresh = iter(estimator.estimate(missing) if missing else ())
+                for source, _, values in chunk:
+                    if values is None:
+                        cache.put(source.key, values := next(fresh))
+                    yield source, estimator.as_map(values)

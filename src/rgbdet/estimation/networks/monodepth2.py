@@ -1,0 +1,96 @@
+"""Monodepth2 (Godard, Mac Aodha, Firman and Brostow 2019): depth learned from other views."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from rgbdet.config.options import DepthRecipe
+from rgbdet.estimation.networks.network import DepthNetwork
+from rgbdet.estimation.networks.reprojection import Views, reprojection_losses
+from rgbdet.models.backbone import Backbone
+from rgbdet.models.layers import start_unlikely
+from rgbdet.models.trunk import widen
+from rgbdet.structures.batch import Losses
+
+WIDTHS = 16, 32, 64, 128, 256
+SCALES = 4
+BASELINE = 0.1
+"""The distance between stereo cameras in the network's own unit."""
+
+
+def _standardised(image: Tensor) -> Tensor:
+    return (image.float() / 255 - 0.45) / 0.225
+
+
+def _conv(inputs: int, outputs: int) -> nn.Conv2d:
+    return nn.Conv2d(inputs, outputs, 3, padding=1, padding_mode="reflect")
+
+
+class Pose(nn.Module):
+    """Two pictures, earlier first, to the motion (B, 4, 4) from the first's frame to the second's."""
+
+    def __init__(self, encoder: Backbone) -> None:
+        super().__init__()
+        self.encoder = encoder
+        first = widen(self.encoder, 6)
+        first.weight.data = first.weight.data[:, :3].repeat(1, 2, 1, 1) / 2
+        layers: list[nn.Module] = [nn.Conv2d(self.encoder.channels[-1], 256, 1), nn.ReLU()]
+        for _ in range(2):
+            layers += [nn.Conv2d(256, 256, 3, padding=1), nn.ReLU()]
+        self.decoder = nn.Sequential(*layers, nn.Conv2d(256, 6, 1))
+
+    def forward(self, earlier: Tensor, later: Tensor) -> Tensor:
+        *_, features = self.encoder(_standardised(torch.cat([earlier, later], 1)))
+        turn, shift = (0.01 * self.decoder(features).mean((2, 3))).split(3, 1)
+        axes = torch.eye(3, device=turn.device)[None]
+        rotation = torch.matrix_exp(torch.linalg.cross(axes, turn[:, None]))
+        bottom = turn.new_tensor([0, 0, 0, 1]).expand(len(turn), 1, 4)
+        return torch.cat([torch.cat([rotation, shift[..., None]], 2), bottom], 1)
+
+
+class Monodepth2(DepthNetwork):
+    size_step = 32
+
+    def __init__(self, recipe: DepthRecipe, backbone: Callable[[], Backbone]) -> None:
+        super().__init__()
+        self.encoder = backbone()
+        skips, below = (0, *self.encoder.channels), (*WIDTHS[1:], self.encoder.channels[-1])
+        # Two for each level from coarse to fine, then the outputs: the order of its checkpoints.
+        self.decoder = nn.ModuleList()
+        for level, width in reversed(list(enumerate(WIDTHS))):
+            self.decoder.extend([_conv(below[level], width), _conv(width + skips[level], width)])
+        for width in WIDTHS[:SCALES]:
+            self.decoder.append(output := _conv(width, 1))
+            # Far away, where views differ little. From nearer, no pixel would find its match.
+            start_unlikely(output.bias, 0.05)
+        self.pose = None if recipe.supervision == "stereo" else Pose(backbone())
+
+    def _inverse_depths(self, image: Tensor) -> list[Tensor]:
+        """(B, 1, h, w) at full size, a half, a quarter and an eighth."""
+        *skips, maps = self.encoder(_standardised(image))
+        outputs = []
+        for number, level in enumerate(reversed(range(len(WIDTHS)))):
+            maps = F.interpolate(F.elu(self.decoder[2 * number](maps)), scale_factor=2)
+            maps = torch.cat([maps, skips[level - 1]], 1) if level else maps
+            maps = F.elu(self.decoder[2 * number + 1](maps))
+            if level < SCALES:
+                outputs.append(0.01 + 9.99 * self.decoder[2 * len(WIDTHS) + level](maps).sigmoid())
+        return outputs[::-1]
+
+    def forward(self, image: Tensor) -> Tensor:
+        return 1 / self._inverse_depths(image)[0][:, 0]
+
+    def loss(self, batch: Views) -> Losses:
+        shown, motions = batch.shown, []
+        if self.pose is not None:
+            before, after = self.pose(shown[:, 1], shown[:, 0]), self.pose(shown[:, 0], shown[:, 2])
+            motions += [before.inverse(), after]
+        if len(motions) + 1 < shown.shape[1]:
+            sideways = torch.eye(4, device=shown.device).repeat(len(shown), 1, 1)
+            sideways[:, 0, 3] = -BASELINE * batch.side
+            motions.append(sideways)
+        return reprojection_losses(self._inverse_depths(shown[:, 0]), batch, motions)

@@ -1,0 +1,26 @@
+"""What the trained estimators share."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from torch import Tensor, nn
+
+from rgbdet.structures.batch import GRID, Losses
+
+
+class DepthNetwork(nn.Module):
+    """Built from a recipe, and a function that makes a backbone with the maps that it needs.
+
+    A `Batch` that it learns from holds true depth (B, 1, H, W), with 0 at holes. All depth is in
+    units of the run's `scale`.
+    """
+
+    size_step = GRID
+
+    def forward(self, image: Tensor) -> Tensor:
+        """uint8 RGB (B, 3, H, W) to depth (B, h, w)."""
+        raise NotImplementedError
+
+    def loss(self, batch: Any) -> Losses:
+        raise NotImplementedError

@@ -1,0 +1,210 @@
+"""What a run and an exported model both do: answer for pictures, with positions in metres."""
+
+from __future__ import annotations
+
+import io
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, fields, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rgbdet.base.arrays import as_array
+from rgbdet.base.errors import RgbdetError
+from rgbdet.base.progress import note
+from rgbdet.data.frame import Frame
+from rgbdet.data.sources import gather, withheld
+from rgbdet.data.subset import spread_evenly
+from rgbdet.depth.cameras import CameraLike
+from rgbdet.depth.units import Unit
+from rgbdet.draw.overlays import draw_detections
+from rgbdet.inference.positions import locate
+from rgbdet.inference.run import Run
+from rgbdet.models.fusions import FUSIONS
+from rgbdet.structures import Category, DepthMap, Detections, Sample, same_shape
+
+# Depth this many times beyond all that training saw is taken for a wrong unit.
+BEYOND_TRAINING = 4
+TIMED_FRAMES = 9
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Prediction(Detections):
+    """Detections that know their picture. A notebook shows it, with them drawn."""
+
+    source: Sample | None = None
+
+    def draw(self) -> np.ndarray:
+        """(H, W, 3) uint8 RGB."""
+        assert self.source is not None
+        return draw_detections(self.source.image, self)
+
+    def _repr_jpeg_(self) -> bytes:
+        from PIL import Image
+
+        Image.fromarray(self.draw()).save(data := io.BytesIO(), "JPEG", quality=90)
+        return data.getvalue()
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} objects: {', '.join(self.names[:8])}{', ...' * (len(self) > 8)}>"
+
+
+class Predictor:
+    """folder: where it was loaded from. trained_on: the digests of its training frames."""
+
+    def __init__(self, folder: Path, run: Run) -> None:
+        self.folder, self.run = folder, run
+        self._said: set[str] = set()
+
+    def __repr__(self) -> str:
+        recipe = self.run.recipe
+        return f"<rgbdet.{type(self).__name__} {self.folder}: {recipe.detector}, fusion {recipe.fusion}>"
+
+    @property
+    def classes(self) -> tuple[Category, ...]:
+        return self.run.classes
+
+    @property
+    def uses_depth(self) -> bool:
+        return FUSIONS[self.run.recipe.fusion].predicts_with_depth
+
+    @property
+    def threshold(self) -> float:
+        """The least score that `predict` keeps by default."""
+        return self.run.threshold
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        """Scores on the held-out split, as `rgbdet evaluate --json` gives them."""
+        return self.run.metrics
+
+    @property
+    def trained_on(self) -> set[str]:
+        raise NotImplementedError
+
+    def predict(
+        self,
+        image: Any,
+        depth: Any = None,
+        *,
+        camera: CameraLike | None = None,
+        depth_unit: Unit = None,
+        threshold: float | None = None,
+    ) -> Any:
+        """The objects in one picture, best first, in its own pixels. For several, a list of those.
+
+        image: a file, a Pillow image, or an array or tensor in RGB order; or a list or batch.
+        depth: a file, an array or a DepthMap, or one for each picture; "none" withholds it. For an
+            image file it is looked for beside the image by default, and so is `camera`.
+        """
+        settings: dict[str, Any] = {
+            "camera": camera,
+            "depth_unit": depth_unit,
+            "threshold": threshold,
+        }
+        if isinstance(image, list | tuple) or (getattr(image, "ndim", 0) == 4 and len(image) > 1):
+            return list(self.stream(image, depth, **settings))
+        # The unit named for training is how this camera stores depth; float arrays are metres.
+        raw = isinstance(depth, str | PathLike | None) or as_array(depth).dtype == np.uint16
+        unit = depth_unit or (self.run.depth_unit if raw else None)
+        sample = gather(image, depth, camera, unit, self.run.estimator is not None)
+        return self.answer(sample, threshold, estimate=not withheld(depth))
+
+    def stream(
+        self, images: Iterable[Any], depths: Any = None, **settings: Any
+    ) -> Iterator[Prediction]:
+        """`predict` for each picture as it comes, with one of `depths` each, in constant memory."""
+        if depths is None or withheld(depths):
+            yield from (self.predict(image, depths, **settings) for image in images)
+            return
+        if isinstance(depths, str | PathLike | DepthMap) or getattr(depths, "ndim", 3) < 3:
+            raise RgbdetError("depth", "it is one map, for several pictures", "Give one for each.")
+        ended = object()
+        pending = iter(depths)
+        for image in images:
+            if (depth := next(pending, ended)) is ended:
+                raise RgbdetError(
+                    "depth", "there are fewer maps than pictures", "Give one for each."
+                )
+            yield self.predict(image, depth, **settings)
+        if next(pending, ended) is not ended:
+            raise RgbdetError("depth", "there are more maps than pictures", "Give one for each.")
+
+    def answer(
+        self, sample: Sample, threshold: float | None = None, estimate: bool = True
+    ) -> Prediction:
+        """`predict` for a loaded sample. A sensor's depth gives the positions wherever there is one."""
+        least = self.threshold if threshold is None else threshold
+        found, estimated = self._detect_and_estimate(sample, least, estimate)
+        found = locate(found, sample.depth or estimated, sample.size)
+        return Prediction(*(getattr(found, field.name) for field in fields(found)), sample)
+
+    def milliseconds(self, frames: list[Frame]) -> float:
+        """The median time of `answer` on a few of these frames, once they are decoded."""
+        times = []
+        for frame in frames[:1] + spread_evenly(frames, TIMED_FRAMES):
+            sample, start = frame.load(), time.perf_counter()
+            self.answer(sample)
+            times.append(time.perf_counter() - start)
+        return 1000 * float(np.median(times[1:]))
+
+    def detect(self, sample: Sample, threshold: float = 0.0, masks: bool = True) -> Detections:
+        """From the sample's own depth, and without positions."""
+        raise NotImplementedError
+
+    def caching(self) -> AbstractContextManager[None]:
+        """Keep what is computed on disk, for frames that will be seen again."""
+        return nullcontext()
+
+    def _detect_and_estimate(
+        self, sample: Sample, threshold: float, estimate: bool
+    ) -> tuple[Detections, DepthMap | None]:
+        raise NotImplementedError
+
+    def usable_depth(self, sample: Sample) -> DepthMap | None:
+        """The depth that the network gets, or the reason why this sample's cannot be right."""
+        depth, run = sample.depth, self.run
+        if not self.uses_depth:
+            return None
+        assert run.encoder is not None
+        if depth is None or not depth.known.any():
+            if not run.depth_optional:
+                raise RgbdetError(
+                    sample.name,
+                    "it has no depth, and this model was never trained to do without",
+                    "Give depth with --depth, or train with --depth-dropout 0.1.",
+                )
+            self._say_once("frames without depth run on colour alone")
+            return None
+        near, far = run.encoder.span
+        median = depth.median
+        plausible = near / BEYOND_TRAINING < median < far * BEYOND_TRAINING
+        if depth.kind == run.encoder.kind == "metres" and not (plausible or depth.estimated):
+            raise RgbdetError(
+                sample.name,
+                f"in units of {depth.unit} its median depth is {median:.3g} m, "
+                f"but the model was trained on {near:.3g} to {far:.3g} m",
+                "Name the right unit with --depth-unit, or pass --depth none.",
+            )
+        if depth.camera is None and (camera := self._training_camera(depth.size)):
+            depth = replace(depth, camera=camera)
+        run.encoder.require_usable(depth, sample.name)
+        return depth
+
+    def _training_camera(self, size: tuple[int, int]) -> Any:
+        camera = self.run.camera
+        if camera is None or not same_shape(camera.size or size, size):
+            return None
+        self._say_once(
+            "no intrinsics were given: those of training encode depth, and give no position"
+        )
+        return camera.at(size)
+
+    def _say_once(self, message: str) -> None:
+        if message not in self._said:
+            self._said.add(message)
+            note(f"note: {message}")

@@ -1,0 +1,63 @@
+"""Convs that give the same numbers in less time. Their weights keep their names."""
+
+from __future__ import annotations
+
+from typing import Any, TypeVar
+
+from timm.models.resnet import BasicBlock, Bottleneck
+from torch import Tensor, nn
+from torchvision.ops import FrozenBatchNorm2d
+
+from rgbdet.models.winograd import suits, winograd
+
+M = TypeVar("M", bound=nn.Module)
+
+
+class QuickConv(nn.Conv2d):
+    """Takes in the frozen norm after it, if any, and trains by Winograd's method where it pays."""
+
+    norm: tuple[FrozenBatchNorm2d, ...] = ()  # In a tuple, so that it is stored only once.
+
+    def forward(self, maps: Tensor) -> Tensor:
+        weight, bias = self.weight, self.bias
+        for norm in self.norm:
+            scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
+            weight, bias = (
+                weight * scale[:, None, None, None],
+                norm.bias - norm.running_mean * scale,
+            )  # type: ignore[assignment]
+        if self.training and suits(self, maps):
+            return winograd(maps, weight, bias)
+        return self._conv_forward(maps, weight, bias)
+
+
+class _Folded(FrozenBatchNorm2d):
+    def forward(self, maps: Tensor) -> Tensor:
+        return maps
+
+
+def quicken(network: M) -> M:
+    for part in network.modules():
+        if type(part) is nn.Conv2d:
+            part.__class__ = QuickConv
+    return network
+
+
+def fold_norms(network: M) -> M:
+    """Let a ResNet's convs do the work of their frozen norms, which saves two passes over memory."""
+    part: Any
+    for part in network.modules():
+        if isinstance(part, BasicBlock | Bottleneck):
+            pairs = [
+                (getattr(part, f"conv{n}", None), getattr(part, f"bn{n}", None)) for n in "123"
+            ]
+            shortcut = getattr(part, "downsample", None)
+            for conv, norm in pairs + ([tuple(shortcut)[-2:]] if shortcut else []):
+                if (
+                    type(conv) is nn.Conv2d
+                    and conv.bias is None
+                    and type(norm) is FrozenBatchNorm2d
+                ):
+                    conv.__class__, norm.__class__ = QuickConv, _Folded
+                    conv.norm = (norm,)  # type: ignore[assignment]
+    return network

@@ -1,0 +1,170 @@
+"""The scored frames, and the ways in which their objects are sliced."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from rgbdet.base.errors import RgbdetError, suggest
+from rgbdet.base.progress import track
+from rgbdet.base.threads import map_ahead
+from rgbdet.data import naming
+from rgbdet.data.facts import Facts
+from rgbdet.data.frame import Frame
+from rgbdet.data.splits import recordings
+from rgbdet.evaluation.scores import in_id_order, truth_of
+from rgbdet.structures import Category, Detections
+from rgbdet.study.record import Heat
+from rgbdet.study.statistics import Resampling
+
+THUMBNAIL, HEAT_BINS = 48, 6
+MIDDLE = np.array([0.3, 0.5, 0.7])
+INDOOR_SIX = "bottle", "chair", "diningtable", "pottedplant", "sofa", "tvmonitor"
+THIRDS = {
+    "size": ("small", "medium", "large"),
+    "distance": ("near", "middle", "far"),
+    "brightness": ("dark", "middle", "bright"),
+}
+
+
+class Part(NamedTuple):
+    """A slice: flags for the true objects and for the detections, by row."""
+
+    by: str
+    name: str
+    objects: np.ndarray
+    found: np.ndarray
+
+
+def class_groups(
+    classes: Sequence[Category], named: Mapping[str, list[str]], given: Sequence[str] | None
+) -> dict[str, list[int]]:
+    """Positions in `classes`. named: a study file's, left out where the data lacks their classes."""
+    names = [category.name for category in classes]
+    groups = {"VOC's indoor six": list(INDOOR_SIX), **named}
+    groups = {title: own for title, own in groups.items() if set(own) <= set(names)}
+    for text in given or ():
+        title, _, members = text.partition("=")
+        groups[title] = [name.strip() for name in members.split(",")]
+        if unknown := [name for name in groups[title] if name not in names]:
+            cure = f"Write NAME=CLASS,CLASS. {suggest(unknown[0], names)}"
+            raise RgbdetError("--groups", f"the data has no class {unknown[0]!r}", cure)
+    return {title: sorted(set(map(names.index, own))) for title, own in groups.items()}
+
+
+class Scenes:
+    """facts: None where the pictures are absent. sources: the frames with each kind of depth."""
+
+    def __init__(
+        self,
+        frames: list[Frame],
+        facts: dict[Frame, Facts] | None,
+        sources: Mapping[str, list[Frame]],
+        groups: dict[str, list[int]],
+    ) -> None:
+        self.frames, self.facts, self.groups = in_id_order(frames), facts, groups
+        self.sources = {name: in_id_order(own) for name, own in sources.items()}
+        self.truth, self.sizes = truth_of(self.frames)
+        self.classes = self.truth[0].classes
+        self.counted = ~np.concatenate([objects.ignored for objects in self.truth])
+        self.labels = np.concatenate([objects.labels for objects in self.truth])
+        homes = np.arange(len(frames))
+        if facts is not None:
+            order = sorted(homes, key=lambda n: naming.natural(self.frames[n].name))
+            homes[order] = recordings([self.frames[n] for n in order], facts)
+        self.resampling = Resampling(homes)
+
+    @property
+    def objects(self) -> dict[str, int]:
+        counts = Counter(self.labels[self.counted].tolist())
+        return {category.name: counts[n] for n, category in enumerate(self.classes)}
+
+    @cached_property
+    def _depths(self) -> dict[str, tuple[np.ndarray, str]]:
+        """For each source, (frames, THUMBNAIL, THUMBNAIL) with NaN at holes, and its unit."""
+
+        def small(frame: Frame) -> tuple[np.ndarray, str | None]:
+            depth = frame.load().depth if frame.depth else None
+            if depth is None:
+                return np.zeros((THUMBNAIL, THUMBNAIL), np.float32), None
+            values = cv2.resize(
+                depth.values, (THUMBNAIL,) * 2, interpolation=cv2.INTER_NEAREST_EXACT
+            )
+            return values, "m" if depth.kind == "metres" else "(relative)"
+
+        depths = {}
+        for name, frames in self.sources.items():
+            maps, units = zip(
+                *track(map_ahead(small, frames), "reading depth", len(frames)), strict=True
+            )
+            if unit := next(filter(None, units), None):
+                depths[name] = np.where((stack := np.stack(maps)) > 0, stack, np.nan), unit
+        return depths
+
+    def _measures(self, objects: Sequence[Detections]) -> dict[str, np.ndarray]:
+        """By row: a box's side, its frame's brightness, and its depth by each source."""
+        boxes = np.concatenate([own.boxes for own in objects])
+        homes = np.arange(len(objects)).repeat(list(map(len, objects)))
+        measures = {"size": np.sqrt((boxes[:, 2:] - boxes[:, :2]).clip(0).prod(1))}
+        if self.facts is not None:
+            means = [self.facts[frame].thumbnail.mean() / 2.55 for frame in self.frames]
+            measures["brightness"] = np.array(means)[homes]
+        shares = boxes / np.tile(np.array(self.sizes)[homes, ::-1], 2)
+        at = shares[:, :2, None] + (shares[:, 2:] - shares[:, :2])[..., None] * MIDDLE
+        x, y = (at * THUMBNAIL).astype(int).clip(0, THUMBNAIL - 1).swapaxes(0, 1)
+        for name, (maps, _) in self._depths.items():
+            # The median of the known ones among nine points. NaN sorts last.
+            points = np.sort(maps[homes[:, None, None], y[:, :, None], x[:, None]].reshape(-1, 9))
+            measures[name] = points[np.arange(len(points)), (~np.isnan(points)).sum(1) // 2]
+        return measures
+
+    @cached_property
+    def _true_measures(self) -> dict[str, np.ndarray]:
+        return self._measures(self.truth)
+
+    def parts(self, found: Sequence[Detections]) -> Iterator[Part]:
+        """Thirds of the true objects, by size, distance and brightness."""
+        measures = self._measures(found)
+        ways = [("size", "size", "px"), ("brightness", "brightness", "%")]
+        ways[1:1] = [("distance", name, unit) for name, (_, unit) in self._depths.items()][:1]
+        for by, key, unit in (way for way in ways if way[1] in measures):
+            true = np.where(self.counted, self._true_measures[key], np.nan)
+            if np.isnan(true).all():
+                continue
+            low, high = np.nanquantile(true, (1 / 3, 2 / 3))
+            spans = f"under {low:.3g}", f"{low:.3g} to {high:.3g}", f"from {high:.3g}"
+            ends = -np.inf, low, high, np.inf
+            for word, span, start, end in zip(THIRDS[by], spans, ends, ends[1:], strict=False):
+                flags = [(values >= start) & (values < end) for values in (true, measures[key])]
+                if flags[0].any():
+                    yield Part(by, f"{word}: {span} {unit}", *flags)
+
+    def heat(self) -> Iterator[Heat]:
+        """Sources in metres share their bins, so that they can be compared."""
+        measures, scales = self._true_measures, dict[str, np.ndarray]()
+
+        def edges(values: np.ndarray) -> np.ndarray:
+            low, high = np.quantile(values, (0.02, 0.98))
+            return np.geomspace(low, max(high, 1.01 * low), HEAT_BINS + 1)
+
+        sides = edges(measures["size"][self.counted])
+        columns = np.digitize(measures["size"], sides[1:-1])
+        for name, (_, unit) in self._depths.items():
+            if not (known := self.counted & ~np.isnan(measures[name])).any():
+                continue
+            depths = scales.setdefault("m" if unit == "m" else name, edges(measures[name][known]))
+            rows = np.digitize(measures[name], depths[1:-1])
+            counts = np.zeros((len(self.classes), HEAT_BINS, HEAT_BINS), int)
+            np.add.at(counts, (self.labels[known], rows[known], columns[known]), 1)
+            tables = {
+                c.name: own.tolist()
+                for c, own in zip(self.classes, counts, strict=True)
+                if own.any()
+            }
+            ends = ((float(own[0]), float(own[-1])) for own in (depths, sides))
+            yield Heat(name, unit, next(ends), next(ends), tables)

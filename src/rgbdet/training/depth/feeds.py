@@ -1,0 +1,80 @@
+"""Lessons as batches."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from rgbdet.data.augment import recoloured
+from rgbdet.data.batches import View, Viewer, stacked
+from rgbdet.data.resizing import resize_nearest, resize_picture
+from rgbdet.depth.cameras import camera_for, read_camera
+from rgbdet.estimation.networks.reprojection import Views
+from rgbdet.structures import Camera, Size
+from rgbdet.structures.batch import Batch
+from rgbdet.training.depth.lessons import Lesson
+from rgbdet.training.feed import Draw
+
+
+@dataclass(frozen=True)
+class _Lessons:
+    """sizes: each lesson's size in the network's input. recolour: whether colour is varied."""
+
+    lessons: list[Lesson]
+    sizes: list[Size]
+    recolour: bool
+
+    def __len__(self) -> int:
+        return len(self.lessons)
+
+    def shown(self, image: np.ndarray, draw: Draw) -> np.ndarray:
+        return recoloured(image, np.random.default_rng(draw.seed)) if self.recolour else image
+
+
+@dataclass(frozen=True)
+class TrueDepth(_Lessons):
+    """Pictures with their depth, in units of `scale`."""
+
+    viewer: Viewer
+    scale: float
+
+    def load(self, draw: Draw) -> View:
+        sample, size = self.lessons[draw.row].views[0].load(), self.sizes[draw.row]
+        assert sample.depth is not None
+        depth = resize_nearest(sample.depth.values, size, draw.mirror) / self.scale
+        image = resize_picture(sample.image, size, draw.mirror)
+        return View(self.shown(image, draw), depth[..., None], None)
+
+    def batch(self, loaded: Sequence[View], own: Sequence[Draw], step: Sequence[Draw]) -> Batch:
+        batch = self.viewer.batch(loaded, [self.sizes[draw.row] for draw in step])
+        depth = stacked([view.depth for view in loaded], (*batch.image.shape[2:], 1), np.float32)
+        return Batch(batch.image, depth, batch.sizes, [], [draw.seed for draw in own])
+
+
+@dataclass(frozen=True)
+class OtherViews(_Lessons):
+    """Pictures with their neighbours, all stretched to the first lesson's size."""
+
+    def load(self, draw: Draw) -> Views:
+        lesson, size = self.lessons[draw.row], self.sizes[0]
+        pictures = [view.load_image()[0] for view in lesson.views]
+        own, given = pictures[0].shape[:2], lesson.views[0].camera
+        camera = (
+            Camera.typical(own) if given is None else camera_for(read_camera(given), own, given)
+        )
+        c = camera.at(size)
+        cx = size[1] - 1 - c.cx if draw.mirror else c.cx
+        images = [resize_picture(picture, size, draw.mirror) for picture in pictures]
+        return Views(
+            torch.from_numpy(np.stack(images)),
+            torch.from_numpy(np.stack([self.shown(image, draw) for image in images])),
+            torch.tensor([[c.fx, 0, cx], [0, c.fy, c.cy], [0, 0, 1]]),
+            torch.tensor(-lesson.side if draw.mirror else lesson.side),
+        )
+
+    def batch(self, loaded: Sequence[Views], own: Sequence[Draw], step: Sequence[Draw]) -> Views:
+        images, shown, cameras, side = map(torch.stack, zip(*loaded, strict=True))  # type: ignore[arg-type]
+        return Views(images.movedim(4, 2), shown.movedim(4, 2), cameras, side)

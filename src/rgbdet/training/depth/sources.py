@@ -1,0 +1,131 @@
+"""The same training data with other depth: estimated, or as a control, other frames'."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from rgbdet.base.cache import fingerprint
+from rgbdet.base.errors import RgbdetError
+from rgbdet.base.progress import note
+from rgbdet.config.options import DepthScoreOptions
+from rgbdet.data.facts import Facts, describe_depth
+from rgbdet.data.frame import Frame
+from rgbdet.data.images import Turn
+from rgbdet.data.resizing import resize_nearest
+from rgbdet.data.splits import refuse_seen
+from rgbdet.data.subset import spread_evenly
+from rgbdet.data.training_data import TrainingData
+from rgbdet.estimation.estimator import Estimator
+from rgbdet.estimation.foreign import FunctionEstimator
+from rgbdet.estimation.frames import estimates
+from rgbdet.estimation.trained import TrainedEstimator
+from rgbdet.evaluation.depth import score_estimator
+from rgbdet.structures import DepthMap, Size
+from rgbdet.training.depth.folds import open_folds
+from rgbdet.training.loop import Workplace
+
+FRAMES_CHECKED = 24
+KNOWN_BY_HEART = 0.75
+
+
+def _shares(
+    data: TrainingData, estimator: Estimator, at: Workplace
+) -> list[tuple[Estimator, list[Frame]]]:
+    """Who estimates which frames: none is given to a model that was trained on it."""
+    refuse_seen(
+        estimator.name,
+        estimator.seen,
+        {frame.name: data.facts[frame].digest for frame in data.scored},
+    )
+    models = [estimator]
+    if any(data.facts[frame].digest in estimator.seen for frame in data.train):
+        assert isinstance(estimator, TrainedEstimator)
+        models += open_folds(estimator, data.root, at)
+    dealt, pending = [], data.train + data.scored
+    for model in models:
+        dealt.append((model, [f for f in pending if data.facts[f].digest not in model.seen]))
+        pending = [f for f in pending if data.facts[f].digest in model.seen]
+    if pending:
+        cause = f"every fold of it has seen {pending[0].name}"
+        raise RgbdetError(estimator.name, cause, "Remove repeated pictures from its data.")
+    return dealt
+
+
+def with_estimates(
+    data: TrainingData, estimator: Estimator, at: Workplace, cluster: str | None = None
+) -> TrainingData:
+    """cluster: the address of a Ray cluster to estimate on."""
+    changed = {}
+    for model, frames in _shares(data, estimator, at):
+        for source, depth in estimates(frames, model, cluster):
+            frame, facts = source.attached(), data.facts[source.frame]
+            if frame.camera is not None:
+                depth = frame.load_depth(facts.size, Turn()) or depth
+            described = describe_depth(depth)
+            if described and not isinstance(model, FunctionEstimator):
+                # By what made it, since the last bits of its values differ between machines.
+                described = replace(described, digest=fingerprint(source.key, depth.camera))
+            changed[source.frame] = frame, replace(facts, depth=described)
+    estimated = _changed(data, changed)
+    note(f"  depth from {estimator.name}: {estimated.depth}")
+    _check_against_sensor(data, estimator)
+    return estimated
+
+
+def _check_against_sensor(data: TrainingData, estimator: Estimator) -> None:
+    """Scoring finds near and far swapped, and shows an outside model that knows the frames."""
+    sides = [spread_evenly(data.with_depth(f), FRAMES_CHECKED) for f in (data.train, data.scored)]
+    measured = data.depth and data.depth.kind == "metres" and not data.depth.estimated
+    if measured and all(sides) and not estimator.seen:
+        train, scored = (
+            score_estimator(estimator, f, DepthScoreOptions())["abs_rel"] for f in sides
+        )
+        if train < KNOWN_BY_HEART * scored and min(map(len, sides)) == FRAMES_CHECKED:
+            data.notes.append(
+                f"the estimator errs less on training frames than on scored ones (AbsRel {train:.3f} "
+                f"against {scored:.3f}), so it may have been trained on them, which handicaps its arm"
+            )
+            note(f"  note: {data.notes[-1]}")
+
+
+@dataclass(frozen=True)
+class _Borrowed:
+    """Another frame's depth, stretched to this one's `shape`."""
+
+    lender: Frame
+    lender_size: Size
+    shape: Size
+
+    @property
+    def path(self) -> Path:
+        return self.lender.image.path
+
+    def read(self) -> DepthMap | None:
+        depth = self.lender.load().depth
+        if depth is None or self.lender_size == self.shape:
+            return depth
+        size = len(depth.values), round(len(depth.values) * self.shape[1] / self.shape[0])
+        camera = depth.camera and depth.camera.at(size)
+        return replace(depth, values=resize_nearest(depth.values, size), camera=camera)
+
+
+def with_borrowed_depth(data: TrainingData) -> TrainingData:
+    """Each frame gets the depth of the one half its split away, far from its own recording."""
+    changed = {}
+    for split in (data.train, data.scored):
+        frames = data.with_depth(split)
+        for index, frame in enumerate(frames):
+            lender = frames[index - (len(frames) + 1) // 2]
+            own, lent = data.facts[frame], data.facts[lender]
+            borrowed = replace(frame, depth=_Borrowed(lender, lent.size, own.size), camera=None)
+            changed[frame] = borrowed, replace(own, depth=lent.depth)
+    return _changed(data, changed)
+
+
+def _changed(data: TrainingData, changed: dict[Frame, tuple[Frame, Facts]]) -> TrainingData:
+    train, scored = (
+        [changed[frame][0] if frame in changed else frame for frame in split]
+        for split in (data.train, data.scored)
+    )
+    return replace(data, train=train, scored=scored, facts=data.facts | dict(changed.values()))

@@ -1,0 +1,118 @@
+"""From checked data and a recipe to the run that they would make."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+import torch
+
+from rgbdet.base.cache import fingerprint
+from rgbdet.base.errors import RgbdetError
+from rgbdet.config.options import Recipe
+from rgbdet.config.presets import scale_to_data
+from rgbdet.data.frame import Frame
+from rgbdet.data.training_data import TrainingData, has_masks, shape_of
+from rgbdet.depth.encoder import Encoder
+from rgbdet.inference.run import Run
+from rgbdet.models.build import build_detector, count_parameters, validate
+from rgbdet.models.detectors import HUB, find_detector
+from rgbdet.models.fusions import FUSIONS
+from rgbdet.structures import Camera, DepthMap
+
+FRAMES_FOR_STATISTICS = 200
+
+
+def describe(recipe: Recipe) -> str:
+    depth = f", encoding {recipe.encoding}" if FUSIONS[recipe.fusion].uses_depth else ""
+    backbone = "" if find_detector(recipe.detector) is HUB else f" on {recipe.backbone}"
+    backbone += " (fine-tuned)" * (recipe.detector == "closeup" and recipe.backbone_rate > 0)
+    return (
+        f"preset {recipe.preset}: {recipe.detector}{backbone}, fusion {recipe.fusion}"
+        f"{depth}, {recipe.epochs} epochs ({recipe.steps} steps) at {recipe.size} px"
+    )
+
+
+def learns_masks(recipe: Recipe, frames: list[Frame], root: object) -> bool:
+    wanted, labelled = find_detector(recipe.detector).masks, has_masks(frames)
+    if wanted == "needed" and not labelled:
+        cause = f"{recipe.detector} learns from masks, and most of its objects have only boxes"
+        raise RgbdetError(str(root), cause, "Use --detector closeup or faster-rcnn.")
+    return labelled and wanted != "never"
+
+
+def cost(
+    recipe: Recipe, frames: list[Frame], count: int, classes: int, root: object
+) -> dict[str, Any]:
+    """What training on `count` frames like `frames` would take. Nothing is downloaded."""
+    backbone = validate(recipe)
+    recipe = scale_to_data(recipe, shape_of(frames)._replace(frames=count))
+    with torch.device("meta"):
+        detector = build_detector(
+            recipe, backbone, classes, learns_masks(recipe, frames, root), False
+        )
+    return count_parameters(detector) | {"frames": count, "steps": recipe.steps, "recipe": recipe}
+
+
+def plan(data: TrainingData, recipe: Recipe) -> Run:
+    """The run that this recipe makes of this data, or the reason why it cannot."""
+    backbone = validate(recipe)
+    recipe = scale_to_data(recipe, shape_of(data.train))
+    summary = {
+        "name": data.root.resolve().name,
+        "digest": data.digest,
+        "split": data.scored_name,
+        "seeded_split": data.seeded,
+        "train": len(data.train),
+        "scored": len(data.scored),
+    }
+    run = Run(
+        recipe, backbone, data.classes, learns_masks(recipe, data.train, data.root), data=summary
+    )
+    if not FUSIONS[recipe.fusion].uses_depth:
+        return run
+    if data.depth is None:
+        cure = "Name its folder with --depth, or train on colour alone with --fusion none."
+        raise RgbdetError(
+            data.root, f"fusion {recipe.fusion} needs depth, and none was found", cure
+        )
+    # Training frames that lack depth teach the model to do without, as dropout does.
+    optional = recipe.depth_dropout > 0 or data.depth.frames < len(data.train)
+    optional |= not FUSIONS[recipe.fusion].predicts_with_depth
+    if not optional and (lacking := set(data.scored) - set(data.with_depth(data.scored))):
+        cause = "it has no depth, and this recipe never trains without"
+        first = min(frame.image.path for frame in lacking)
+        raise RgbdetError(first, cause, "Add its depth, or pass --depth-dropout 0.1.")
+    encoder, camera = fit_encoder(data, recipe.encoding)
+    return replace(
+        run,
+        encoder=encoder,
+        depth_optional=optional,
+        camera=camera,
+        depth_unit=data.options.depth_unit,
+    )
+
+
+@lru_cache(maxsize=8)
+def fit_encoder(data: TrainingData, encoding: str) -> tuple[Encoder, Camera | None]:
+    """The encoder fitted to the training frames, and their camera if they share one."""
+    assert data.depth is not None
+    frames = data.with_depth(data.train)
+    cameras = set()
+
+    def maps() -> Iterator[tuple[str, DepthMap]]:
+        for frame in frames[:: len(frames) // FRAMES_FOR_STATISTICS + 1]:
+            if depth := frame.load().depth:
+                cameras.add(depth.camera)
+                yield str(frame.image.path), depth
+
+    encoder = Encoder(encoding, data.depth.kind, (data.depth.near, data.depth.far)).fitted(maps())
+    return encoder, cameras.pop() if len(cameras) == 1 else None
+
+
+def job_of(run: Run) -> str:
+    """Equal for two runs if, and only if, they would give the same model."""
+    recipe = run.recipe if run.encoder else replace(run.recipe, encoding="")
+    return fingerprint("train", recipe, run.backbone, run.data["digest"])

@@ -1,0 +1,122 @@
+"""One ONNX file that answers as its run does."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+
+import rgbdet
+from rgbdet import RgbdetError
+from rgbdet.data.synthetic import render
+
+SMALL = {"backbone": "test_resnet", "pretrained": False, "heads": "light", "size": 96}
+SMALL |= {"batch_size": 1, "steps": 1, "learning_rate": 1e-9, "subset": 4, "score_subset": 1}
+
+
+@pytest.fixture(scope="module")
+def exported(model, tmp_path_factory):
+    return Path(rgbdet.export(model, tmp_path_factory.mktemp("export"))["file"])
+
+
+def test_an_export_scores_as_its_run(model, exported, scenes):
+    scores = rgbdet.evaluate(exported, scenes)
+    for shape in ("box", "mask"):
+        assert scores[shape]["AP"] == pytest.approx(model.metrics[shape]["AP"], abs=0.2)
+
+
+def test_it_predicts_positions_without_pytorch(model, exported, scenes):
+    image = scenes / "images/0020.jpg"
+    code = "import rgbdet, sys, json; found = rgbdet.predict(*sys.argv[1:]); "
+    code += "print(json.dumps(['torch' in sys.modules, found]))"
+    torch, found = json.loads(
+        subprocess.check_output([sys.executable, "-c", code, exported, image])
+    )
+    own = model.predict(image)
+    assert not torch
+    assert [record["label"] for record in found] == own.names != []
+    assert np.array([r["position_m"] for r in found]) == pytest.approx(own.positions, abs=0.01)
+
+
+@pytest.mark.parametrize("size", [(96, 128), (480, 270), (50, 333)])
+@pytest.mark.parametrize("camera", [True, False])
+def test_onnx_runtime_alone_gives_final_detections_at_any_size(model, exported, size, camera):
+    session = onnxruntime.InferenceSession(exported)
+    stated = session.get_modelmeta().custom_metadata_map
+    assert json.loads(stated["classes"]) == ["ball", "cube", "can"]
+    assert float(stated["threshold"]) == model.threshold
+    image, depth, _ = render(np.random.default_rng(5), size)
+    depth, matrix = (
+        depth.astype(np.float32),
+        np.float32([[300, 0, size[1] / 2], [0, 310, size[0] / 2], [0, 0, 1]]),
+    )
+    depth[:9, :9] = np.nan
+    feed = {"image": image, "depth": depth, "intrinsics": matrix * camera}
+    assert (session.run(None, feed)[1] >= model.threshold).all()
+    boxes, scores, labels, masks = session.run(None, feed | {"threshold": np.array(0, np.float32)})
+    own = model.predict(image, depth, camera=matrix if camera else None, threshold=0)[:2]
+    assert scores[:2] == pytest.approx(own.scores, abs=0.02)
+    assert boxes[:2] == pytest.approx(own.boxes, abs=1)
+    assert (labels[:2] == own.labels).all()
+    assert (masks[:2] != np.asarray(own.masks)).mean() < 0.002
+
+
+@pytest.mark.parametrize(
+    ("detector", "fusion", "encoding"),
+    [
+        ("faster-rcnn", "stack", "jet"),
+        ("mask-rcnn", "mix", "gray"),
+        ("solov2", "add", "surface"),
+        ("faster-rcnn-c4", "late", "hha"),
+        ("faster-rcnn-c4", "middle-raw", "gray"),
+        *(
+            pytest.param("faster-rcnn-c4", fusion, "hha", marks=pytest.mark.slow)
+            for fusion in ["none", "early", "middle", "early-raw", "late-raw", "split-hha", "gate", "product", "auxiliary", "depth-only"]
+        ),
+    ],
+)
+def test_the_studies_detectors_export(scenes, monkeypatch, detector, fusion, encoding):
+    for name in ("LEAST_SCORE", "KEPT_SCORE"):  # So that an untrained model finds something.
+        monkeypatch.setattr(f"rgbdet.models.solo.detector.{name}", 0.001)
+    model = rgbdet.train(scenes, detector=detector, fusion=fusion, encoding=encoding, **SMALL)
+    image = scenes / "images/0020.jpg"
+    own, theirs = (
+        m.predict(image, threshold=0) for m in (model, rgbdet.load(rgbdet.export(model)["file"]))
+    )
+    assert len(own) > 0
+    assert theirs.scores[:3] == pytest.approx(own.scores[:3], abs=0.01)
+
+
+def test_a_wrong_export_is_never_written(model, monkeypatch, shell):
+    monkeypatch.setattr(
+        "rgbdet.exporting.graph.resize_pictures",
+        lambda images, size: images.new_zeros(1, 3, *size).float(),
+    )
+    code, _, error = shell("export", model.folder, out="wrong.onnx")
+    assert code == 1
+    assert "No file was written" in error
+    assert not list(Path().iterdir())
+
+
+def test_another_file_is_never_replaced(model):
+    Path("mine.onnx").write_text("mine")
+    with pytest.raises(RgbdetError, match="holds another model"):
+        rgbdet.export(model, "mine.onnx")
+    assert Path("mine.onnx").read_text() == "mine"
+
+
+def test_int8_prints_its_speed_and_cost(model, scenes, exported, shell):
+    code, result, _ = shell("export", shutil.copytree(model.folder, "run"), "--json", int8=scenes)
+    assert (code, result["file"]) == (0, "run/model-int8.onnx")
+    assert result["bytes"] < 0.7 * exported.stat().st_size
+    assert result["int8"]["int8"]["AP"] == pytest.approx(result["int8"]["float32"]["AP"], abs=8)
+    assert result["int8"]["int8"]["milliseconds"] > 0
+
+
+def test_a_missing_extra_is_named(model, monkeypatch, shell):
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    assert 'pip install "rgbdet[onnx]"' in shell("export", model.folder)[2]
