@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/rgbdet demo
 
 test: .venv/installed
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 test-slow: .venv/installed
 	$(BIN)/pytest -m slow

@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,9 @@ import pytest
 import rgbdet
 from rgbdet.cli.main import main
 from rgbdet.data.synthetic import write_synthetic
+
+if os.environ.get("PYTEST_XDIST_WORKER"):  # Before PyTorch loads: each worker keeps to one core.
+    os.environ["OMP_NUM_THREADS"] = "1"
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 
@@ -62,6 +66,33 @@ def tiny_dinov2(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def tiny_estimator(tmp_path_factory):
+    """A Depth Anything with random weights, saved by transformers as the published ones are."""
+    import torch
+    import transformers
+
+    torch.manual_seed(0)
+    backbone = transformers.Dinov2Config(
+        hidden_size=16, num_hidden_layers=4, num_attention_heads=2, patch_size=14, image_size=56,
+        out_indices=[1, 2, 3, 4], reshape_hidden_states=False,
+    )  # fmt: skip
+    config = transformers.DepthAnythingConfig(
+        backbone_config=backbone, reassemble_hidden_size=16, neck_hidden_sizes=[8] * 4,
+        fusion_hidden_size=8, head_hidden_size=8, initializer_range=0.15,
+    )  # fmt: skip
+    model, folder = (
+        transformers.DepthAnythingForDepthEstimation(config),
+        tmp_path_factory.mktemp("hub"),
+    )
+    model.head.conv3.bias.data += 20
+    model.save_pretrained(folder)
+    transformers.DPTImageProcessor(
+        size={"height": 70, "width": 70}, keep_aspect_ratio=True, ensure_multiple_of=14
+    ).save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
 def quick(tiny_dinov2):
     """Options under which a run takes about a second."""
     return {"backbone": str(tiny_dinov2), "size": 96, "steps": 3, "batch_size": 4, "device": "cpu"}
@@ -72,15 +103,26 @@ def model(scenes, quick, tmp_path_factory):
     return rgbdet.train(scenes, tmp_path_factory.mktemp("run"), **quick | {"steps": 120})
 
 
+def words(*arguments, **options):
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
+    return [*map(str, arguments), *flags]
+
+
 @pytest.fixture
 def shell(capsys):
     """Run the command. Gives its exit code, its output (parsed, after --json) and its errors."""
 
     def run(*arguments, **options):
-        flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
         capsys.readouterr()
-        code = main([*map(str, arguments), *flags])
+        code = main(words(*arguments, **options))
         out, err = capsys.readouterr()
         return code, json.loads(out) if "--json" in arguments and out else out, err
 
     return run
+
+
+@pytest.fixture
+def command():
+    """The command line of a new process."""
+
+    return lambda *given, **options: [sys.executable, "-m", "rgbdet", *words(*given, **options)]

@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -9,8 +10,13 @@ from layouts import put
 
 import rgbdet
 from rgbdet import RgbdetError
-from rgbdet.study.design import NAMED
+from rgbdet.config.options import DataOptions, Selection, StudyOptions
+from rgbdet.data.dataset import open_dataset
+from rgbdet.data.training_data import prepare
+from rgbdet.study.design import NAMED, arms_of, read_design
 from rgbdet.study.report import write_report
+from rgbdet.study.statistics import Resampling
+from rgbdet.training.depth.sources import with_borrowed_depth
 
 SMALL = {"backbone": "test_resnet", "pretrained": False, "heads": "light", "size": 64, "steps": 1}
 SMALL |= {"batch_size": 1, "seeds": 1, "subset": 4, "score_subset": 2}
@@ -21,7 +27,8 @@ def test_compare_end_to_end(data, quick, shell):
         path = data / f"{split}.json"
         path.write_text(path.read_text().replace('"ball"', '"<b>x"'))
     code, result, progress = shell("compare", data, "--json", out="study", seeds=2, **quick)
-    rgb, depth = result["arms"]
+    rgb, depth, control = result["arms"]
+    assert (depth["control"], control["depth"]) == (control["name"], "borrowed")
     assert (code, rgb["name"], len(rgb["runs"])) == (0, "RGB", 2)
     assert "preset quick" in progress
     assert depth["gain"] == pytest.approx(depth["AP"] - rgb["AP"])
@@ -39,7 +46,9 @@ def test_compare_end_to_end(data, quick, shell):
     assert result["answer"] in page
     assert "&lt;b&gt;x" in page
     assert "<b>x" not in page
-    assert set(re.findall(r'(?:src|href)="([^,"]*)', page)) == {"data:image/jpeg;base64"}
+    assert result["price"] in page
+    for fault in ("depth withheld", "30% holes", "shifted by 4 px", "dark scene"):
+        assert fault in page
     assert write_report(Path("study")).read_text() == page
 
     written = Path(rgb["runs"][0], "model.safetensors").stat().st_mtime_ns
@@ -48,8 +57,57 @@ def test_compare_end_to_end(data, quick, shell):
     assert len(json.loads(Path("study/study.json").read_text())["arms"][1]["runs"]) == 3
     assert re.search(r"RGB-D .* to .* (helps|hurts|unclear)", text)
 
+    more = rgbdet.compare(data, "study", fusion="gate", control="needed", **quick)
+    assert Path(rgb["runs"][0], "model.safetensors").stat().st_mtime_ns == written
+    assert [arm["name"] for arm in more["arms"]] == [
+        "RGB",
+        "RGB-D gate surface",
+        "RGB-D",
+        "RGB-D control",
+    ]
+    with pytest.raises(RgbdetError, match="other data or options"):
+        rgbdet.compare(data, "study", **quick | {"steps": 4})
 
-def test_the_demo_says_that_it_is_synthetic(quick, shell):
+
+def test_a_control_gets_another_frames_depth(scenes):
+    data = prepare(open_dataset(scenes), DataOptions(), Selection())
+    own, lent = (
+        [f.load().depth.values.tobytes() for f in d.scored]
+        for d in (data, with_borrowed_depth(data))
+    )
+    assert set(own) == set(lent)
+    assert all(a != b for a, b in zip(own, lent, strict=True))
+
+
+def test_a_control_trains_when_a_gain_needs_it_and_can_withhold_the_verdict(
+    scenes, quick, monkeypatch
+):
+    judge = Resampling.judge
+
+    def lenient(self, baseline, arm, rate=0.05):
+        verdict = "helps" if rate == 0.05 else "unclear"
+        return replace(judge(self, baseline, arm, rate), verdict=verdict, interval=(1, 2))
+
+    monkeypatch.setattr(Resampling, "judge", lenient)
+    result = rgbdet.compare(scenes, control="needed", seeds=2, **quick | {"steps": 1})
+    assert [arm["name"] for arm in result["arms"]] == ["RGB", "RGB-D", "RGB-D control"]
+    assert result["arms"][1]["verdict"] == "unclear"
+    assert "may not come from depth" in result["caveats"][0]
+
+
+@pytest.mark.parametrize(("study", "count"), [("cetinkaya-2022", 42), ("cakirgoz-2022", 33)])
+def test_the_named_studies_have_arms_on_estimated_depth(scenes, study, count):
+    design = read_design(study)
+    arms = arms_of(design, {}, StudyOptions(), ["sensor", "estimated"])
+    assert len(arms) == count
+    published = {
+        (row, column) for p in design.published for row, own in p.figures.items() for column in own
+    }
+    assert published <= {(arm.row, arm.column) for arm in arms}
+
+
+def test_the_demo_says_that_it_is_synthetic(quick, shell, monkeypatch):
+    monkeypatch.setattr("rgbdet.study.trials.STRESSED_FRAMES", 4)
     code, text, _ = shell("demo", seeds=1, **quick)
     assert code == 0
     for shown in (text, Path("runs/demo/report.html").read_text()):

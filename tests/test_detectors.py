@@ -74,7 +74,7 @@ def test_contract(name, fusion, sample, tmp_path, monkeypatch):
     optimizer = torch.optim.Adam(detector.parameters(), 1e-6)
     for labelled in (empty, batch):
         optimizer.zero_grad()
-        loss = sum(detector.train().loss(labelled).values())
+        loss = sum(term.value for term in detector.train().loss(labelled).values())
         assert loss.isfinite()
         loss.backward()
         optimizer.step()

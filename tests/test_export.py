@@ -75,7 +75,18 @@ def test_onnx_runtime_alone_gives_final_detections_at_any_size(model, exported, 
         ("faster-rcnn-c4", "middle-raw", "gray"),
         *(
             pytest.param("faster-rcnn-c4", fusion, "hha", marks=pytest.mark.slow)
-            for fusion in ["none", "early", "middle", "early-raw", "late-raw", "split-hha", "gate", "product", "auxiliary", "depth-only"]
+            for fusion in [
+                "none",
+                "early",
+                "middle",
+                "early-raw",
+                "late-raw",
+                "split-hha",
+                "gate",
+                "product",
+                "auxiliary",
+                "depth-only",
+            ]
         ),
     ],
 )

@@ -113,7 +113,15 @@ def test_a_folder_gives_records_and_drawn_pictures(model, scenes, shell):
     code, records, _ = shell("predict", model.folder, scenes / "images", "--json", out="drawn")
     assert code == 0
     assert records == json.loads(Path("drawn/predictions.json").read_text())
-    assert set(records[0]) == {"image", "label", "score", "box", "distance_m", "position_m"}
+    assert set(records[0]) == {
+        "image",
+        "label",
+        "score",
+        "box",
+        "distance_m",
+        "position_m",
+        "size_m",
+    }
     assert len(list(Path("drawn").glob("*.jpg"))) == 26
     source = Path(records[0]["image"])
     drawn, plain = (np.asarray(Image.open(path), int) for path in (f"drawn/{source.name}", source))

@@ -16,7 +16,6 @@ from rgbdet.evaluation.results import from_results, read_results
 from rgbdet.evaluation.scores import match
 from rgbdet.evaluation.voc import voc_matches
 from rgbdet.structures import Category
-from rgbdet.study.statistics import judge
 
 ONE_CLASS = (Category(1, "thing"),)
 
@@ -127,30 +126,3 @@ def test_results_of_other_data_are_refused(scenes, tmp_path, change, message):
 
 def test_no_results_score_zero(scenes, tmp_path):
     assert rgbdet.evaluate(put(tmp_path / "r.json", []), scenes)["box"]["AP"] == 0
-
-
-def simulated_verdicts(gain, seed_noise, image_noise, seeds=3, images=300):
-    random = np.random.default_rng(0)
-    for _ in range(400):
-        luck = random.normal(0, image_noise) + np.r_[0, random.normal(0, image_noise, 200)]
-        baseline, arm = random.normal(30, seed_noise, (2, seeds, 1)) + np.zeros(201)
-        yield judge(baseline, arm + gain + luck, images).verdict
-
-
-@pytest.mark.parametrize(("seed_noise", "image_noise"), [(1, 0.05), (0.05, 1), (0.5, 0.5)])
-def test_the_interval_covers_seeds_and_images(seed_noise, image_noise):
-    verdicts = list(simulated_verdicts(0, seed_noise, image_noise))
-    assert verdicts.count("unclear") >= 0.925 * len(verdicts)
-
-
-@pytest.mark.parametrize(
-    ("gain", "limits", "verdict"),
-    [
-        (5, {}, "helps"),
-        (-5, {}, "hurts"),
-        (5, {"seeds": 1}, "unclear"),
-        (5, {"images": 5}, "unclear"),
-    ],
-)
-def test_a_large_gain_is_found_where_the_evidence_allows(gain, limits, verdict):
-    assert set(simulated_verdicts(gain, 0.3, 0.5, **limits)) == {verdict}

@@ -16,9 +16,11 @@ from rgbdet import RgbdetError
 from rgbdet.base.cache import ArrayCache
 from rgbdet.base.outputs import claim
 from rgbdet.config.options import Recipe
-from rgbdet.config.presets import scale_to_data
+from rgbdet.config.presets import Shape, scale_to_data
+from rgbdet.evaluation.calibration import calibrate
 from rgbdet.models.frozen import FrozenFeatures
 from rgbdet.training import loop
+from rgbdet.training.log import read_log
 from rgbdet.training.muon import orthogonalise
 from rgbdet.training.optimizers import learning_rate
 
@@ -57,7 +59,7 @@ def test_a_run_is_enough_by_itself(scenes, quick, tiny_dinov2, tmp_path, monkeyp
 def test_an_interrupted_run_resumes_to_the_same_weights(scenes, quick, monkeypatch, recipe):
     options = quick | recipe | {"steps": 6}
     rgbdet.train(scenes, "whole", **options)
-    step, seen = loop._step, []
+    step, seen = loop._update, []
 
     def interrupted(*arguments):
         seen.append(arguments[-1])
@@ -66,7 +68,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(scenes, quick, monkeypat
         return step(*arguments)
 
     monkeypatch.setattr(loop, "SECONDS_BETWEEN_SAVES", -1e9)
-    monkeypatch.setattr(loop, "_step", interrupted)
+    monkeypatch.setattr(loop, "_update", interrupted)
     with pytest.raises(KeyboardInterrupt):
         rgbdet.train(scenes, "broken", **options)
     rgbdet.train(scenes, "broken", **options)
@@ -158,12 +160,10 @@ def test_relative_depth_trains_and_gives_no_metres(data, quick, scenes):
         model.predict(scenes / "images/0020.jpg")
 
 
-def test_without_depth_train_uses_colour_and_compare_refuses(scenes, quick):
+def test_without_depth_train_uses_colour(scenes, quick):
     assert rgbdet.train(scenes, depth="none", **quick).run.recipe.fusion == "none"
     with pytest.raises(RgbdetError, match="needs depth"):
         rgbdet.train(scenes, depth="none", fusion="add", **quick)
-    with pytest.raises(RgbdetError, match="no depth to compare"):
-        rgbdet.compare(scenes, depth="none", **quick)
 
 
 def test_a_seeded_split_is_recorded_and_evaluation_keeps_to_it(data, quick):
@@ -201,11 +201,61 @@ def test_schedules():
     assert [learning_rate(stepped, step) for step in (0, 49, 50, 99)] == pytest.approx(
         [1, 1, 0.1, 0.01]
     )
-    small, large = (scale_to_data(Recipe(), frames, 1080) for frames in (200, 3200))
-    assert (large.steps / small.steps, large.size) == (pytest.approx(4, rel=0.1), 416)
+    small, large = (scale_to_data(Recipe(), Shape(frames, 1080)) for frames in (200, 3200))
+    assert (large.steps / small.steps, large.size) == (pytest.approx(4, rel=0.1), 336)
 
 
 def test_muon_evens_out_singular_values():
     torch.manual_seed(0)
     values = torch.linalg.svdvals(orthogonalise(torch.randn(300, 40) * torch.linspace(0.1, 3, 40)))
     assert 0.6 < values.min() < values.max() < 1.25
+
+
+def test_small_objects_and_crowds_raise_the_size_and_the_candidates():
+    usual, small = (
+        scale_to_data(Recipe(), Shape(800, 1080, side, n)) for side, n in ((0.1, 9), (0.02, 60))
+    )
+    assert (usual.size, usual.candidates) == (336, 32)
+    assert (small.size, small.candidates) == (704, 120)
+
+
+def test_full_fine_tunes_the_backbone_and_quick_does_not(scenes, quick):
+    name = "frozen.backbone.body.blocks.0.mlp.fc1.weight"
+    frozen, tuned = (
+        rgbdet.train(scenes, preset=p, **quick).detector.state_dict()[name]
+        for p in ("quick", "full")
+    )
+    assert 0 < (frozen - tuned).abs().max() < 0.01
+    plan = rgbdet.plan_training(scenes, preset="full", backbone="dinov2-large")
+    assert plan["trainable"] > 300e6
+
+
+def test_calibration_makes_scores_chances_and_finds_the_best_cut():
+    random = np.random.default_rng(0)
+    scores = np.sort(random.uniform(0.02, 0.6, 4000))[::-1]
+    chances = 1 / (1 + np.exp(-2 * np.log(scores / (1 - scores)) - 1))
+    hit = random.random(4000) < chances
+    calibration, threshold = calibrate(scores, hit, 1400)
+    mended = calibration.apply(torch.tensor(scores.copy())).numpy()
+    assert mended == pytest.approx(chances, abs=0.03)
+    f1 = 2 * hit.cumsum() / (np.arange(1, 4001) + 1400)
+    assert f1[(mended >= threshold).sum() - 1] > f1.max() - 0.01
+
+
+def test_the_scored_split_has_no_say_in_the_threshold(data, quick):
+    first = rgbdet.train(data, **quick | {"steps": 12, "calibration": 0.25}).run
+    document = json.loads((data / "val.json").read_text())
+    put(data / "val.json", document | {"annotations": document["annotations"][:3]})
+    second = rgbdet.train(data, **quick | {"steps": 12, "calibration": 0.25}).run
+    assert (first.threshold, first.calibration) == (second.threshold, second.calibration)
+    assert first.threshold != 0.5
+
+
+def test_logs_go_to_csv_and_tensorboard(scenes, quick):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    folder = rgbdet.train(scenes, tensorboard=True, **quick).folder
+    events = EventAccumulator(str(folder / "tensorboard")).Reload().Scalars("loss")
+    losses = [row["loss"] for row in read_log(folder)]
+    assert [event.value for event in events] == pytest.approx(losses, rel=1e-4)
+    assert len(losses) == 3

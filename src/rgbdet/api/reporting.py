@@ -14,6 +14,7 @@ from rgbdet.base.outputs import claim, first_free
 from rgbdet.base.progress import track
 from rgbdet.config.options import DataOptions, Runtime, ScoreOptions, StudyOptions, build, flag
 from rgbdet.data.dataset import open_dataset
+from rgbdet.data.frame import Frame
 from rgbdet.evaluation.evaluate import evaluate_file
 from rgbdet.study import wording
 from rgbdet.study.entries import Entry, Seed, results_arms
@@ -44,7 +45,7 @@ def compare_results(data: PathArg, out: PathArg | None, options: dict[str, Any])
     dataset = open_dataset(data, reading)
     groups = class_groups(dataset.classes, {}, wanted.groups)
 
-    scores, frames = {}, []
+    scores, frames = {}, list[Frame]()
     for path in track([path for _, files in arms for path in files], "scoring"):
         evaluation = evaluate_file(path, dataset, reading, ScoreOptions().voc_iou)
         if frames and evaluation.frames != frames:

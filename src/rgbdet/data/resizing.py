@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import cv2
 import numpy as np
 import torch
@@ -51,7 +53,8 @@ def _window_means(maps: Tensor, rows: int, shrinks: Tensor) -> Tensor:
     centres = (torch.arange(rows).double() + 0.5) * step
     low, high = (centres - reach).clamp_min(0), (centres + reach).minimum(length)
     # Row by row, for as many rows as a window can touch.
-    touched = low.floor()[:, None] + torch.arange((2 * reach).ceil().long() + 1).double()
+    count: Any = (2 * reach).ceil().long() + 1
+    touched = low.floor()[:, None] + torch.arange(count).double()
     shares = (high[:, None].minimum(touched + 1) - low[:, None].maximum(touched)).clamp_min(0)
     weights = (shares / (high - low)[:, None]).float()[:, None]
     return (weights @ maps[:, :, touched.minimum(length - 1).long()])[:, :, :, 0]

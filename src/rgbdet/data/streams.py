@@ -50,7 +50,7 @@ def open_stream(source: str | int, options: DepthOptions, all_cameras: bool) -> 
         frames = open_source(path, options, all_cameras)
     else:
         files = {os.path.normpath(name) for name in glob.glob(source, recursive=True)}
-        home = Path(os.path.commonpath([Path(name).parent for name in files] or ["."]))
+        home = Path(os.path.commonpath([Path(name).parent for name in files] or [Path()]))
         frames = open_source(home, options, all_cameras) if files else []
         if not (frames := [f for f in frames if os.path.normpath(home / f.name) in files]):
             raise RgbdetError(source, "no image matches this pattern", "Check the path.")

@@ -89,7 +89,7 @@ def score_estimator(
     estimator: Estimator, frames: Sequence[Frame], options: DepthScoreOptions
 ) -> dict[str, Any]:
     """Means over the frames that have a sensor's depth in metres."""
-    rows = []
+    rows: list[dict[str, float]] = []
     for source, estimate in estimates(frames, estimator):
         if (truth := source.frame.load().depth) is None:
             continue

@@ -65,7 +65,9 @@ def trace(graph: Graph, example: dict[str, np.ndarray]) -> onnx.ModelProto:
     model.graph.initializer.append(onnx.numpy_helper.from_array(example["threshold"], "threshold"))
     if "intrinsics" in graph.inputs.keys() - {own.name for own in model.graph.input}:
         # An encoding that ignores them takes them all the same, so that one program fits all files.
-        model.graph.input.append(onnx.helper.make_tensor_value_info("intrinsics", onnx.TensorProto.FLOAT, [3, 3]))
+        model.graph.input.append(
+            onnx.helper.make_tensor_value_info("intrinsics", onnx.TensorProto.FLOAT, [3, 3])
+        )
     for node in model.graph.node:
         node.doc_string = ""
     if isinstance(graph.estimator, OnnxEstimator):

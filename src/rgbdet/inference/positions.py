@@ -38,8 +38,10 @@ def locate(found: D, depth: DepthMap | None, size: Size) -> D:
         boxes = found.boxes * np.tile(np.divide(depth.size, size)[::-1], 2)
         masks = found.masks.resized(depth.size) if found.masks else [None] * len(found)
         for row, (box, mask) in enumerate(zip(boxes, masks, strict=True)):
-            masked = mask is not None and mask.any()
-            ys, xs, weights = _under(mask, depth.values) if masked else _within(box, depth.values)
+            if mask is not None and mask.any():
+                ys, xs, weights = _under(mask, depth.values)
+            else:
+                ys, xs, weights = _within(box, depth.values)
             if not len(weights):
                 continue
             near, z, far = _quantiles(depth.values[ys, xs], weights, (0.05, 0.5, 0.95))

@@ -141,7 +141,8 @@ class Predictor:
         least = self.threshold if threshold is None else threshold
         found, estimated = self._detect_and_estimate(sample, least, estimate)
         found = locate(found, sample.depth or estimated, sample.size)
-        return Prediction(*(getattr(found, field.name) for field in fields(found)), sample)
+        columns = {field.name: getattr(found, field.name) for field in fields(found)}
+        return Prediction(**columns, source=sample)
 
     def milliseconds(self, frames: list[Frame]) -> float:
         """The median time of `answer` on a few of these frames, once they are decoded."""

@@ -61,7 +61,7 @@ def pictures(target: Target) -> Iterator[Write]:
         yield lambda answer: save_picture(target.folder / f"{answer.stem}.jpg", answer.found.draw())
         return
     with ExitStack() as held:
-        video, sizes = cv2.VideoWriter(), []
+        video, rate, sizes = cv2.VideoWriter(), target.rate, list[list[int]]()
 
         def write(answer: Answer) -> None:
             if not sizes:
@@ -69,7 +69,7 @@ def pictures(target: Target) -> Iterator[Write]:
                 path = target.folder / f"{answer.stem.rpartition('-')[0]}.mp4"
                 scratch = held.enter_context(replacing(path))
                 held.callback(video.release)
-                if not video.open(str(scratch), video.fourcc(*"mp4v"), target.rate, sizes[0]):
+                if not video.open(str(scratch), video.fourcc(*"mp4v"), rate, sizes[0]):
                     raise RgbdetError(path, "it cannot be written", "Use --save json.")
             video.write(cv2.resize(answer.found.draw(), sizes[0])[..., ::-1])
 

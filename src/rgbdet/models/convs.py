@@ -25,7 +25,7 @@ class QuickConv(nn.Conv2d):
             weight, bias = (
                 weight * scale[:, None, None, None],
                 norm.bias - norm.running_mean * scale,
-            )  # type: ignore[assignment]
+            )
         if self.training and suits(self, maps):
             return winograd(maps, weight, bias)
         return self._conv_forward(maps, weight, bias)

@@ -67,7 +67,7 @@ class _Winograd(torch.autograd.Function):
         return (result if bias is None else result.add_(bias[:, None, None])).detach()
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> Any:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> Any:
         inputs, weight = context.saved_tensors
         of_maps, of_weight, of_bias = context.needs_input_grad
         filters = inputs.mT @ _mixed(OUTPUT.T, _tiles(gradient, TILE)) if of_weight else inputs

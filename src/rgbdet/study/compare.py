@@ -47,7 +47,7 @@ class Comparison:
         data, name = self.sources[None], self.estimator.name if self.estimator else ""
         groups = class_groups(data.classes, self.grid.design.groups, self.grid.options.groups)
         arms, controls = plan_arms(self.grid, self.sources, self.folder, name)
-        scored = {source: own.scored for source, own in self.sources.items() if source}
+        scored = {str(source): own.scored for source, own in self.sources.items() if source}
         analysis = Analysis(Scenes(data.scored, data.facts, scored, groups))
 
         # Leaving finished seeds out would let one pick a verdict.
@@ -92,24 +92,15 @@ class Comparison:
         if not (self.folder / STUDY_FILE).is_file():
             return []
         names = {entry.arm.name for entry in entries}
-        return [
-            trained_entry(
-                Arm(
-                    a.name,
-                    a.row,
-                    a.column,
-                    a.baseline,
-                    self.grid.options.metric or a.metric,
-                    {},
-                    a.depth,
-                    a.control,
-                ),
-                self.folder,
-                a.runs,
-            )
-            for a in read_study(self.folder).arms
-            if a.name not in names
-        ]
+        earlier, metric = read_study(self.folder).arms, self.grid.options.metric
+        # A row is judged by one metric, which this command may have changed.
+        metrics = {entry.arm.row: entry.arm.metric for entry in entries}
+        kept = []
+        for a in (arm for arm in earlier if arm.name not in names):
+            own = metrics.get(a.row, metric or a.metric)
+            arm = Arm(a.name, a.row, a.column, a.baseline, {}, own, a.depth, a.control)
+            kept.append(trained_entry(arm, self.folder, a.runs))
+        return kept
 
     def _model(self, run: str, arm: Arm) -> Model:
         model = Model.open(self.folder / run, self.at.device)

@@ -91,7 +91,8 @@ def plan_arms(
     grid: Grid, sources: Mapping[Source | None, TrainingData], folder: Path, estimator: str
 ) -> tuple[list[Planned], list[Planned]]:
     """The arms and their controls. Whatever would stop a later arm stops the study here."""
-    arms, controls, borrowed = [], dict[tuple[str, Recipe], Planned](), {}
+    arms, controls = [], dict[tuple[str, Recipe], Planned]()
+    borrowed: dict[Source, TrainingData] = {}
     for arm in grid.arms:
         data = sources[arm.depth]
         if arm.depth and not data.with_depth(data.scored):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import math
 import shlex
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -31,6 +32,12 @@ def _scale(ends: Iterable[Iterable[float] | None]) -> Callable[[float], str]:
     values = [0, *(end for pair in ends for end in pair or ())]
     low, spread = min(values), max(max(values) - min(values), 1)
     return lambda value: f"{5 + 90 * (value - low) / spread:.1f}%"
+
+
+def _round_up(value: float) -> float:
+    """The top of an axis whose quarters are round numbers."""
+    unit = 4 * 10 ** math.floor(math.log10(max(value, 0.004) / 4))
+    return max(1, math.ceil(value / unit)) * unit
 
 
 def _confusion(study: Study, arm: ArmResult) -> dict[str, Any]:
@@ -65,7 +72,7 @@ def write_report(folder: Path) -> Path:
     )
     pages.filters |= {"figure": _figure, "embedded": embedded}
     pages.globals |= {"study": study, "wording": wording, "tables": tables, "scale": _scale}
-    pages.globals |= {"metrics": METRIC_NAMES, "confusion": _confusion}
+    pages.globals |= {"metrics": METRIC_NAMES, "confusion": _confusion, "round_up": _round_up}
     common = dict(Counter(study.data.objects).most_common(MOST_CLASSES))
     pages.globals["classes"] = [name for name in study.data.objects if common.get(name)]
     best = wording.best_arm(study)

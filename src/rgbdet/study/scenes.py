@@ -130,8 +130,8 @@ class Scenes:
     def parts(self, found: Sequence[Detections]) -> Iterator[Part]:
         """Thirds of the true objects, by size, distance and brightness."""
         measures = self._measures(found)
-        ways = [("size", "size", "px"), ("brightness", "brightness", "%")]
-        ways[1:1] = [("distance", name, unit) for name, (_, unit) in self._depths.items()][:1]
+        ways = [("size", "size", " px"), ("brightness", "brightness", "%")]
+        ways[1:1] = [("distance", name, f" {unit}") for name, (_, unit) in self._depths.items()][:1]
         for by, key, unit in (way for way in ways if way[1] in measures):
             true = np.where(self.counted, self._true_measures[key], np.nan)
             if np.isnan(true).all():
@@ -142,7 +142,7 @@ class Scenes:
             for word, span, start, end in zip(THIRDS[by], spans, ends, ends[1:], strict=False):
                 flags = [(values >= start) & (values < end) for values in (true, measures[key])]
                 if flags[0].any():
-                    yield Part(by, f"{word}: {span} {unit}", *flags)
+                    yield Part(by, f"{word}: {span}{unit}", *flags)
 
     def heat(self) -> Iterator[Heat]:
         """Sources in metres share their bins, so that they can be compared."""

@@ -19,9 +19,7 @@ def interval(ends: tuple[float, float]) -> str:
 
 
 def _finding(arm: ArmResult, subject: str) -> str:
-    gain = f"{arm.gain:+.1f} {METRIC_NAMES[arm.metric]} (95% interval {interval(arm.interval)})"
-    opening = OPENINGS[arm.verdict or "unclear"].format(subject)
-    return f"{opening[0].upper()}{opening[1:]}: {gain}."
+    return OPENINGS[arm.verdict or "unclear"].format(subject)
 
 
 def answer(study: Study) -> str:
@@ -30,10 +28,14 @@ def answer(study: Study) -> str:
         (arm,) = study.arms
         low, high = arm.details.slices[0].interval or (0, 0)
         return f"{arm.name} scores {arm.AP:.1f} box AP (95% interval {low:.1f} to {high:.1f})."
-    if [arm.depth for arm in compared] in (["estimated"], ["sensor", "estimated"]):
-        return " ".join(_finding(arm, f"{arm.depth} depth") for arm in compared)
+    gains = [f"{arm.gain:+.1f} {METRIC_NAMES[arm.metric]}" for arm in compared]
     if len(compared) == 1:
-        return _finding(compared[0], "depth")
+        (arm,) = compared
+        finding = _finding(arm, "estimated depth" if arm.depth == "estimated" else "depth")
+        return f"{finding.capitalize()}: {gains[0]} (95% interval {interval(arm.interval)})."
+    if [arm.depth for arm in compared] == ["sensor", "estimated"]:
+        first, second = (_finding(arm, f"{arm.depth} depth") for arm in compared)
+        return f"{first.capitalize()} ({gains[0]}), and {second} ({gains[1]})."
     counts = {verdict: sum(arm.verdict == verdict for arm in compared) for verdict in OPENINGS}
     return (
         f"Of {len(compared)} arms with depth, it helps in {counts['helps']}, "

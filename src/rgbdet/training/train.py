@@ -100,7 +100,9 @@ def _save(model: Model, data: TrainingData, estimator: Estimator | None) -> OwnE
         (folder / ESTIMATOR_FOLDER).mkdir(exist_ok=True)
         copy = estimator.store(folder / ESTIMATOR_FOLDER)
         options = replace(estimator.options, estimator=None, estimator_kind=estimator.kind)
-        own = OwnEstimator(estimator.name, options, copy and copy.relative_to(folder).as_posix())
+        own = OwnEstimator(
+            estimator.name, options, copy.relative_to(folder).as_posix() if copy else None
+        )
     write_json(folder / RUN_FILE, replace(model.run, estimator=own))  # It says: this is finished.
     (folder / CHECKPOINT_FILE).unlink()
     return own

@@ -74,7 +74,9 @@ def three_part_loss(depth: Tensor, truth: Tensor) -> Losses:
     whole = F.avg_pool2d(known.float(), 3, 1) > 0.99
     sobel = torch.stack([SOBEL, SOBEL.T])[:, None].to(depth)
     slopes, true_slopes = F.conv2d(depth, sobel), F.conv2d(truth, sobel)
-    normals = (F.pad(-one, (0, 0, 0, 0, 0, 1), value=1) for one in (slopes, true_slopes))
+    normal, true_normal = (
+        F.pad(-one, (0, 0, 0, 0, 0, 1), value=1) for one in (slopes, true_slopes)
+    )
 
     def penalty(error: Tensor) -> Tensor:
         return (error.abs() + 0.5).log()
@@ -82,5 +84,7 @@ def three_part_loss(depth: Tensor, truth: Tensor) -> Losses:
     return {
         "depth": Mean((penalty(depth - truth) * known).sum(), known.sum()),
         "gradients": Mean((penalty(slopes - true_slopes) * whole).sum(), whole.sum()),
-        "normals": Mean(((1 - F.cosine_similarity(*normals)) * whole[:, 0]).sum(), whole.sum()),
+        "normals": Mean(
+            ((1 - F.cosine_similarity(normal, true_normal)) * whole[:, 0]).sum(), whole.sum()
+        ),
     }

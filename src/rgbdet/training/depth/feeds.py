@@ -76,5 +76,5 @@ class OtherViews(_Lessons):
         )
 
     def batch(self, loaded: Sequence[Views], own: Sequence[Draw], step: Sequence[Draw]) -> Views:
-        images, shown, cameras, side = map(torch.stack, zip(*loaded, strict=True))  # type: ignore[arg-type]
+        images, shown, cameras, side = map(torch.stack, zip(*loaded, strict=True))
         return Views(images.movedim(4, 2), shown.movedim(4, 2), cameras, side)

@@ -18,6 +18,7 @@ from rgbdet.data.facts import Facts
 from rgbdet.data.frame import Frame
 from rgbdet.data.images import ImageFile
 from rgbdet.data.inspection import QUICK_ALIGNMENT, inspect
+from rgbdet.data.likeness import signatures
 from rgbdet.data.problems import Problems
 from rgbdet.data.splits import recordings, scored_split, seeded_split, training_splits
 from rgbdet.data.subset import spread_evenly
@@ -27,6 +28,8 @@ from rgbdet.depth.cameras import kitti_matrices
 STEREO_WORDS = {"left": "right", "Left": "Right", "image_2": "image_3", "image_02": "image_03"}
 STEREO_WORDS |= {"im2": "im6", "im0": "im1", "cam0": "cam1"}
 FEWEST_TO_SPLIT = 5
+NEIGHBOURS = 0.5
+"""Pictures that correlate less than this lie on two sides of a cut."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +84,7 @@ def open_course(
     groups = dict(zip(frames, recordings(frames, facts).tolist() if frames else [], strict=True))
     if not name and sum(bool(frame.depth) for frame in frames) >= FEWEST_TO_SPLIT:
         frames, scored = seeded_split(frames, facts, dataset.notes)
-    lessons = _lessons(groups, set(frames), partners, recipe.supervision)
+    lessons = _lessons(groups, facts, set(frames), partners, recipe.supervision)
     if supervised:
         lessons = [lesson for lesson in lessons if _in_metres(facts, lesson.views[0])]
     if not lessons:
@@ -142,15 +145,20 @@ def _partner(frame: Frame) -> Frame | None:
 
 
 def _lessons(
-    groups: dict[Frame, int], kept: set[Frame], partners: dict[Frame, Frame], supervision: str
+    groups: dict[Frame, int],
+    facts: dict[Frame, Facts],
+    kept: set[Frame],
+    partners: dict[Frame, Frame],
+    supervision: str,
 ) -> list[Lesson]:
     order, lessons = list(groups), []
     for index, frame in enumerate(order):
         views = [frame]
         if supervision in ("video", "both"):
             views += order[max(index - 1, 0) : index] + order[index + 1 : index + 2]
-            homes = {(groups[view], naming.parts(view.name)[0]) for view in views}
-            if len(views) < 3 or len(homes) > 1:
+            rows = signatures([facts[view].thumbnail for view in views])
+            folders = {naming.parts(view.name)[0] for view in views}
+            if len(views) < 3 or len(folders) > 1 or (rows @ rows[0]).min() < NEIGHBOURS:
                 continue
         if not kept.issuperset(views):
             continue

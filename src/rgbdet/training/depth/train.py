@@ -118,7 +118,7 @@ def _feed(courses: list[Course], run: DepthRun, network: Any) -> TrueDepth | Oth
 
 
 def _finish(estimator: TrainedEstimator, courses: list[Course], homes: list[Path]) -> None:
-    folder, trained, scored = estimator.folder, {}, {}
+    folder, trained, scored = estimator.folder, dict[str, str](), dict[str, str]()
     for number, course in enumerate(courses, 1):
         prefix = f"{number}/" if len(courses) > 1 else ""
         trained |= {prefix + frame.name: course.facts[frame].digest for frame in course.frames}

@@ -1,0 +1,88 @@
+"""Each command's seconds and peak memory, from an empty cache, in a shell and in a warm Python.
+
+Usage: commands.py FRAMES WIDTH HEIGHT [COMMAND ...] [--python] [--small]. `--small` puts a tiny
+backbone and estimator in place of the real ones, to show all the other work on many frames.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import rgbdet
+from rgbdet.cli.commands import COMMANDS
+from rgbdet.data.synthetic import write_synthetic
+
+RENDERED = 10
+SMALL = {"backbone": "test_resnet", "pretrained": False, "size": 64}
+
+
+def write_frames(root, count, size):
+    """Ten scenes, each linked many times. A fifth of the frames are scored."""
+    write_synthetic(root, RENDERED * 4 // 5, RENDERED // 5, size)
+    for split in ("train", "val"):
+        document = json.loads((root / f"{split}.json").read_text())
+        images, objects = list(document["images"]), list(document["annotations"])
+        for shift in range(RENDERED, count, RENDERED):
+            for image in images:
+                old, new = image["id"], image["id"] + shift
+                document["images"].append(image | {"id": new, "file_name": f"{new:04d}.jpg"})
+                for name in ("images/{:04d}.jpg", "depth/{:04d}.png"):
+                    os.link(root / name.format(old), root / name.format(new))
+            document["annotations"] += [
+                own | {"id": own["id"] + 100 * shift, "image_id": own["image_id"] + shift}
+                for own in objects
+            ]
+        (root / f"{split}.json").write_text(json.dumps(document))
+
+
+def calls(small):
+    recipe = {"epochs": 1} | (SMALL if small else {})
+    return {
+        "check": ({"data": "data"}, {}),
+        "train": ({"data": "data"}, recipe),
+        "evaluate": ({"model": "train", "data": "data"}, {}),
+        "predict": ({"model": "train", "source": "data/images"}, {}),
+        "export": ({"run": "train"}, {"out": "model.onnx"}),
+        "compare": ({"data": "data"}, recipe | {"seeds": 1}),
+        "depth encode": ({"data": "data"}, {}),
+        "depth train": ({"data": "data"}, recipe),
+        "depth estimate": ({"data": "data"}, {"estimator": "depth-train"}),
+        "depth evaluate": ({"data": "data"}, {"estimator": "depth-train"}),
+    }
+
+
+def measure(name, arguments, options, in_python):
+    rgbdet.cache(clear=True)
+    options, start = {"out": name.replace(" ", "-")} | options, time.perf_counter()
+    if in_python:
+        result = COMMANDS[name].action.call(**arguments, **options)
+        list(result)
+        return f"{time.perf_counter() - start:.1f} s"
+    flags = [f"--{key}={value}" for key, value in options.items()]
+    line = [sys.executable, "-m", "rgbdet", *name.split(), *arguments.values(), *flags]
+    process = subprocess.Popen(line, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0, line
+    return f"{time.perf_counter() - start:.1f} s, {usage.ru_maxrss >> 10} MB"
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    for number in ("frames", "width", "height"):
+        parser.add_argument(number, type=int)
+    parser.add_argument("commands", nargs="*")
+    for switch in ("--python", "--small"):
+        parser.add_argument(switch, action="store_true")
+    given = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        os.environ["RGBDET_CACHE"] = f"{scratch}/cache"
+        write_frames(Path("data"), given.frames, (given.height, given.width))
+        for name, call in calls(given.small).items():
+            if name in (given.commands or [name]):
+                print(f"{name}: {measure(name, *call, given.python)}", flush=True)

@@ -1,0 +1,188 @@
+"""Verdicts and reports from other tools' results files, and the page in a browser."""
+
+import csv
+import html
+import json
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from layouts import put
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+
+import rgbdet
+from rgbdet import RgbdetError
+
+NAMES = ["<b>x", "$x^$", "=1+1", "</svg><script>document.title='run'</script>"]
+PROBE = """<script>document.title = JSON.stringify([
+  document.documentElement.scrollWidth - innerWidth, document.querySelector("h1").offsetTop,
+  [...document.images].filter(image => !image.naturalWidth).length, document.scripts.length,
+  performance.getEntriesByType("resource").length, document.body.textContent])</script>"""
+
+
+def results(data, name, seed, found=0.9, only=None):
+    """A detector that finds that share of the objects, or fails on the class `only` alone."""
+    random, rows = np.random.default_rng(seed), []
+    for true in json.loads((data / "val.json").read_text())["annotations"]:
+        if random.random() < found or only not in (None, true["category_id"]):
+            box = (true["bbox"] + random.normal(0, 0.2, 4)).tolist()
+            rows.append(
+                {key: true[key] for key in ("image_id", "category_id")}
+                | {"bbox": box, "score": random.uniform(0.5, 1)}
+            )
+    return put(Path(f"{name}-{seed}.json"), rows)
+
+
+def many_classes(data, count):
+    document = json.loads((data / "val.json").read_text())
+    names = [*NAMES, *(f"a rather long class name, number {n}" for n in range(count))][:count]
+    objects = document["annotations"] * 4
+    document["annotations"] = [
+        own
+        | {"id": n + 1, "category_id": n % count + 1, "bbox": np.add(own["bbox"], n % 4).tolist()}
+        for n, own in enumerate(objects)
+    ]
+    (data / "train.json").unlink()
+    put(
+        data / "val.json",
+        document | {"categories": [{"id": n, "name": name} for n, name in enumerate(names, 1)]},
+    )
+
+
+def test_results_files_get_the_verdict_and_pycocotools_ap(scenes, shell):
+    for seed in range(3):
+        results(scenes, "rgb", seed, 0.2), results(scenes, "depth", seed, 1)
+    arms = "rgb=rgb-*.json", "depth=depth-0.json,depth-1.json,depth-2.json"
+    code, result, _ = shell(
+        "compare", scenes, "--json", "--results", *arms, "--groups", "round=ball,can"
+    )
+    rgb, depth = result["arms"]
+    assert (code, depth["verdict"], result["model"], len(rgb["runs"])) == (0, "helps", None, 3)
+    truth = COCO(scenes / "val.json")
+    peer = COCOeval(truth, truth.loadRes("rgb-1.json"), "bbox")
+    peer.evaluate(), peer.accumulate(), peer.summarize()
+    assert rgb["seed_AP"][1] == pytest.approx(100 * peer.stats[0], abs=1e-6)
+    page = Path(result["report"]).read_text()
+    for part in (
+        "By size",
+        "By distance",
+        "By brightness",
+        "round",
+        "Most improved",
+        "TIDE",
+        "Depth against size",
+    ):
+        assert part in page
+    assert shell("report", "runs/compare", "--json")[1] == result
+
+
+def test_the_report_shows_where_the_gain_is(scenes):
+    arms = [
+        f"{name}={results(scenes, name, 0, found, only=2)}" for name, found in (("a", 0), ("b", 1))
+    ]
+    result = rgbdet.compare(scenes, "out", results=arms)
+    assert result["arms"][1]["verdict"] == "unclear"
+
+    def table(name):
+        return [
+            row
+            for row in csv.DictReader(Path(f"out/tables/{name}.csv").read_text().splitlines())
+            if row["arm"] == "b"
+        ]
+
+    slices, cubes = table("slices"), result["data"]["objects"]["cube"]
+    assert [row["slice"] for row in slices if row["by"] == "class" and float(row["gain"]) > 50] == [
+        "cube"
+    ]
+    for by in ("size", "distance", "brightness", "class"):
+        assert sum(int(row["objects"]) for row in slices if row["by"] == by) == int(
+            slices[0]["objects"]
+        )
+    assert min(float(row["AP"]) for row in slices) > 80
+    assert [[*row.values()][1:] for row in table("confusion")] == [
+        ["cube", "cube", f"{cubes}.0"],
+        ["cube", "(missed)", f"-{cubes}.0"],
+    ]
+
+
+def test_labels_without_their_pictures_are_enough(data):
+    arms = [str(results(data, name, 0)) for name in "ab"]
+    shutil.rmtree(data / "images"), shutil.rmtree(data / "depth")
+    assert [arm["name"] for arm in rgbdet.compare(data, results=arms)["arms"]] == ["a-0", "b-0"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"results": ["a=a-0.json"]}, "two arms"),
+        ({"results": ["a=a-0.json,a-0.json", "b=b-0.json"]}, "one file twice"),
+        ({"results": ["a=a-0.json", "b=c*.json"]}, "no such results file"),
+        ({"results": ["a-0.json", "b-0.json"], "epochs": 3}, "--epochs.*nothing is trained"),
+        ({"results": ["a-0.json", "b-0.json"], "groups": ["g=bal"]}, "Did you mean ball"),
+        ({"results": ["a-0.json", "b-0.json"], "metric": "mask"}, "no masks"),
+    ],
+)
+def test_mistakes(scenes, options, message):
+    results(scenes, "a", 0), results(scenes, "b", 0)
+    with pytest.raises(RgbdetError, match=message):
+        rgbdet.compare(scenes, **options)
+
+
+def test_evaluate_writes_the_one_model_form(model, scenes):
+    scores = rgbdet.evaluate(model, scenes, "out")
+    page = Path("out/report.html").read_text()
+    assert f"scores {scores['box']['AP']:.1f} box AP" in page
+    assert "Confusions" in page
+    assert "helps</td>" not in page
+
+
+def test_names_stay_text_in_csv_markdown_and_latex(data):
+    many_classes(data, 4)
+    rgbdet.compare(
+        data,
+        "out",
+        results=[
+            f"{name}={results(data, 'r', n)}" for n, name in enumerate(["<b>x", "$x^$|", "+1"])
+        ],
+    )
+    cells = {
+        cell
+        for path in Path("out/tables").glob("*.csv")
+        for row in csv.reader(path.read_text().splitlines())
+        for cell in row
+    }
+    assert {"'=1+1", "'+1", "<b>x"} <= cells
+    assert not any(cell.startswith(("=", "+")) for cell in cells)
+    assert r"\$x\textasciicircum{}\$\textbar{} &" in Path("out/tables/arms.tex").read_text()
+    assert r"| \<b\>x |" in Path("out/tables/arms.md").read_text()
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on PATH")
+@pytest.mark.parametrize(("classes", "arms"), [(2, 2), (80, 20)])
+def test_the_page_fits_a_phone_and_loads_nothing(data, classes, arms):
+    many_classes(data, classes)
+    files = [f"{NAMES[1]} arm {n}={results(data, 'r', n, 0.4 + n / 40)}" for n in range(arms)]
+    page = Path(rgbdet.compare(data, results=files)["report"])
+    assert page.stat().st_size < 10e6
+    probed = put(Path("probed.html"), page.read_text() + PROBE).resolve()
+    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync"
+    flags += " no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    flags += " user-data-dir=profile window-size=500,800 dump-dom"
+    dom = subprocess.run(
+        ["chromium", *(f"--{flag}" for flag in flags.split()), probed.as_uri()],
+        capture_output=True,
+        text=True,
+        timeout=120,
+    ).stdout
+    overflow, top, broken, scripts, loads, text = json.loads(
+        html.unescape(re.search(r"(?s)<title>(.*?)</title>", dom)[1])
+    )
+    assert overflow <= 0
+    assert (broken, scripts, loads) == (0, 1, 0)
+    assert top < 120
+    assert all(name in text for name in NAMES[:classes])
