@@ -1,5 +1,6 @@
 """Training the R-CNNs against torchvision's, with loading and the optimiser's step."""
 
+import contextlib
 import itertools
 import time
 
@@ -18,7 +19,7 @@ from rgbdet.models.devices import choose_device, has_bfloat16
 from rgbdet.models.rcnn.pooling import RoiAlign
 from rgbdet.training import loop
 
-BATCH, STEPS = 2, 4
+BATCH, STEPS = 2, 7
 
 
 def peer_model(kind, classes):
@@ -36,7 +37,9 @@ def peer_model(kind, classes):
 
 
 def peer_step_seconds(kind, data):
-    model, coco, device = peer_model(kind, 3).train(), COCO(data / "train.json"), choose_device()
+    model, device = peer_model(kind, 3).train(), choose_device()
+    with contextlib.redirect_stdout(None):
+        coco = COCO(data / "train.json")
     optimizer, images = (
         torch.optim.AdamW(model.parameters(), 1e-5, fused=True),
         itertools.cycle(coco.imgs),

@@ -7,9 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from rgbdet.api import training
+from rgbdet.api import estimating, training
 from rgbdet.cli.reference import reference
+from rgbdet.config import presets
 from rgbdet.models.fusions import FUSIONS
+from rgbdet.study import grid
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -22,26 +24,38 @@ def blocks(page, language):
 @pytest.fixture(autouse=True)
 def my_data(scenes, quick, monkeypatch):
     shutil.copytree(scenes, "my_data")
-    given_for = training.given_for
+    choose, choose_depth = presets.choose_recipe, estimating.choose_depth_recipe
 
-    def small(kind, options):
-        named = str(options.get("study")).endswith("2022")
-        return given_for(kind, options if named else options | quick)
+    def small(given, has_gpu):
+        return choose(given if "optimizer" in given else {**given, **quick}, has_gpu)
 
-    monkeypatch.setattr(training, "given_for", small)
+    for module in (training, grid):
+        monkeypatch.setattr(module, "choose_recipe", small)
+    monkeypatch.setattr(
+        estimating, "choose_depth_recipe", lambda given, gpu: choose_depth(given | quick, gpu)
+    )
+    monkeypatch.setattr("rgbdet.study.trials.STRESSED_FRAMES", 2)
+    monkeypatch.setattr(grid.Grid, "seeds", 1)
     yield
     FUSIONS.pop("scale", None)
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/data.md", "docs/training.md", "docs/studies.md"]
+    "page",
+    [
+        "README.md",
+        *(
+            f"docs/{name}.md"
+            for name in ["data", "training", "verdict", "depth", "deployment", "studies"]
+        ),
+    ],
 )
 def test_commands_and_examples(page, shell):
     lines = [line for block in blocks(ROOT / page, "sh") for line in block.splitlines()]
     commands = [
         shlex.split(line, comments=True)
         for line in lines
-        if "rgbdet " in line and "my_data" in line
+        if line.startswith("rgbdet ") and re.search("my_data|runs/", line)
     ]
     assert commands
     for _, *arguments in commands:

@@ -67,10 +67,17 @@ def test_hha_says_when_it_saturates(capsys, scale, words):
     assert words in said if words else not said
 
 
-@pytest.mark.parametrize("change", [{"camera": None}, {"kind": "relative"}])
-def test_hha_needs_metres_and_a_camera(change):
+def test_hha_of_a_sensor_needs_a_camera():
     with pytest.raises(RgbdetError, match="metres and the camera"):
-        rgbdet.encode(replace(room()[0], **change), "hha")
+        rgbdet.encode(replace(room()[0], camera=None), "hha")
+
+
+def test_hha_of_relative_depth_ignores_its_scale():
+    depth = replace(room()[0], kind="relative")
+    scaled = replace(depth, values=depth.values * 64)
+    np.testing.assert_allclose(
+        *(rgbdet.encode(d, "hha").astype(int) for d in (depth, scaled)), atol=1
+    )
 
 
 def test_surface_is_the_same_at_any_scale():

@@ -170,7 +170,8 @@ def test_the_page_fits_a_phone_and_loads_nothing(data, classes, arms):
     page = Path(rgbdet.compare(data, results=files)["report"])
     assert page.stat().st_size < 10e6
     probed = put(Path("probed.html"), page.read_text() + PROBE).resolve()
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync"
+    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
+    flags += " disable-component-update disable-sync"
     flags += " no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
     flags += " user-data-dir=profile window-size=500,800 dump-dom"
     dom = subprocess.run(

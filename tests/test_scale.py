@@ -118,7 +118,9 @@ def test_every_detector_trains_and_predicts_in_bfloat16(scenes, quick, monkeypat
     assert all(weight.isfinite().all() for weight in model.detector.parameters())
 
 
-def test_winograd_equals_a_plain_conv_with_its_gradients():
+@pytest.mark.parametrize("tiles", [7, 600])
+def test_winograd_equals_a_plain_conv_with_its_gradients(monkeypatch, tiles):
+    monkeypatch.setattr("rgbdet.models.winograd.TILES_AT_ONCE", tiles)
     torch.manual_seed(0)
     inputs = [torch.randn(shape, requires_grad=True) for shape in ((2, 6, 13, 10), (5, 6, 3, 3), 5)]
     ours, plain = winograd(*inputs), torch.nn.functional.conv2d(*inputs, padding=1)

@@ -243,10 +243,10 @@ def test_calibration_makes_scores_chances_and_finds_the_best_cut():
 
 
 def test_the_scored_split_has_no_say_in_the_threshold(data, quick):
-    first = rgbdet.train(data, **quick | {"steps": 12, "calibration": 0.25}).run
+    first = rgbdet.train(data, **quick | {"steps": 40, "calibration": 0.25}).run
     document = json.loads((data / "val.json").read_text())
     put(data / "val.json", document | {"annotations": document["annotations"][:3]})
-    second = rgbdet.train(data, **quick | {"steps": 12, "calibration": 0.25}).run
+    second = rgbdet.train(data, **quick | {"steps": 40, "calibration": 0.25}).run
     assert (first.threshold, first.calibration) == (second.threshold, second.calibration)
     assert first.threshold != 0.5
 

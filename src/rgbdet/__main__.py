@@ -2,6 +2,6 @@
 
 import sys
 
-from rgbdet.cli.main import main
+from rgbdet.cli.main import program
 
-sys.exit(main())
+sys.exit(program())

@@ -9,7 +9,7 @@ from rgbdet.config.options import CacheOptions, build, require_known
 
 
 def cache(**options: Any) -> dict[str, Any]:
-    """Where the cache is, its limit, and the entries and bytes of each part. `clear=True` empties it."""
+    """The cache's folder, its limit, and the size of each part. `clear=True` empties it."""
     require_known(options, CacheOptions)
     root, parts, freed = cache_root(), {}, 0
     for part in PARTS:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import io
 import json
 import os
@@ -18,6 +19,14 @@ from rgbdet.cli import printing
 from rgbdet.cli.parser import parse
 
 FAILED, INTERRUPTED = 1, 130
+
+
+def program() -> int:
+    """`main` as a process of its own, which spares it some of the garbage collector's work."""
+    gc.set_threshold(50_000)  # Importing PyTorch makes a million objects, and no garbage.
+    code = main()
+    gc.freeze()
+    return code
 
 
 def main(arguments: list[str] | None = None) -> int:

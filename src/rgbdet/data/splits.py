@@ -117,7 +117,7 @@ def seeded_split(
 
 
 def refuse_seen(estimator: str, known: frozenset[str], digests: dict[str, str]) -> None:
-    """`known` are the digests of its training frames, `digests` those of the frames to be scored, by name."""
+    """known: the digests of its training frames. digests: those to be scored, by name."""
     if seen := [name for name, digest in digests.items() if digest in known]:
         raise RgbdetError(
             estimator,

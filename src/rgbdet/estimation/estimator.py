@@ -23,7 +23,7 @@ from rgbdet.models.devices import has_bfloat16
 from rgbdet.structures import DepthKind, DepthMap, Size
 
 FARTHEST = 10.0
-"""Inverse depth has no scale and no zero, so its nearest pixel is put at 1 and its farthest here."""
+"""Inverse depth has no scale and no zero, so its nearest pixel is put at 1, its farthest here."""
 MOST_PIXELS = 640 * 480
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from rgbdet.base.cache import ArrayCache, fingerprint
 from rgbdet.base.cluster import spread
+from rgbdet.base.memory import keeping_freed_memory
 from rgbdet.base.progress import track
 from rgbdet.base.threads import chunks, map_ahead
 from rgbdet.data.facts import picture_digest
@@ -87,7 +88,7 @@ def _estimates(
         return source, image, cache.get(source.key)
 
     found = map_ahead(look_up, frames)
-    with caching_features(estimator):
+    with caching_features(estimator), keeping_freed_memory():
         for _, alike in itertools.groupby(found, lambda entry: entry[1].shape):
             for chunk in chunks(alike, at_once):
                 missing = [image for _, image, values in chunk if values is None]

@@ -62,7 +62,8 @@ class Predictor:
 
     def __repr__(self) -> str:
         recipe = self.run.recipe
-        return f"<rgbdet.{type(self).__name__} {self.folder}: {recipe.detector}, fusion {recipe.fusion}>"
+        model = f"{recipe.detector}, fusion {recipe.fusion}"
+        return f"<rgbdet.{type(self).__name__} {self.folder}: {model}>"
 
     @property
     def classes(self) -> tuple[Category, ...]:
@@ -137,7 +138,7 @@ class Predictor:
     def answer(
         self, sample: Sample, threshold: float | None = None, estimate: bool = True
     ) -> Prediction:
-        """`predict` for a loaded sample. A sensor's depth gives the positions wherever there is one."""
+        """`predict` for a loaded sample. A sensor's depth, if it has one, gives the positions."""
         least = self.threshold if threshold is None else threshold
         found, estimated = self._detect_and_estimate(sample, least, estimate)
         found = locate(found, sample.depth or estimated, sample.size)

@@ -44,7 +44,7 @@ def quicken(network: M) -> M:
 
 
 def fold_norms(network: M) -> M:
-    """Let a ResNet's convs do the work of their frozen norms, which saves two passes over memory."""
+    """Let a ResNet's convs do the work of their frozen norms, to save two passes over memory."""
     part: Any
     for part in network.modules():
         if isinstance(part, BasicBlock | Bottleneck):

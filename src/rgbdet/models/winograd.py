@@ -14,6 +14,7 @@ from torch.nn import functional as F
 
 TILE, WINDOW = 4, 6
 FEWEST_CHANNELS, FEWEST_PIXELS = 128, 2000
+TILES_AT_ONCE = 600
 
 
 def _transforms() -> tuple[Tensor, ...]:
@@ -38,44 +39,65 @@ def _mixed(transform: Tensor, stack: Tensor) -> Tensor:
     return (transform @ stack.flatten(1)).unflatten(1, stack.shape[1:])
 
 
-def _tiles(maps: Tensor, side: int) -> Tensor:
-    """(N, C, H, W) as (side * side, tiles, C): a window around each 4x4 tile."""
-    margin, (height, width) = (side - TILE) // 2, maps.shape[2:]
-    padding = 0, 0, margin, margin + -width % TILE, margin, margin + -height % TILE
-    windows = F.pad(maps.permute(0, 2, 3, 1), padding).unfold(1, side, TILE).unfold(2, side, TILE)
+def _bands(maps: Tensor) -> list[tuple[slice, slice]]:
+    """Pictures and rows, in parts whose tiles take little memory."""
+    count, _, height, width = maps.shape
+    rows = TILE * max(1, TILES_AT_ONCE // -(-width // TILE))
+    pictures = max(1, rows // height)
+    return [
+        (slice(first, first + pictures), slice(top, min(top + rows, height)))
+        for first in range(0, count, pictures)
+        for top in range(0, height, rows)
+    ]
+
+
+def _tiles(maps: Tensor, band: tuple[slice, slice], side: int) -> Tensor:
+    """A band of (N, C, H, W) as (side * side, tiles, C): a window around each 4x4 tile."""
+    margin, (pictures, rows), (height, width) = (side - TILE) // 2, band, maps.shape[2:]
+    top, bottom = rows.start - margin, rows.stop + -rows.stop % TILE + margin
+    padding = 0, 0, margin, margin + -width % TILE, max(0, -top), max(0, bottom - height)
+    windows = F.pad(maps[pictures, :, max(0, top) : bottom].permute(0, 2, 3, 1), padding)
+    windows = windows.unfold(1, side, TILE).unfold(2, side, TILE)
     return windows.permute(4, 5, 0, 1, 2, 3).reshape(side * side, -1, maps.shape[1])
 
 
-def _convolve(maps: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
-    """The result, and the transformed input."""
+def _convolve(maps: Tensor, weight: Tensor) -> Tensor:
     count, _, height, width = maps.shape
-    inputs = _mixed(INPUT, _tiles(maps, WINDOW))
     filters = _mixed(FILTER, weight.permute(2, 3, 1, 0).flatten(0, 1))
-    tiles = _mixed(OUTPUT, inputs @ filters).view(
-        TILE, TILE, count, -(-height // TILE), -1, len(weight)
-    )
-    whole = tiles.permute(2, 3, 0, 4, 1, 5).flatten(3, 4).flatten(1, 2)
-    return whole[:, :height, :width].contiguous().permute(0, 3, 1, 2), inputs
+    whole = maps.new_empty(count, -(-height // TILE), TILE, -(-width // TILE), TILE, len(weight))
+    for band in _bands(maps):
+        own = whole[band[0], band[1].start // TILE : -(-band[1].stop // TILE)].permute(
+            2, 4, 0, 1, 3, 5
+        )
+        own.copy_(
+            _mixed(OUTPUT, _mixed(INPUT, _tiles(maps, band, WINDOW)) @ filters).view(own.shape)
+        )
+    return whole.flatten(3, 4).flatten(1, 2)[:, :height, :width].contiguous().permute(0, 3, 1, 2)
+
+
+def _weight_gradient(maps: Tensor, gradient: Tensor) -> Tensor:
+    filters = maps.new_zeros(WINDOW * WINDOW, maps.shape[1], gradient.shape[1])
+    for band in _bands(maps):
+        inputs = _mixed(INPUT, _tiles(maps, band, WINDOW))
+        filters.baddbmm_(inputs.mT, _mixed(OUTPUT.T, _tiles(gradient, band, TILE)))
+    return _mixed(FILTER.T, filters).unflatten(0, (3, 3)).permute(3, 2, 0, 1)
 
 
 class _Winograd(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, maps: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        result, inputs = _convolve(maps, weight)
-        context.save_for_backward(inputs, weight)
+        context.save_for_backward(maps, weight)
+        result = _convolve(maps, weight)
         # Detached, since a view that a custom function returns may not be changed in place.
         return (result if bias is None else result.add_(bias[:, None, None])).detach()
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> Any:
-        inputs, weight = context.saved_tensors
+        maps, weight = context.saved_tensors
         of_maps, of_weight, of_bias = context.needs_input_grad
-        filters = inputs.mT @ _mixed(OUTPUT.T, _tiles(gradient, TILE)) if of_weight else inputs
         return (
-            _convolve(gradient, weight.flip(2, 3).transpose(0, 1))[0] if of_maps else None,
-            _mixed(FILTER.T, filters).unflatten(0, (3, 3)).permute(3, 2, 0, 1)
-            if of_weight
-            else None,
+            _convolve(gradient, weight.flip(2, 3).transpose(0, 1)) if of_maps else None,
+            _weight_gradient(maps, gradient) if of_weight else None,
             gradient.sum((0, 2, 3)) if of_bias else None,
         )
 

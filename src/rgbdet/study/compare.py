@@ -43,7 +43,7 @@ class Comparison:
     synthetic: bool = False
 
     def run(self) -> Study:
-        """Train what the folder lacks, then write study.json and the report. The caller claims it."""
+        """Train what the folder lacks, then write the study and report. The caller claims it."""
         data, name = self.sources[None], self.estimator.name if self.estimator else ""
         groups = class_groups(data.classes, self.grid.design.groups, self.grid.options.groups)
         arms, controls = plan_arms(self.grid, self.sources, self.folder, name)
@@ -120,11 +120,8 @@ class Comparison:
             details = replace(arm.details, stress=trial.stress)
             results[index] = replace(arm, milliseconds=trial.milliseconds, details=details)
 
-        depths = [
-            f"{'from ' + self.estimator.name + ', ' if self.estimator and source == 'estimated' else ''}{own.depth}"
-            for source, own in self.sources.items()
-            if source
-        ]
+        depths = [str(own.depth) for source, own in self.sources.items() if source]
+        depths += [f"the estimator is {self.estimator.name}"] if self.estimator else []
         summary = DataSummary(
             data.root.resolve().name, data.format, len(data.train), data.scored_name,
             len(data.scored), {}, "; ".join(depths), self.synthetic, data.notes,

@@ -44,7 +44,7 @@ class Part(NamedTuple):
 def class_groups(
     classes: Sequence[Category], named: Mapping[str, list[str]], given: Sequence[str] | None
 ) -> dict[str, list[int]]:
-    """Positions in `classes`. named: a study file's, left out where the data lacks their classes."""
+    """Positions in `classes`. named: a study file's, left out where the data lacks a class."""
     names = [category.name for category in classes]
     groups = {"VOC's indoor six": list(INDOOR_SIX), **named}
     groups = {title: own for title, own in groups.items() if set(own) <= set(names)}

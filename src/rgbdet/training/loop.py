@@ -14,6 +14,7 @@ from torch.optim import Optimizer
 
 from rgbdet.base import team
 from rgbdet.base.errors import RgbdetError
+from rgbdet.base.memory import keeping_freed_memory
 from rgbdet.base.progress import note, track
 from rgbdet.config.options import Schedule
 from rgbdet.models.backbone import backbone_weights
@@ -44,6 +45,7 @@ class Progress:
     log: list[Row] = field(default_factory=list)
 
 
+@keeping_freed_memory()
 def fit(network: nn.Module, feed: Feed, schedule: Schedule, folder: Path, at: Workplace) -> float:
     """Train in place, from the folder's checkpoint if it has one. Gives the seconds."""
     assert schedule.steps is not None

@@ -31,7 +31,7 @@ def _conv(inputs: int, outputs: int) -> nn.Conv2d:
 
 
 class Pose(nn.Module):
-    """Two pictures, earlier first, to the motion (B, 4, 4) from the first's frame to the second's."""
+    """Two pictures, earlier first, to the motion (B, 4, 4) from its frame to the later's."""
 
     def __init__(self, encoder: Backbone) -> None:
         super().__init__()

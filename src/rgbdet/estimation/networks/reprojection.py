@@ -41,7 +41,7 @@ def photometric_error(a: Tensor, b: Tensor) -> Tensor:
 
 
 def repaint(source: Tensor, inverse: Tensor, cameras: Tensor, motion: Tensor) -> Tensor:
-    """The target as `source` saw it. `motion` takes points from the target's frame to the source's."""
+    """The target as `source` saw it. `motion` takes points from its frame to the source's."""
     count, _, height, width = source.shape
     rows, columns = (torch.arange(n, device=source.device).float() for n in (height, width))
     pixels = F.pad(torch.cartesian_prod(rows, columns).flip(1).T, (0, 0, 0, 1), value=1)

@@ -83,8 +83,9 @@ def _check_against_sensor(data: TrainingData, estimator: Estimator) -> None:
         )
         if train < KNOWN_BY_HEART * scored and min(map(len, sides)) == FRAMES_CHECKED:
             data.notes.append(
-                f"the estimator errs less on training frames than on scored ones (AbsRel {train:.3f} "
-                f"against {scored:.3f}), so it may have been trained on them, which handicaps its arm"
+                "the estimator errs less on training frames than on scored ones "
+                f"(AbsRel {train:.3f} against {scored:.3f}), so it may have been trained on them, "
+                "which handicaps its arm"
             )
             note(f"  note: {data.notes[-1]}")
 

@@ -86,10 +86,9 @@ def train_estimator(
             note(f"{folder} is already finished")
             return folder
         recipe = run.recipe
-        note(
-            f"preset {recipe.preset}: {recipe.model} on {recipe.backbone}, from "
-            f"{recipe.supervision}, {recipe.epochs} epochs ({recipe.steps} steps) at {recipe.size} px"
-        )
+        length = f"{recipe.epochs} epochs ({recipe.steps} steps) at {recipe.size} px"
+        model = f"{recipe.model} on {recipe.backbone}, from {recipe.supervision}"
+        note(f"preset {recipe.preset}: {model}, {length}")
         network = build_network(recipe, run.backbone, load=True).to(at.device)
         stages = [[course] for course in courses] if recipe.order == "sequence" else [courses]
         # The last stage logs into the run itself. A finished stage's checkpoint restores it.
