@@ -55,7 +55,7 @@ def test_commands_and_examples(page, shell):
     commands = [
         shlex.split(line, comments=True)
         for line in lines
-        if line.startswith("rgbdet ") and re.search("my_data|runs/", line)
+        if re.match("rgbdet .*(my_data|runs/)", line)
     ]
     assert commands
     for _, *arguments in commands:

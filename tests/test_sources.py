@@ -68,6 +68,10 @@ def test_a_bad_frame_is_reported_and_the_rest_goes_on(model, data, shell):
     assert "0002.jpg" in error
     assert {Path(record["image"]).name for record in records} == {"0001.jpg", "0003.jpg"}
     assert json.loads(Path("out/predictions.json").read_text()) == records
+    assert shell("predict", model.folder, data / "images", "--json", threshold=1, frames=3)[:2] == (
+        1,
+        [],
+    )
 
 
 def test_labels_that_it_writes_are_read_back(model, data):

@@ -1,6 +1,6 @@
 """What an earlier release stored still opens, and gives what it gave then.
 
-The run's weights are too large to keep, so they are drawn again from their stored names and shapes.
+Weights are too large to keep, so they are drawn again from their stored names and shapes.
 """
 
 import json
@@ -13,7 +13,6 @@ import pytest
 from safetensors.numpy import save_file
 
 import rgbdet
-from rgbdet.study.report import write_report
 
 STORED = Path(__file__).with_name("stored")
 
@@ -25,22 +24,42 @@ def restore_weights(folder):
         values = noise / np.sqrt(np.prod(shape[1:])) if len(shape) > 1 else 0.1 * noise
         values += len(shape) == 1 and name.endswith("weight")
         weights[name] = np.full(shape, 100.0) if "standardise" in name else values
-    save_file({k: v.astype(np.float32) for k, v in weights.items()}, folder / "model.safetensors")
+    save_file(
+        {k: np.array(v, np.float32) for k, v in weights.items()}, folder / "model.safetensors"
+    )
 
 
 def best_detections(folder):
     restore_weights(folder)
-    found = rgbdet.load(folder, "cpu").predict(folder / "frame.png", threshold=0)[:3]
+    found = rgbdet.load(folder, "cpu").predict(STORED / "run-1/frame.png", threshold=0)[:3]
     return np.column_stack([found.boxes, found.labels, 100 * found.scores, found.positions])
 
 
-def test_a_run_of_format_1():
-    folder = Path(shutil.copytree(STORED / "run-1", "run"))
+def some_depth(folder):
+    restore_weights(folder)
+    rgbdet.estimate_depth(STORED / "run-1/frame.png", "out", estimator=folder, device="cpu")
+    return 10 * rgbdet.read_depth("out/frame.png").values[8::16, 8::16]
+
+
+@pytest.mark.parametrize(
+    ("name", "answer"),
+    [("run-1", best_detections), ("run-2", best_detections), ("estimator-1", some_depth)],
+)
+def test_a_stored_model(name, answer):
+    folder = Path(shutil.copytree(STORED / name, "run"))
     expected = json.loads((folder / "expected.json").read_text())
-    assert best_detections(folder) == pytest.approx(np.array(expected), abs=0.1)
+    assert answer(folder) == pytest.approx(np.array(expected), abs=0.1)
 
 
-def test_a_study_of_format_1():
-    page = write_report(Path(shutil.copytree(STORED / "study-1", "study"))).read_text("utf-8")
-    assert "95% interval" in page
+@pytest.mark.parametrize(
+    ("name", "parts"),
+    [("study-1", ["By class"]), ("study-2", ["By distance", "dark scene", "TIDE"])],
+)
+def test_a_stored_study(name, parts):
+    folder = Path(shutil.copytree(STORED / name, "study"))
+    page = Path(rgbdet.report(folder)["report"]).read_text("utf-8")
+    assert all(part in page for part in ["95% interval", *parts])
     assert page.count("<img") == 4
+    (folder / "study.json").write_text('{"format": 99}')
+    with pytest.raises(rgbdet.RgbdetError, match=r"study.json.*format 99.*Upgrade"):
+        rgbdet.report(folder)

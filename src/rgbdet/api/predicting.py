@@ -12,7 +12,7 @@ from typing import Any
 
 from rgbdet.api.options import PathArg, given_for
 from rgbdet.base.cache import fingerprint
-from rgbdet.base.errors import RgbdetError
+from rgbdet.base.errors import PartlyDone, RgbdetError
 from rgbdet.base.outputs import claim, first_free, require_free
 from rgbdet.base.progress import note, track
 from rgbdet.base.threads import map_ahead
@@ -110,7 +110,7 @@ class _Tally:
         if self.first_failure and (self.frames, self.failures) == (0, 1):
             return self.first_failure
         cause = f"{self.failures} of its {self.failures + self.frames} frames failed"
-        return RgbdetError(home, cause, f"The first: {self.first_failure}")
+        return PartlyDone(home, cause, f"The first: {self.first_failure}")
 
 
 def _answers(

@@ -42,7 +42,7 @@ def evaluate(
     reading, voc_iou = build(DataOptions, options), build(ScoreOptions, options).voc_iou
     require_free(out)
     if isinstance(model, str | PathLike) and Path(model).suffix.lower() == ".json":
-        dataset = open_dataset(data, reading, labels_only=out is None)
+        dataset = open_dataset(data, reading, labels_only=True)
         evaluation, name, threshold = (
             evaluate_file(Path(model), dataset, reading, voc_iou),
             Path(model),

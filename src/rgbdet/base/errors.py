@@ -22,6 +22,10 @@ class RgbdetError(Exception):
         return f"{self.where}: {self.cause}. {self.cure}"
 
 
+class PartlyDone(RgbdetError):
+    """Some frames failed. The results of the others stand."""
+
+
 @contextmanager
 def explaining(where: str | PathLike[str], cause: str, cure: str) -> Iterator[None]:
     """Turn whatever a library raises into one message, with the start of its own in brackets."""

@@ -8,6 +8,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from rgbdet.base.errors import PartlyDone
+
 Document = dict[str, Any]
 SIMILAR_SHOWN = 10
 
@@ -158,16 +160,17 @@ def predictions(records: Iterator[Document]) -> None:
 
 def json_list(records: Iterator[Document]) -> None:
     """One whole document, also where an error ends the records after some were given."""
-    started = False
+    end = ""
     try:
         for record in records:
-            print(",\n" if started else "[\n", json.dumps(record), end="", flush=True)
-            started = True
+            print(",\n" if end else "[\n", json.dumps(record), end="", flush=True)
+            end = "\n]\n"
+        end = end or "[]\n"
+    except PartlyDone:
+        end = end or "[]\n"
+        raise
     finally:
-        if started:
-            print("\n]")
-    if not started:
-        print("[]")
+        print(end, end="")
 
 
 def estimated(document: Document) -> None:

@@ -18,7 +18,6 @@ from rgbdet.base.threads import chunks, map_ahead
 from rgbdet.data.facts import picture_digest
 from rgbdet.data.frame import Frame
 from rgbdet.estimation.estimator import Estimator
-from rgbdet.models.frozen import caching_features
 from rgbdet.structures import DepthMap
 
 # A processor is fastest on what fits its caches, and a GPU on many pictures at once.
@@ -88,7 +87,7 @@ def _estimates(
         return source, image, cache.get(source.key)
 
     found = map_ahead(look_up, frames)
-    with caching_features(estimator), keeping_freed_memory():
+    with keeping_freed_memory():
         for _, alike in itertools.groupby(found, lambda entry: entry[1].shape):
             for chunk in chunks(alike, at_once):
                 missing = [image for _, image, values in chunk if values is None]

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnxruntime import quantization
+from onnxruntime import quantization, set_default_logger_severity
 
 # Smaller layers take little of the time, and hold the geometry that needs all its bits.
 FEWEST_WEIGHTS = 100_000
@@ -33,6 +33,7 @@ def quantise(source: Path, target: Path, feeds: Iterable[dict[str, np.ndarray]])
         if n.op_type in ("Conv", "MatMul", "Gemm") and n.input[1] in large
     ]
     logging.disable(logging.WARNING)
+    set_default_logger_severity(3)  # Or it warns that `threshold` has a default.
     try:
         quantization.quantize_static(
             source,

@@ -18,8 +18,8 @@ from rgbdet.study.scenes import Scenes
 
 def facts_of(dataset: Dataset, frames: list[Frame]) -> dict[Frame, Facts] | None:
     """None for labels that come without their pictures."""
-    if not any(frame.image.path.is_file() for frame in frames):
-        dataset.notes.append("the pictures are absent, so each frame counts as its own recording")
+    if not all(frame.image.path.is_file() for frame in frames):
+        dataset.notes.append("pictures are absent, so each frame counts as its own recording")
         return None
     facts = inspect({"scored": frames}, dataset.problems, dataset.notes, QUICK_ALIGNMENT)
     dataset.problems.settle()

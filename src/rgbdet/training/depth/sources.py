@@ -18,9 +18,10 @@ from rgbdet.data.subset import spread_evenly
 from rgbdet.data.training_data import TrainingData
 from rgbdet.estimation.estimator import Estimator
 from rgbdet.estimation.foreign import FunctionEstimator
-from rgbdet.estimation.frames import estimates
+from rgbdet.estimation.frames import Estimate, estimates
 from rgbdet.estimation.trained import TrainedEstimator
 from rgbdet.evaluation.depth import score_estimator
+from rgbdet.models.frozen import caching_features
 from rgbdet.structures import DepthMap, Size
 from rgbdet.training.depth.folds import open_folds
 from rgbdet.training.loop import Workplace
@@ -58,19 +59,25 @@ def with_estimates(
     """cluster: the address of a Ray cluster to estimate on."""
     changed = {}
     for model, frames in _shares(data, estimator, at):
-        for source, depth in estimates(frames, model, cluster):
-            frame, facts = source.attached(), data.facts[source.frame]
-            if frame.camera is not None:
-                depth = frame.load_depth(facts.size, Turn()) or depth
-            described = describe_depth(depth)
-            if described and not isinstance(model, FunctionEstimator):
-                # By what made it, since the last bits of its values differ between machines.
-                described = replace(described, digest=fingerprint(source.key, depth.camera))
-            changed[source.frame] = frame, replace(facts, depth=described)
+        # A detector on the same frozen backbone needs these very features.
+        with caching_features(model):
+            for source, depth in estimates(frames, model, cluster):
+                changed[source.frame] = _estimated(source, depth, data.facts[source.frame])
     estimated = _changed(data, changed)
     note(f"  depth from {estimator.name}: {estimated.depth}")
     _check_against_sensor(data, estimator)
     return estimated
+
+
+def _estimated(source: Estimate, depth: DepthMap, facts: Facts) -> tuple[Frame, Facts]:
+    frame = source.attached()
+    if frame.camera is not None:
+        depth = frame.load_depth(facts.size, Turn()) or depth
+    described = describe_depth(depth)
+    if described and not isinstance(source.estimator, FunctionEstimator):
+        # By what made it, since the last bits of its values differ between machines.
+        described = replace(described, digest=fingerprint(source.key, depth.camera))
+    return frame, replace(facts, depth=described)
 
 
 def _check_against_sensor(data: TrainingData, estimator: Estimator) -> None:
