@@ -51,8 +51,6 @@ def test_the_defaults_learn(monkeypatch, scene, size, change, least):
         values = np.asarray(Image.open(path), float)
         Image.fromarray(np.uint8(255 * values / values.max())).save(path)
     options = {"no intrinsics": {"camera": "none"}, "no depth": {"depth": "none"}}.get(change, {})
-    scores = rgbdet.train(data, preset="quick", **options).metrics
-    print(
-        f"{scene.__name__} {change}: box AP {scores['box']['AP']:.1f}, AP50 {scores['box']['AP50']:.1f}"
-    )
-    assert scores["box"]["AP50"] > least
+    scores = rgbdet.train(data, preset="quick", **options).metrics["box"]
+    print(f"{scene.__name__} {change}: box AP {scores['AP']:.1f}, AP50 {scores['AP50']:.1f}")
+    assert scores["AP50"] > least

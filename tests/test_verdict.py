@@ -27,7 +27,7 @@ class World:
 
     def run(self, skill):
         random, classes = self.random, []
-        fit = skill + random.normal(0, 0.008) + random.normal(0, 0.22, len(skill))
+        fit = skill + random.normal(0, 0.002) + random.normal(0, 0.25, len(skill))
         scores = fit + self.ease * 0.2 + random.normal(0, 0.2, len(fit))
         for label in range(CLASSES):
             own = np.flatnonzero(self.labels == label)
@@ -42,7 +42,7 @@ def test_equal_arms_differ_rarely_and_a_gain_of_two_is_found():
     random, equal, better = np.random.default_rng(0), [], []
     for _ in range(TRIALS):
         world = World(random)
-        baseline, twin, arm = world.arm(), world.arm(), world.arm(2.0, own_way=0.1)
+        baseline, twin, arm = world.arm(), world.arm(), world.arm(2.0, own_way=0.33)
         equal.append(world.resampling.verdict(baseline, twin, None, 1)[0])
         better.append(world.resampling.verdict(baseline, arm, twin, 1)[0])
     gains, noise = np.transpose([(g.gain, np.hypot(g.image_noise, g.seed_noise)) for g in better])
@@ -52,7 +52,7 @@ def test_equal_arms_differ_rarely_and_a_gain_of_two_is_found():
     )
     print(f"false {false}, found {found}, gain {gains.mean():.2f}, noise {noise.mean():.2f}")
     assert gains.mean() == pytest.approx(2, abs=0.1)
-    assert noise.mean() > 0.5
+    assert noise.mean() > 0.6  # As between RGB and RGB-D on the real frames.
     assert false <= 0.05 * TRIALS
     assert found >= 0.8 * TRIALS
 
