@@ -8,6 +8,7 @@ import torch
 import torchvision
 from safetensors.torch import load_file
 from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
+from torchvision.models.detection.image_list import ImageList
 from torchvision.ops import FrozenBatchNorm2d, MultiScaleRoIAlign
 
 import rgbdet
@@ -22,6 +23,7 @@ from rgbdet.models.build import build_detector, validate
 from rgbdet.models.detectors import DETECTORS
 from rgbdet.models.fusions import FUSIONS
 from rgbdet.models.rcnn.pooling import RoiAlign
+from rgbdet.models.rcnn.proposals import Proposals
 from rgbdet.models.solo.assignment import positives
 from rgbdet.models.solo.matrix_nms import matrix_nms
 from rgbdet.structures.batch import Batch, Target
@@ -218,6 +220,23 @@ def test_roi_align_equals_torchvisions_with_its_gradients():
     torch.testing.assert_close(pooled, expected, atol=2e-4, rtol=0)
     ours, theirs = (torch.autograd.grad(out.square().sum(), maps) for out in (pooled, expected))
     torch.testing.assert_close(ours, theirs, atol=0.02, rtol=1e-3)
+
+
+def test_the_sparse_proposal_loss_equals_torchvisions_with_its_gradients():
+    torch.manual_seed(0)
+    rpn = Proposals(8, 8, [(16,), (32,)], (50, 50), (20, 20)).train()
+    maps = [torch.randn(1, 8, 96 // s, 128 // s, requires_grad=True) for s in (4, 8)]
+    images, boxes = (
+        ImageList(torch.zeros(1, 3, 96, 128), [(96, 128)]),
+        torch.tensor([[0.0, 3, 30, 40], [70, 60, 128, 96]]),
+    )
+    labels = [{"boxes": boxes, "ignored": boxes[:0], "seed": torch.tensor(5)}]
+    ours = [term.value for term in rpn.propose(images, maps, labels)[1].values()]
+    torch.manual_seed(5)
+    theirs = [*rpn(images, dict(enumerate(maps)), labels)[1].values()]
+    torch.testing.assert_close(ours, theirs)
+    leaves = [*maps, *rpn.parameters()]
+    torch.testing.assert_close(*(torch.autograd.grad(sum(own), leaves) for own in (ours, theirs)))
 
 
 def test_dinov2_equals_transformers(tiny_dinov2):

@@ -8,7 +8,7 @@ from rgbdet.study.statistics import Resampling
 
 IMAGES, OBJECTS, CLASSES, TRIALS = 313, 1382, 17, 200
 LEVELS = np.array([[-0.3], [0.3], [0.9]])
-AP_A_UNIT = 32.0  # Of `skill`; the test of power checks that the gain comes out at 2.
+AP_A_UNIT = 30.5  # Of `skill`; the test of power checks that the gain comes out at 2.
 
 
 class World:
