@@ -13,7 +13,11 @@ import tempfile
 import time
 from pathlib import Path
 
+import cv2
+import numpy as np
+
 import rgbdet
+from rgbdet.base.threads import map_ahead
 from rgbdet.cli.commands import COMMANDS
 from rgbdet.data.synthetic import write_synthetic
 
@@ -22,21 +26,37 @@ SMALL = {"backbone": "test_resnet", "pretrained": False, "size": 64}
 
 
 def write_frames(root, count, size):
-    """Ten scenes, each linked many times. A fifth of the frames are scored."""
+    """Ten scenes, of which two are scored, repeated.
+
+    Each frame has a tint and intrinsics of its own, so none is served by another's cache entry.
+    """
     write_synthetic(root, RENDERED * 4 // 5, RENDERED // 5, size)
+    camera = json.loads((root / "camera.json").read_text())
+    scenes = [cv2.imread(str(path)) for path in sorted(root.glob("images/*"))]
+    (root / "intrinsics").mkdir()
+
+    def repeat(number):
+        scene, name = (number - 1) % RENDERED, f"{number:04d}"
+        tint = np.diag(np.random.default_rng(number).uniform(0.6, 1, 3))
+        cv2.imwrite(str(root / f"images/{name}.jpg"), cv2.transform(scenes[scene], tint))
+        os.link(root / f"depth/{scene + 1:04d}.png", root / f"depth/{name}.png")
+        own = camera | {"cx": camera["cx"] + number / 1000}
+        (root / f"intrinsics/{name}.json").write_text(json.dumps(own))
+
+    list(map_ahead(repeat, range(RENDERED + 1, count + 1)))
+    shifts = range(0, count, RENDERED)
     for split in ("train", "val"):
         document = json.loads((root / f"{split}.json").read_text())
-        images, objects = list(document["images"]), list(document["annotations"])
-        for shift in range(RENDERED, count, RENDERED):
-            for image in images:
-                old, new = image["id"], image["id"] + shift
-                document["images"].append(image | {"id": new, "file_name": f"{new:04d}.jpg"})
-                for name in ("images/{:04d}.jpg", "depth/{:04d}.png"):
-                    os.link(root / name.format(old), root / name.format(new))
-            document["annotations"] += [
-                own | {"id": own["id"] + 100 * shift, "image_id": own["image_id"] + shift}
-                for own in objects
-            ]
+        document["images"] = [
+            image | {"id": image["id"] + shift, "file_name": f"{image['id'] + shift:04d}.jpg"}
+            for shift in shifts
+            for image in document["images"]
+        ]
+        document["annotations"] = [
+            own | {"id": own["id"] + 100 * shift, "image_id": own["image_id"] + shift}
+            for shift in shifts
+            for own in document["annotations"]
+        ]
         (root / f"{split}.json").write_text(json.dumps(document))
 
 

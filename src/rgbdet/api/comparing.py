@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from rgbdet.api.equipment import asks_for_estimates, estimator_for, workplace
 from rgbdet.api.options import PathArg, given_for
 from rgbdet.api.reporting import compare_results, document_of
-from rgbdet.api.training import TRAIN_OPTIONS, asks_for_estimates, cost_of, prepared_for, workplace
+from rgbdet.api.training import TRAIN_OPTIONS, cost_of, prepared_for
 from rgbdet.base import team
 from rgbdet.base.cluster import connect
 from rgbdet.base.errors import RgbdetError
@@ -18,7 +18,6 @@ from rgbdet.base.progress import note
 from rgbdet.config.options import (
     Cluster,
     DataOptions,
-    EstimatorOptions,
     Logging,
     Recipe,
     Runtime,
@@ -29,8 +28,7 @@ from rgbdet.config.options import (
 from rgbdet.data.dataset import Dataset, open_dataset
 from rgbdet.data.synthetic import write_synthetic
 from rgbdet.data.training_data import TrainingData
-from rgbdet.estimation.opening import open_estimator
-from rgbdet.inference.loading import split_estimator
+from rgbdet.estimation.estimator import Estimator
 from rgbdet.study import wording
 from rgbdet.study.compare import Comparison
 from rgbdet.study.design import Source
@@ -51,9 +49,10 @@ def compare(data: PathArg, out: PathArg | None = None, **options: Any) -> dict[s
     if build(StudyOptions, options).results:
         return compare_results(data, out, options)
     dataset, grid = _laid_out(data, options)
-    prepared, start = _prepared(dataset, grid, options)
+    estimator = _equipped(grid, options)
+    prepared = prepared_for(dataset, options)
     with claim_together(out, "compare", grid.job(prepared.digest)) as folder:
-        return document_of(start(folder).run(), folder)
+        return document_of(_comparison(grid, prepared, estimator, folder, options).run(), folder)
 
 
 def plan_study(data: PathArg, **options: Any) -> dict[str, Any]:
@@ -79,8 +78,9 @@ def demo(out: PathArg | None = None, **options: Any) -> dict[str, Any]:
     with claim_together(out, "demo", grid.job("demo")) as folder:
         note(wording.SYNTHETIC)
         dataset = open_dataset(team.by_leader(lambda: str(write_synthetic(folder / "synthetic"))))
-        _, start = _prepared(dataset, grid, options)
-        return document_of(replace(start(folder), synthetic=True).run(), folder)
+        estimator = _equipped(grid, options)
+        comparison = _comparison(grid, prepared_for(dataset, options), estimator, folder, options)
+        return document_of(replace(comparison, synthetic=True).run(), folder)
 
 
 def _grid(options: dict[str, Any], sources: list[Source]) -> Grid:
@@ -100,29 +100,24 @@ def _laid_out(data: PathArg, options: dict[str, Any]) -> tuple[Dataset, Grid]:
     return open_dataset(data, reading, all_cameras=True), _grid(options, ["estimated"])
 
 
-def _prepared(
-    dataset: Dataset, grid: Grid, options: dict[str, Any]
-) -> tuple[TrainingData, Callable[[Path], Comparison]]:
-    """The data, and what makes the comparison once its folder is claimed."""
-    at, cluster, wanted = (
-        workplace(options),
-        build(Cluster, options).ray,
-        {a.depth for a in grid.arms},
-    )
-    if cluster:
+def _equipped(grid: Grid, options: dict[str, Any]) -> Estimator | None:
+    """Reach the cluster, and open the estimator if an arm needs one, before any frame is read."""
+    if cluster := build(Cluster, options).ray:
         connect(cluster)
-    estimator = None
-    if "estimated" in wanted:
-        settings, function = split_estimator(given_for(EstimatorOptions, options))
-        estimator = open_estimator(settings, at.device, function)
-    data = prepared_for(dataset, options)
+    return estimator_for(options) if any(arm.depth == "estimated" for arm in grid.arms) else None
 
-    def start(folder: Path) -> Comparison:
-        sources: dict[Source | None, TrainingData] = {None: data}
-        if "sensor" in wanted:
-            sources["sensor"] = data
-        if estimator:
-            sources["estimated"] = with_estimates(data, estimator, at, cluster)
-        return Comparison(grid, sources, estimator, folder, at, cluster)
 
-    return data, start
+def _comparison(
+    grid: Grid,
+    data: TrainingData,
+    estimator: Estimator | None,
+    folder: Path,
+    options: dict[str, Any],
+) -> Comparison:
+    at, cluster = workplace(options), build(Cluster, options).ray
+    sources: dict[Source | None, TrainingData] = {None: data}
+    if any(arm.depth == "sensor" for arm in grid.arms):
+        sources["sensor"] = data
+    if estimator:
+        sources["estimated"] = with_estimates(data, estimator, at, cluster)
+    return Comparison(grid, sources, estimator, folder, at, cluster)

@@ -3,37 +3,41 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+import torch
 
 from rgbdet.api.options import PathArg
 from rgbdet.base.cache import fingerprint
 from rgbdet.base.errors import RgbdetError, choose
 from rgbdet.base.files import write_json
+from rgbdet.base.memory import keeping_freed_memory
 from rgbdet.base.outputs import claim, first_free, require_free
 from rgbdet.base.progress import note, track
-from rgbdet.base.threads import map_ahead
+from rgbdet.base.threads import chunks, map_ahead
 from rgbdet.config.options import DepthOptions, EncodeOptions, Runtime, build, require_known
 from rgbdet.data.depth_folders import DepthItem, open_depth_folder
 from rgbdet.data.sources import output_names
 from rgbdet.depth.encoder import Encoder, as_picture
 from rgbdet.depth.encodings import ENCODINGS
 from rgbdet.draw.overlays import save_picture
-from rgbdet.models.devices import choose_device
+from rgbdet.models.devices import FRAMES_AT_ONCE, choose_device
 
-FRAMES_AT_ONCE = {"cpu": 1, "cuda": 16}
+CHECKED_ROWS = 120
 
 
+@keeping_freed_memory()
 def encode_folder(data: PathArg, out: PathArg | None = None, **options: Any) -> dict[str, Any]:
     """Write a PNG of each depth map of a data set, a folder of depth files, or one file.
 
     The range of `gray`, `jet` and `surface` is that of the training split, or else of all frames.
     """
     require_known(options, DepthOptions, EncodeOptions, Runtime)
-    name, device = (
-        build(EncodeOptions, options).encoding,
-        choose_device(build(Runtime, options).device),
-    )
+    name = build(EncodeOptions, options).encoding
+    device = choose_device(build(Runtime, options).device)
     choose(ENCODINGS, name, "--encoding")
     require_free(out)
     items = open_depth_folder(Path(data), build(DepthOptions, options))
@@ -47,24 +51,30 @@ def encode_folder(data: PathArg, out: PathArg | None = None, **options: Any) -> 
     _, kind, unit, _ = facts[0]
     encoder = Encoder(name, kind, (min(near for near, _ in spans), max(far for _, far in spans)))
     note(f"depth: unit {unit}, range {encoder.span[0]:.2f} to {encoder.span[1]:.2f}")
-    encoder.fitted((item.name, item.read()) for item in items[:: len(items) // 8 + 1])
+    some = items[:: len(items) // 8 + 1]
+    encoder.fitted((item.name, item.read().within(CHECKED_ROWS)) for item in some)  # It may warn.
 
     names = output_names([item.name for item in items], ".png")
     job = fingerprint("encode", name, names, facts)
     with claim(out or first_free(f"encode-{name}", job), job) as folder:
-        pending = zip(
-            names, track(map_ahead(DepthItem.read, items), "encoding", len(items)), strict=True
-        )
-        for _, alike in itertools.groupby(pending, lambda pair: pair[1].size):
-            while chunk := dict(itertools.islice(alike, FRAMES_AT_ONCE[device.type])):
-                levels = encoder.batch_levels(list(chunk.values()), next(iter(chunk)), device)
-                for file, one in zip(chunk, levels.permute(0, 2, 3, 1).cpu().numpy(), strict=True):
-                    save_picture(folder / file, as_picture(one))
+
+        def write(entry: tuple[str, np.ndarray]) -> None:
+            save_picture(folder / entry[0], as_picture(entry[1]))
+
+        written = map_ahead(write, zip(names, _levels(items, encoder, device), strict=True))
         summary = {
             "encoding": name,
-            "frames": len(items),
+            "frames": sum(1 for _ in track(written, "encoding", len(items))),
             "kind": kind,
             "range": list(encoder.span),
         }
         write_json(folder / "encoding.json", summary)
     return summary | {"out": str(folder)}
+
+
+def _levels(items: list[DepthItem], encoder: Encoder, device: torch.device) -> Iterator[np.ndarray]:
+    named = zip(items, map_ahead(DepthItem.read, items), strict=True)
+    for _, alike in itertools.groupby(named, lambda pair: pair[1].size):
+        for chunk in chunks(alike, FRAMES_AT_ONCE[device.type]):
+            levels = encoder.batch_levels([depth for _, depth in chunk], chunk[0][0].name, device)
+            yield from levels.permute(0, 2, 3, 1).cpu().numpy()

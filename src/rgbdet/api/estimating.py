@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from rgbdet.api.equipment import estimator_for, workplace
 from rgbdet.api.options import PathArg, given_for
 from rgbdet.base.cache import fingerprint
 from rgbdet.base.errors import RgbdetError
@@ -36,20 +37,13 @@ from rgbdet.data.splits import scored_split
 from rgbdet.data.subset import spread_evenly
 from rgbdet.depth.stated import write_estimate
 from rgbdet.draw.overlays import colour_depth, save_picture
-from rgbdet.estimation.estimator import Estimator
 from rgbdet.estimation.frames import estimates
 from rgbdet.estimation.networks.table import choose_depth_recipe
-from rgbdet.estimation.opening import open_estimator
 from rgbdet.estimation.trained import read_depth_run
 from rgbdet.evaluation.depth import score_estimator
-from rgbdet.inference.loading import split_estimator
-from rgbdet.models.devices import choose_device
 from rgbdet.structures import DepthMap
-
-
-def _estimator(options: dict[str, Any]) -> Estimator:
-    settings, function = split_estimator(given_for(EstimatorOptions, options))
-    return open_estimator(settings, choose_device(build(Runtime, options).device), function)
+from rgbdet.training.depth.lessons import open_course
+from rgbdet.training.depth.train import estimator_backbone, plan_estimator, train_estimator
 
 
 def estimate_depth(data: PathArg, out: PathArg | None = None, **options: Any) -> dict[str, Any]:
@@ -61,7 +55,7 @@ def estimate_depth(data: PathArg, out: PathArg | None = None, **options: Any) ->
     wanted, cluster = build(EstimateOptions, options), build(Cluster, options).ray
     require_free(out)
     frames = open_source(Path(data), DepthOptions("none", camera="none"))
-    estimator = _estimator(options)
+    estimator = estimator_for(options)
     names = output_names([frame.name for frame in frames], f".{wanted.depth_format}")
     job = fingerprint("estimate", estimator.identity, Path(data).resolve(), wanted.depth_format)
     with claim(out or first_free("depth-estimate", job), job) as folder:
@@ -94,16 +88,9 @@ def train_depth(
 
     Gives its `run`, which `estimator=` takes, and its scores on the held-out frames.
     """
-    from rgbdet.api.training import workplace
-    from rgbdet.training.depth.lessons import open_course
-    from rgbdet.training.depth.train import estimator_backbone, plan_estimator, train_estimator
-
     require_known(options, DataOptions, Selection, DepthRecipe, Runtime, Logging)
-    at, reading, selection = (
-        workplace(options),
-        build(DataOptions, options),
-        build(Selection, options),
-    )
+    at = workplace(options)
+    reading, selection = build(DataOptions, options), build(Selection, options)
     recipe = choose_depth_recipe(given_for(DepthRecipe, options), at.device.type == "cuda")
     estimator_backbone(recipe)
     require_free(out)
@@ -134,7 +121,7 @@ def evaluate_depth(data: PathArg, out: PathArg | None = None, **options: Any) ->
     frames = [frame for frame in (dataset.splits[name] if name else dataset.frames) if frame.depth]
     if not frames:
         raise RgbdetError(data, "it has no depth to score against", "Name its folder with --depth.")
-    estimator = _estimator(options)
+    estimator = estimator_for(options)
     if name is None and estimator.seen and reading.split in (None, "val"):
         # Data without a split of its own: `val` is whatever this estimator did not train on.
         digests = map_ahead(lambda frame: picture_digest(frame.load_image()[0]), frames)

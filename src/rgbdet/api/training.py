@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from rgbdet.api.equipment import asks_for_estimates, estimator_for, workplace
 from rgbdet.api.options import PathArg, given_for
 from rgbdet.base.outputs import require_free
 from rgbdet.base.progress import note
@@ -25,14 +26,10 @@ from rgbdet.data.dataset import Dataset, open_dataset
 from rgbdet.data.splits import HELD_OUT, scored_split
 from rgbdet.data.subset import subset_size
 from rgbdet.data.training_data import TrainingData, planned_frames, prepare
-from rgbdet.estimation.opening import open_estimator
-from rgbdet.inference.loading import split_estimator
 from rgbdet.inference.model import Model
 from rgbdet.models.build import validate
-from rgbdet.models.devices import choose_device
 from rgbdet.models.fusions import FUSIONS
 from rgbdet.training.depth.sources import with_estimates
-from rgbdet.training.log import require_tensorboard
 from rgbdet.training.loop import Workplace
 from rgbdet.training.plan import cost, plan
 from rgbdet.training.train import train_run
@@ -47,11 +44,9 @@ def train(data: PathArg, out: PathArg | None = None, **options: Any) -> Model:
     """
     at, recipe = _recipe(options)
     require_free(out)
-    estimator = None
-    if asks_for_estimates(options) and FUSIONS[recipe.fusion].uses_depth:
-        wanted, function = split_estimator(options)
-        estimator = open_estimator(wanted, at.device, function)
-    dataset = open_dataset(data, build(DataOptions, options), all_cameras=estimator is not None)
+    estimates = asks_for_estimates(options) and FUSIONS[recipe.fusion].uses_depth
+    estimator = estimator_for(options) if estimates else None
+    dataset = open_dataset(data, build(DataOptions, options), all_cameras=estimates)
     prepared = prepared_for(dataset, options)
     prepared = with_estimates(prepared, estimator, at) if estimator else prepared
     recipe = _for_data(recipe, prepared.depth is not None, options)
@@ -64,16 +59,6 @@ def plan_training(data: PathArg, **options: Any) -> dict[str, Any]:
     dataset = open_dataset(data, build(DataOptions, options))
     has_depth = asks_for_estimates(options) or any(frame.depth for frame in dataset.frames)
     return cost_of(dataset, _for_data(recipe, has_depth, options), options)
-
-
-def asks_for_estimates(options: dict[str, Any]) -> bool:
-    return any(given_for(EstimatorOptions, options).values())
-
-
-def workplace(options: dict[str, Any]) -> Workplace:
-    if tensorboard := build(Logging, options).tensorboard:
-        require_tensorboard()
-    return Workplace(choose_device(build(Runtime, options).device), tensorboard)
 
 
 def prepared_for(dataset: Dataset, options: dict[str, Any]) -> TrainingData:

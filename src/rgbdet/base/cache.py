@@ -9,7 +9,7 @@ import os
 import threading
 import time
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -21,7 +21,7 @@ from rgbdet.base.errors import RgbdetError
 from rgbdet.base.files import replacing
 from rgbdet.base.progress import note
 
-PARTS = ("features", "depth", "estimates")
+PARTS = ("features", "depth", "estimates", "frames")
 DEFAULT_GIGABYTES = 30
 # An entry used this recently belongs to a running job. Dropping it for that job's next one would
 # make a job larger than the cache miss every time.
@@ -38,6 +38,11 @@ def fingerprint(*parts: object) -> str:
         else:
             digest.update(repr(part).encode())
     return digest.hexdigest()
+
+
+def stamp(paths: Iterable[Path]) -> str:
+    """Changes when one of these files is moved, written or removed."""
+    return fingerprint(*((os.path.abspath(p), p.exists() and p.stat().st_mtime_ns) for p in paths))
 
 
 def cache_root() -> Path:

@@ -21,3 +21,11 @@ def rounded(number: Any, least: int = 1) -> Any:
     if hasattr(number, "clamp_min"):
         return number.round().clamp_min(least).long()
     return max(least, round(number))
+
+
+def within(size: tuple[Any, Any], short_side: int | None) -> tuple[Any, Any]:
+    """`size`, scaled down evenly if its short side is longer than that."""
+    if short_side is None:
+        return size
+    scale = smaller(short_side / real(smaller(*size)), 1.0)
+    return rounded(size[0] * scale), rounded(size[1] * scale)

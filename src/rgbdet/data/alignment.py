@@ -13,7 +13,7 @@ from rgbdet.data.frame import Frame
 from rgbdet.data.problems import Problems
 from rgbdet.structures import Sample
 
-WORKING_PIXELS = 128 * 96
+WORKING_PIXELS, DEPTH_ROWS = 128 * 96, 480
 REACH = 16
 """The largest shift tried, in working pixels: an eighth of a 4:3 picture's width."""
 UNRELATED = 0.075
@@ -53,8 +53,9 @@ def measure(sample: Sample) -> Edges | None:
     def shrunk(array: np.ndarray) -> np.ndarray:
         return cv2.resize(array, size, interpolation=cv2.INTER_AREA)
 
-    known = shrunk(sample.depth.known.astype(np.float32))
-    logs = shrunk(np.log(np.where(sample.depth.known, sample.depth.values, 1)))
+    coarse = sample.depth.within(DEPTH_ROWS)
+    known = shrunk(coarse.known.astype(np.float32))
+    logs = shrunk(np.log(np.where(coarse.known, coarse.values, 1)))
     solid = cv2.erode((known > 0.3).astype(np.uint8), np.ones((3, 3), np.uint8))
     depth = _directions(logs / known.clip(0.3), solid)
     colour = _directions(np.sqrt(shrunk(sample.image).astype(np.float32)))

@@ -1,4 +1,4 @@
-"""From samples to a batch: encode depth at its own size, mirror, resize, pad.
+"""From samples to a batch: encode depth, mirror, resize, pad.
 
 Training, evaluation and prediction all pass through here.
 """
@@ -55,7 +55,9 @@ class Viewer:
     def view(self, sample: Sample, mirror: bool = False, labelled: bool = False) -> View:
         size = self.input_size(sample.size)
         image, depth = resize_picture(sample.image, size, mirror), self._encoded(sample)
-        depth = None if depth is None else resize_nearest(depth, size, mirror)
+        if depth is not None:  # OpenCV moves no float16, and PyTorch widens it fastest.
+            moved = resize_nearest(depth.view(np.uint16), size, mirror).view(np.float16)
+            depth = torch.from_numpy(moved).float().numpy()
         truth = sample.truth if labelled else None
         return View(
             image, depth, None if truth is None else _target(truth, sample.size, size, mirror)
@@ -75,17 +77,15 @@ class Viewer:
         )
 
     def _encoded(self, sample: Sample) -> np.ndarray | None:
-        encoder, depth = self.encoder, sample.depth
-        if encoder is None or depth is None:
+        if (encoder := self.encoder) is None or sample.depth is None:
             return None
+        depth = sample.depth.within(encoder.short_side)
         if self.cache is None:
-            encoded = encoder.standardised(depth, sample.name)
-        else:
-            key = fingerprint(
-                __version__, encoder, depth.values, depth.kind, depth.camera, depth.estimated
-            )
-            encoded = self.cache.fetch(key, lambda: encoder.standardised(depth, sample.name))
-        return torch.from_numpy(encoded).float().numpy()
+            return encoder.standardised(depth, sample.name)
+        key = fingerprint(
+            __version__, encoder, depth.values, depth.kind, depth.camera, depth.estimated
+        )
+        return self.cache.fetch(key, lambda: encoder.standardised(depth, sample.name))
 
 
 def stacked(arrays: list[np.ndarray | None], shape: tuple[int, ...], dtype: type) -> torch.Tensor:

@@ -15,7 +15,7 @@ from rgbdet.data.frame import DepthFile, Frame
 from rgbdet.data.images import Turn
 from rgbdet.data.problems import Problems
 from rgbdet.data.truth import MASK_CURE
-from rgbdet.structures import DepthKind, DepthMap, Sample, Size
+from rgbdet.structures import Camera, DepthKind, DepthMap, Sample, Size
 
 THUMBNAIL = 16, 12
 # Neighbours on a real surface differ by about 1% on average, swapped bytes by ten times that.
@@ -31,7 +31,8 @@ class DepthFacts:
     far: float
     median: float
     holes: float
-    has_camera: bool
+    size: Size
+    camera: Camera | None
     estimated: bool
 
 
@@ -41,9 +42,14 @@ class Facts:
 
     digest: str
     size: Size
+    turn: Turn
     thumbnail: np.ndarray
     depth: DepthFacts | None
     masks_read: bool
+
+    def depth_of(self, frame: Frame) -> DepthMap | None:
+        """The frame's depth, without decoding its picture again."""
+        return frame.load_depth(self.size, self.turn)
 
 
 def picture_digest(image: np.ndarray) -> str:
@@ -73,7 +79,7 @@ def examine(frame: Frame, problems: Problems) -> tuple[Sample, Facts] | None:
         return None
     thumbnail = cv2.resize(image, THUMBNAIL, interpolation=cv2.INTER_AREA)
     return Sample(image, depth, frame.truth, frame.name), Facts(
-        picture_digest(image), image.shape[:2], thumbnail, facts, masks_read
+        picture_digest(image), image.shape[:2], turn, thumbnail, facts, masks_read
     )
 
 
@@ -81,7 +87,7 @@ def describe_depth(depth: DepthMap) -> DepthFacts | None:
     if (span := depth.span) is None:
         return None
     digest = fingerprint(depth.values, depth.kind, depth.camera)[:32]
-    holes = 1 - np.count_nonzero(depth.values) / depth.values.size
+    holes = 1 - np.count_nonzero(depth.known) / depth.values.size
     return DepthFacts(
         digest,
         depth.kind,
@@ -89,7 +95,8 @@ def describe_depth(depth: DepthMap) -> DepthFacts | None:
         *span,
         depth.median,
         holes,
-        depth.camera is not None,
+        depth.size,
+        depth.camera,
         depth.estimated,
     )
 

@@ -99,7 +99,8 @@ class ImageFile:
             if image.format == "PNG" and ";16" in str(image.tile[0].args):
                 return as_rgb(read_array(self.path), str(self.path)), _turn(image)
             colour = image.convert("RGBA") if image.mode == "P" else image
-            return np.asarray(colour.convert("RGB")), _turn(image)
+            colour = colour if colour.mode == "RGB" else colour.convert("RGB")
+            return np.asarray(colour), _turn(image)
 
 
 def as_rgb(picture: Any, where: str = "image") -> np.ndarray:

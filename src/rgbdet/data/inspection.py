@@ -51,7 +51,7 @@ def summarise_depth(facts: list[Facts]) -> DepthSummary | None:
         return None
     return DepthSummary(
         len(maps),
-        sum(depth.has_camera for depth in maps),
+        sum(depth.camera is not None for depth in maps),
         maps[0].kind,
         " and ".join(sorted({depth.unit for depth in maps})),
         min(depth.near for depth in maps),

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from rgbdet.base.arrays import DECODERS
-from rgbdet.base.cache import fingerprint
+from rgbdet.base.cache import stamp
 from rgbdet.base.errors import RgbdetError
 from rgbdet.config.options import DepthOptions
 from rgbdet.data import naming
@@ -56,11 +56,7 @@ def open_stream(source: str | int, options: DepthOptions, all_cameras: bool) -> 
             raise RgbdetError(source, "no image matches this pattern", "Check the path.")
     paths = [part.path for frame in frames for part in (frame.image, frame.depth) if part]
     stems = output_names([frame.name for frame in frames], "")
-    return Stream(zip(frames, stems, strict=True), len(frames), str(home), _digest(paths))
-
-
-def _digest(paths: Iterable[Path]) -> str:
-    return fingerprint(*((os.path.abspath(p), p.exists() and p.stat().st_mtime_ns) for p in paths))
+    return Stream(zip(frames, stems, strict=True), len(frames), str(home), stamp(paths))
 
 
 def _filmed(video: Video, options: DepthOptions) -> Stream:
@@ -87,7 +83,7 @@ def _filmed(video: Video, options: DepthOptions) -> Stream:
             cause = f"it cannot be read beyond {number + 1} of its {count or 'many'} frames"
             raise RgbdetError(video.name, cause, "Copy or record it again.")
 
-    digest = _digest([file, *paths]) if file else str(time.time_ns())
+    digest = stamp([file, *paths]) if file else str(time.time_ns())
     return Stream(frames(), count, video.name, digest, rate)
 
 

@@ -23,13 +23,17 @@ ROOM_METRES = 3.0
 
 @dataclass(frozen=True)
 class Encoder:
-    """name: a key of ENCODINGS. span: the least and greatest training depth, of that `kind`."""
+    """name: a key of ENCODINGS. span: the least and greatest training depth, of that `kind`.
+
+    short_side: a network gets larger depth maps shrunk to this before they are encoded.
+    """
 
     name: str
     kind: DepthKind
     span: tuple[float, float]
     mean: tuple[float, ...] = (0.0,)
     std: tuple[float, ...] = (1.0,)
+    short_side: int | None = None
 
     @property
     def encoding(self) -> Encoding:
@@ -80,8 +84,9 @@ class Encoder:
         """With the mean and spread of these named training maps."""
         pixels = []
         for where, depth in maps:
-            known = self.levels(depth, where)[depth.known]
-            pixels.append(known[:: len(known) // 4000 + 1])
+            known = np.flatnonzero(depth.known)
+            at = np.divmod(known[:: len(known) // 4000 + 1], depth.size[1])
+            pixels.append(self.levels(depth, where)[at])
         levels = np.concatenate(pixels).astype(float)
         if not len(levels):
             return self
@@ -130,5 +135,5 @@ def encode(depth: DepthMap, encoding: str, span: tuple[float, float] | None = No
 
 
 def as_picture(levels: np.ndarray) -> np.ndarray:
-    picture = np.ascontiguousarray(levels.round().clip(0, 255).astype(np.uint8))
-    return picture[..., 0] if picture.shape[2] == 1 else picture
+    planes = [plane.round().clip(0, 255).astype(np.uint8) for plane in np.moveaxis(levels, 2, 0)]
+    return planes[0] if len(planes) == 1 else np.dstack(planes)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from functools import cache
 from pathlib import Path
 
@@ -69,7 +70,7 @@ def colour_depth(depth: DepthMap | None, size: Size) -> np.ndarray:
     picture = np.full((*size, 3), NO_DEPTH, np.uint8)
     if depth is None or depth.span is None:
         return picture
-    values = cv2.resize(depth.values, size[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+    values = depth.at(size).values
     if (known := values > 0).any():
         logs = np.log(values[known])
         near, far = np.quantile(logs, (0.01, 0.99))
@@ -80,4 +81,5 @@ def colour_depth(depth: DepthMap | None, size: Size) -> np.ndarray:
 
 def save_picture(path: Path, picture: np.ndarray) -> None:
     with replacing(path) as scratch:
-        Image.fromarray(picture).save(scratch, quality=88)
+        # As PNG, run lengths take under half the time of zlib's usual search.
+        Image.fromarray(picture).save(scratch, quality=88, compress_type=zlib.Z_RLE)

@@ -18,10 +18,9 @@ from rgbdet.base.threads import chunks, map_ahead
 from rgbdet.data.facts import picture_digest
 from rgbdet.data.frame import Frame
 from rgbdet.estimation.estimator import Estimator
+from rgbdet.models.devices import FRAMES_AT_ONCE
 from rgbdet.structures import DepthMap
 
-# A processor is fastest on what fits its caches, and a GPU on many pictures at once.
-PICTURES_AT_ONCE = {"cpu": 1, "mps": 4, "cuda": 16}
 FRAMES_A_TASK = 32
 _one_at_a_time = threading.Lock()
 
@@ -78,7 +77,7 @@ def _for_the_driver(estimator: Estimator, frames: list[Frame]) -> list[tuple[str
 def _estimates(
     frames: Sequence[Frame], estimator: Estimator
 ) -> Iterator[tuple[Estimate, DepthMap]]:
-    cache, at_once = ArrayCache.named("estimates"), PICTURES_AT_ONCE[estimator.device.type]
+    cache, at_once = ArrayCache.named("estimates"), FRAMES_AT_ONCE[estimator.device.type]
     estimator.identity  # noqa: B018  Computed here, and not by several threads at once.
 
     def look_up(frame: Frame) -> tuple[Estimate, np.ndarray, np.ndarray | None]:

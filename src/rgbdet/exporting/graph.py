@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor, nn
 
-from rgbdet.base.sizes import real
+from rgbdet.base.sizes import real, within
 from rgbdet.data.resizing import resize_nearest_maps, resize_pictures
 from rgbdet.inference.model import Model
 from rgbdet.models.boxes import vector
@@ -55,8 +55,10 @@ class Graph(nn.Module):
         return tuple(results[name] for name in self.outputs)
 
     def _encoded(self, values: Tensor, intrinsics: Tensor, size: Size) -> Tensor:
-        encoder, own = self.run.encoder, (values.shape[0], values.shape[1])
+        encoder = self.run.encoder
         assert encoder is not None
+        own = within((values.shape[0], values.shape[1]), encoder.short_side)
+        values = resize_nearest_maps(values[None, None], own)[0, 0]
         known = (values > 0) & (values < 1e7)  # False for NaN too.
         values = torch.where(known, values, torch.zeros_like(values))
         levels = encoder.apply(values[None], [self._camera(intrinsics, size, own)])

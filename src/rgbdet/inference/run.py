@@ -18,7 +18,7 @@ from rgbdet.structures import Camera, Category
 if TYPE_CHECKING:
     from torch import Tensor
 
-RUN_FORMAT = 2
+RUN_FORMAT = 3
 RUN_FILE = "run.json"
 UNCALIBRATED_THRESHOLD = 0.5
 
@@ -85,8 +85,13 @@ def _from_format_1(document: Any) -> None:
     recipe |= {"candidates": 50, "calibration": 0.0, "depth_faults": 0.0, "backbone_rate": rate}
 
 
+def _from_format_2(document: Any) -> None:
+    if encoder := document.get("encoder"):
+        encoder["short_side"] = None
+
+
 def parse_run(document: Any, where: Path) -> Run:
-    return parse_stored(document, where, Run, RUN_FORMAT, _from_format_1)
+    return parse_stored(document, where, Run, RUN_FORMAT, _from_format_1, _from_format_2)
 
 
 def read_run(folder: Path) -> Run:

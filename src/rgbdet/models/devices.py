@@ -13,6 +13,9 @@ from torch.utils._pytree import tree_map_only
 from rgbdet.base import team
 from rgbdet.base.errors import RgbdetError, choose, suggest
 
+# A processor is fastest on what fits its caches, and a GPU on many frames at once.
+FRAMES_AT_ONCE = {"cpu": 1, "mps": 4, "cuda": 16}
+
 
 def choose_device(name: str = "auto") -> torch.device:
     if name == "auto":

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
+import cv2
 import numpy as np
 
+from rgbdet.base.sizes import within
 from rgbdet.structures.camera import Camera, Size
 
 DepthKind = Literal["metres", "relative"]
+MANY_PIXELS = 1 << 19
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,12 +43,25 @@ class DepthMap:
     @property
     def span(self) -> tuple[float, float] | None:
         """The least and greatest depth, or None if all is holes."""
-        known = self.values[self.known]
-        return (float(known.min()), float(known.max())) if known.size else None
+        known = self.known.view(np.uint8)
+        return cv2.minMaxLoc(self.values, known)[:2] if known.any() else None
 
     @property
     def median(self) -> float:
         """Of a few thousand known pixels, spread evenly; 0 if all is holes."""
-        known = self.values[self.known]
+        flags = self.known.ravel()
+        step = 7 if np.count_nonzero(flags) > MANY_PIXELS else 1
+        known = self.values.ravel()[::step][flags[::step]]
         some = np.sort(known[:: known.size // 2000 + 1])
         return float(some[len(some) // 2]) if known.size else 0.0
+
+    def at(self, size: Size) -> DepthMap:
+        """The same view at `size`, by nearest neighbour, so that no hole is blended in."""
+        if size == self.size:
+            return self
+        values = cv2.resize(self.values, size[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+        return replace(self, values=values, camera=self.camera and self.camera.at(size))
+
+    def within(self, short_side: int | None) -> DepthMap:
+        """Shrunk evenly, if its short side is longer than that."""
+        return self.at(within(self.size, short_side))

@@ -76,9 +76,9 @@ class Masks:
 
     def resized(self, size: Size) -> Iterator[np.ndarray]:
         """Each mask as bool pixels at `size`, by nearest neighbour."""
-        for mask in self:
-            upright = cv2.transpose(mask.view(np.uint8).T)  # Masks are decoded column by column.
-            yield cv2.resize(upright, size[::-1], interpolation=cv2.INTER_NEAREST_EXACT).view(bool)
+        for mask in self:  # Decoded column by column, so its transpose is what lies in order.
+            lying = cv2.resize(mask.view(np.uint8).T, size, interpolation=cv2.INTER_NEAREST_EXACT)
+            yield cv2.transpose(lying).view(bool)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(list(self), dtype or bool).reshape(len(self), *self.size)

@@ -52,7 +52,7 @@ class Analysis:
             e.arm.name: [self.measured(seed, e.arm.metric) for seed in e.seeds] for e in entries
         }
         aps = {name: np.stack([run.ap for run in own]) for name, own in runs.items()}
-        compared = sum(bool(e.arm.baseline) and e.arm.depth != "borrowed" for e in entries)
+        compared = sum(entry.arm.is_compared for entry in entries)
         results = []
         for entry in entries:
             arm = entry.arm

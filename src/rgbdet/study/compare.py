@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -20,7 +21,7 @@ from rgbdet.study.conclusion import conclude, featured
 from rgbdet.study.design import Arm, Source
 from rgbdet.study.entries import Entry, trained_entry
 from rgbdet.study.grid import Grid, Planned, plan_arms
-from rgbdet.study.record import STUDY_FILE, DataSummary, Study, read_study
+from rgbdet.study.record import STUDY_FILE, ArmResult, DataSummary, Study, read_study
 from rgbdet.study.scenes import Scenes, class_groups
 from rgbdet.study.trials import read_trial, run_trial
 from rgbdet.training.loop import Workplace
@@ -55,30 +56,27 @@ class Comparison:
         first = [own for own in controls if self.grid.always_controls or self._finished(own)]
         entries = self._train(arms + first, seeds)
         entries += self._earlier(entries)
-        helping = {arm.name for arm in analysis.results(entries) if arm.verdict == "helps"}
+        results = analysis.results(entries)
+        helping = {arm.name for arm in results if arm.verdict == "helps"}
         needed = {own.arm.control for own in arms if own.arm.name in helping}
-        late = [own for own in controls if own.arm.name in needed - {e.arm.name for e in entries}]
-        entries = sorted(
-            entries + self._train(late, seeds), key=lambda e: e.arm.depth == "borrowed"
-        )
-        team.by_leader(lambda: self._conclude(analysis, entries, arms))
+        needed -= {entry.arm.name for entry in entries}
+        if late := [own for own in controls if own.arm.name in needed]:
+            entries += self._train(late, seeds)
+            results = analysis.results(entries)
+        results.sort(key=lambda arm: arm.is_control)
+        team.by_leader(lambda: self._conclude(analysis, entries, results, arms))
         return read_study(self.folder)
 
     def _finished(self, planned: Planned) -> int:
         return len(list(self.folder.glob(f"runs/{planned.arm.slug}-seed[0-9]*/{RUN_FILE}")))
 
     def _train(self, arms: list[Planned], seeds: int) -> list[Entry]:
-        tasks = [(own, offset) for offset in range(seeds) for own in arms]
-        labels = [
-            f"run {n} of {len(tasks)}: {own.arm.name}, seed {own.run.recipe.seed + offset}"
-            for n, (own, offset) in enumerate(tasks, 1)
-        ]
-        items = [
-            (arms.index(own), offset, label)
-            for (own, offset), label in zip(tasks, labels, strict=True)
-        ]
-        runs = spread(_train_one, (self, arms), items, self.cluster if items else None)
-        for done, (label, run) in enumerate(zip(labels, runs, strict=True), 1):
+        tasks: list[tuple[int, int, str]] = []
+        for offset, (index, own) in itertools.product(range(seeds), enumerate(arms)):
+            name = f"{own.arm.name}, seed {own.run.recipe.seed + offset}"
+            tasks.append((index, offset, f"run {len(tasks) + 1} of {seeds * len(arms)}: {name}"))
+        runs = spread(_train_one, (self, arms), tasks, self.cluster)
+        for done, ((*_, label), run) in enumerate(zip(tasks, runs, strict=True), 1):
             left = 0 if self.cluster else run.seconds * (len(tasks) - done) / 60
             rest = f"; about {left:.0f} min of training left" if left >= 1 else ""
             note(f"{label}: box AP {run.metrics['box']['AP']:.1f}{rest}")
@@ -107,9 +105,14 @@ class Comparison:
         model.estimator = self.estimator if arm.depth == "estimated" and model.uses_depth else None
         return model
 
-    def _conclude(self, analysis: Analysis, entries: list[Entry], arms: list[Planned]) -> None:
-        results, data = analysis.results(entries), self.sources[None]
-        present = {own.arm.name for own in arms}
+    def _conclude(
+        self,
+        analysis: Analysis,
+        entries: list[Entry],
+        results: list[ArmResult],
+        arms: list[Planned],
+    ) -> None:
+        data, present = self.sources[None], {own.arm.name for own in arms}
         best = featured([arm for arm in results if arm.name in present])
         stressed = {name for arm in best for name in (arm.name, arm.baseline)}
         for own in arms:

@@ -15,7 +15,7 @@ from rgbdet.study.report import write_report
 
 def featured(arms: list[ArmResult]) -> list[ArmResult]:
     """The best compared arm of each source of depth, best first."""
-    compared = [arm for arm in arms if arm.baseline and arm.depth != "borrowed"]
+    compared = [arm for arm in arms if arm.is_compared]
     best = {arm.depth: arm for arm in sorted(compared, key=lambda arm: arm.AP)}
     return sorted(best.values(), key=lambda arm: -arm.AP)
 

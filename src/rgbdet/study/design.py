@@ -27,8 +27,23 @@ ROW_MODELS, COLUMN_WAYS, LENGTHS = (
 )
 
 
+class Role:
+    """An arm is a baseline, a control, or compared."""
+
+    baseline: str | None
+    depth: Source | None
+
+    @property
+    def is_control(self) -> bool:
+        return self.depth == "borrowed"
+
+    @property
+    def is_compared(self) -> bool:
+        return bool(self.baseline) and not self.is_control
+
+
 @dataclass(frozen=True)
-class Arm:
+class Arm(Role):
     """One cell of the grid. Its `baseline` is the first arm of its row, or None if it is that."""
 
     name: str

@@ -10,7 +10,7 @@ from rgbdet.base.errors import RgbdetError
 from rgbdet.base.stored import read_stored
 from rgbdet.base.version import __version__
 from rgbdet.config.options import Metric
-from rgbdet.study.design import Published, Source
+from rgbdet.study.design import Published, Role, Source
 from rgbdet.study.statistics import Verdict
 
 STUDY_FORMAT = 2
@@ -49,7 +49,7 @@ class Details:
 
 
 @dataclass(frozen=True)
-class ArmResult:
+class ArmResult(Role):
     """AP is in percent, and a mean over seeds. A baseline has no gain and no verdict.
 
     runs: folders, one a seed, relative to the study; or, where there is no `recipe`, results files.
@@ -138,8 +138,7 @@ class Study:
 
     @property
     def compared(self) -> list[ArmResult]:
-        """The arms with depth, without the controls."""
-        return [arm for arm in self.arms if arm.baseline and arm.depth != "borrowed"]
+        return [arm for arm in self.arms if arm.is_compared]
 
 
 def _from_format_1(document: Any) -> None:

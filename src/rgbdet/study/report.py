@@ -81,7 +81,7 @@ def write_report(folder: Path) -> Path:
         best=best,
         command=f"rgbdet predict {shlex.quote(str(folder / best.runs[0]))} YOUR_IMAGES",
         rows=list(dict.fromkeys(arm.row for arm in study.arms)),
-        columns=list(dict.fromkeys(arm.column for arm in study.arms if arm.depth != "borrowed")),
+        columns=list(dict.fromkeys(arm.column for arm in study.arms if not arm.is_control)),
         cells={(arm.row, arm.column): arm for arm in study.arms},
     )
     for name, table in tables.all_tables(study).items():

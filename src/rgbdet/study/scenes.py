@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from rgbdet.base.errors import RgbdetError, suggest
@@ -88,20 +87,17 @@ class Scenes:
     def _depths(self) -> dict[str, tuple[np.ndarray, str]]:
         """For each source, (frames, THUMBNAIL, THUMBNAIL) with NaN at holes, and its unit."""
 
-        def small(frame: Frame) -> tuple[np.ndarray, str | None]:
-            depth = frame.load().depth if frame.depth else None
-            if depth is None:
+        def small(pair: tuple[Frame, Facts]) -> tuple[np.ndarray, str | None]:
+            if (depth := pair[1].depth_of(pair[0])) is None:
                 return np.zeros((THUMBNAIL, THUMBNAIL), np.float32), None
-            values = cv2.resize(
-                depth.values, (THUMBNAIL,) * 2, interpolation=cv2.INTER_NEAREST_EXACT
-            )
-            return values, "m" if depth.kind == "metres" else "(relative)"
+            unit = "m" if depth.kind == "metres" else "(relative)"
+            return depth.at((THUMBNAIL, THUMBNAIL)).values, unit
 
+        facts = [self.facts[frame] for frame in self.frames] if self.facts else []
         depths = {}
         for name, frames in self.sources.items():
-            maps, units = zip(
-                *track(map_ahead(small, frames), "reading depth", len(frames)), strict=True
-            )
+            read = map_ahead(small, zip(frames, facts, strict=True))
+            maps, units = zip(*track(read, "reading depth", len(frames)), strict=True)
             if unit := next(filter(None, units), None):
                 depths[name] = np.where((stack := np.stack(maps)) > 0, stack, np.nan), unit
         return depths

@@ -124,5 +124,5 @@ def best_arm(study: Study) -> ArmResult:
 
     Depth must earn its place, so an arm that uses it needs the verdict `helps`.
     """
-    earned = (a for a in study.arms if a.verdict in (None, "helps") and a.depth != "borrowed")
+    earned = (a for a in study.arms if a.verdict in (None, "helps") and not a.is_control)
     return max(earned, key=lambda arm: arm.scores["box"]["AP"] or 0)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol
 
@@ -18,8 +18,11 @@ from rgbdet.base.threads import map_ahead
 from rgbdet.config.options import Recipe, Schedule
 from rgbdet.data import augment
 from rgbdet.data.batches import View, Viewer
+from rgbdet.data.facts import Facts
 from rgbdet.data.frame import Frame
+from rgbdet.data.shrunk import small_depth, small_picture
 from rgbdet.depth.faults import FAULTS, spoiled
+from rgbdet.structures import Sample
 from rgbdet.structures.batch import Batch
 
 
@@ -36,6 +39,9 @@ class Feed(Protocol):
 
     def __len__(self) -> int: ...
     def load(self, draw: Draw) -> Any: ...
+    def picture(self, draw: Draw) -> np.ndarray:
+        """The item's picture as the network gets it, where mirroring is all that varies."""
+
     def batch(self, loaded: Sequence[Any], own: Sequence[Draw], step: Sequence[Draw]) -> Any:
         """The loaded items of the draws `own`, which are some or all of their `step`."""
 
@@ -68,18 +74,28 @@ class LabelledFrames:
     """A detector's feed."""
 
     frames: list[Frame]
+    facts: Mapping[Frame, Facts]
     viewer: Viewer
     recipe: Recipe
 
     def __len__(self) -> int:
         return len(self.frames)
 
+    def _sample(self, draw: Draw, with_depth: bool) -> Sample:
+        frame, encoder = self.frames[draw.row], self.viewer.encoder
+        facts, zoom = self.facts[frame], 1 if self.recipe.augment == "mirror" else augment.ZOOMS[1]
+        image = small_picture(frame, facts, self.viewer.zoomed(zoom).input_size(facts.size))
+        depth = small_depth(frame, facts, encoder.short_side) if encoder and with_depth else None
+        return Sample(image, depth, frame.truth, frame.name, shrunk_from=facts.size)
+
+    def picture(self, draw: Draw) -> np.ndarray:
+        return self.viewer.view(self._sample(draw, False), draw.mirror).image
+
     def load(self, draw: Draw) -> View:
         # Depth has a generator of its own, so that an RGB twin sees the very same pictures.
         random, for_depth = np.random.default_rng(draw.seed).spawn(2)
         viewer, recipe = self.viewer, self.recipe
-        withheld = viewer.encoder is None or for_depth.random() < recipe.depth_dropout
-        sample = self.frames[draw.row].load(not withheld)
+        sample = self._sample(draw, for_depth.random() >= recipe.depth_dropout)
         if sample.depth and for_depth.random() < recipe.depth_faults:
             fault = list(FAULTS.values())[for_depth.integers(len(FAULTS))]
             depth = spoiled(

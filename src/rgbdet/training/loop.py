@@ -8,6 +8,7 @@ import time
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import nn
 from torch.optim import Optimizer
@@ -16,9 +17,12 @@ from rgbdet.base import team
 from rgbdet.base.errors import RgbdetError
 from rgbdet.base.memory import keeping_freed_memory
 from rgbdet.base.progress import note, track
+from rgbdet.base.threads import map_ahead
 from rgbdet.config.options import Schedule
+from rgbdet.data.batches import stacked
 from rgbdet.models.backbone import backbone_weights
 from rgbdet.models.frozen import cached_features
+from rgbdet.structures.batch import Batch
 from rgbdet.training.checkpoint import CHECKPOINT_FILE, load_checkpoint, save_checkpoint
 from rgbdet.training.feed import Feed, draws, loaded_steps
 from rgbdet.training.gradients import Gradients
@@ -105,7 +109,8 @@ def _compute_features(
     """Fill the cache first, so that the time left that training shows is true."""
     for part in cached_features(network):
         steps = itertools.islice(draws(len(feed), schedule, first_step), 3 * len(feed))
-        views = {(draw.row, draw.mirror): [draw] for step in steps for draw in step}
-        own = team.own(list(views.values()))
-        for step in track(own, "computing features, once for all runs"):
-            part(feed.batch([feed.load(step[0])], step, step).to(device))
+        views = team.own(list({(d.row, d.mirror): d for step in steps for d in step}.values()))
+        pictures = map_ahead(feed.picture, views)
+        for picture in track(pictures, "computing features, once for all runs", len(views)):
+            image = stacked([picture], picture.shape, np.uint8).to(device)
+            part(Batch(image, None, [picture.shape[:2]], []))

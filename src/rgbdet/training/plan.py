@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -11,18 +10,22 @@ import torch
 
 from rgbdet.base.cache import fingerprint
 from rgbdet.base.errors import RgbdetError
+from rgbdet.base.threads import map_ahead
 from rgbdet.config.options import Recipe
 from rgbdet.config.presets import scale_to_data
 from rgbdet.data.frame import Frame
+from rgbdet.data.shrunk import small_depth
 from rgbdet.data.training_data import TrainingData, has_masks, shape_of
 from rgbdet.depth.encoder import Encoder
 from rgbdet.inference.run import Run
 from rgbdet.models.build import build_detector, count_parameters, validate
 from rgbdet.models.detectors import HUB, find_detector
 from rgbdet.models.fusions import FUSIONS
-from rgbdet.structures import Camera, DepthMap
+from rgbdet.structures import Camera
 
 FRAMES_FOR_STATISTICS = 200
+# Most sensors resolve about this many rows, and the encodings' windows were made for it.
+DEPTH_SHORT_SIDE = 480
 
 
 def describe(recipe: Recipe) -> str:
@@ -85,7 +88,7 @@ def plan(data: TrainingData, recipe: Recipe) -> Run:
         cause = "it has no depth, and this recipe never trains without"
         first = min(frame.image.path for frame in lacking)
         raise RgbdetError(first, cause, "Add its depth, or pass --depth-dropout 0.1.")
-    encoder, camera = fit_encoder(data, recipe.encoding)
+    encoder, camera = fit_encoder(data, recipe.encoding, max(DEPTH_SHORT_SIDE, recipe.size or 0))
     return replace(
         run,
         encoder=encoder,
@@ -96,19 +99,18 @@ def plan(data: TrainingData, recipe: Recipe) -> Run:
 
 
 @lru_cache(maxsize=8)
-def fit_encoder(data: TrainingData, encoding: str) -> tuple[Encoder, Camera | None]:
+def fit_encoder(
+    data: TrainingData, encoding: str, short_side: int
+) -> tuple[Encoder, Camera | None]:
     """The encoder fitted to the training frames, and their camera if they share one."""
     assert data.depth is not None
     frames = data.with_depth(data.train)
-    cameras = set()
-
-    def maps() -> Iterator[tuple[str, DepthMap]]:
-        for frame in frames[:: len(frames) // FRAMES_FOR_STATISTICS + 1]:
-            if depth := frame.load().depth:
-                cameras.add(depth.camera)
-                yield str(frame.image.path), depth
-
-    encoder = Encoder(encoding, data.depth.kind, (data.depth.near, data.depth.far)).fitted(maps())
+    frames = frames[:: len(frames) // FRAMES_FOR_STATISTICS + 1]
+    maps = map_ahead(lambda frame: small_depth(frame, data.facts[frame], short_side), frames)
+    named = ((str(f.image.path), depth) for f, depth in zip(frames, maps, strict=True) if depth)
+    span = data.depth.near, data.depth.far
+    encoder = Encoder(encoding, data.depth.kind, span, short_side=short_side).fitted(named)
+    cameras = {depth.camera for frame in frames if (depth := data.facts[frame].depth)}
     return encoder, cameras.pop() if len(cameras) == 1 else None
 
 

@@ -64,7 +64,7 @@ def _train(data: TrainingData, run: Run, folder: Path, at: Workplace) -> Model:
     model = Model(folder, run, detector, at.device)
     frames, aside = _set_aside(data, run.recipe.calibration)
     with model.caching(features=run.recipe.augment == "mirror"):
-        feed = LabelledFrames(frames, model.viewer, run.recipe)
+        feed = LabelledFrames(frames, data.facts, model.viewer, run.recipe)
         seconds = fit(detector, feed, run.recipe, folder, at)
     usable = aside if run.depth_optional else data.with_depth(aside)
     results = detect_all(model, usable, data.classes, masks=False, label="calibrating")

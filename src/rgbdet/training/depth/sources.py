@@ -11,8 +11,6 @@ from rgbdet.base.progress import note
 from rgbdet.config.options import DepthScoreOptions
 from rgbdet.data.facts import Facts, describe_depth
 from rgbdet.data.frame import Frame
-from rgbdet.data.images import Turn
-from rgbdet.data.resizing import resize_nearest
 from rgbdet.data.splits import refuse_seen
 from rgbdet.data.subset import spread_evenly
 from rgbdet.data.training_data import TrainingData
@@ -72,7 +70,7 @@ def with_estimates(
 def _estimated(source: Estimate, depth: DepthMap, facts: Facts) -> tuple[Frame, Facts]:
     frame = source.attached()
     if frame.camera is not None:
-        depth = frame.load_depth(facts.size, Turn()) or depth
+        depth = facts.depth_of(frame) or depth
     described = describe_depth(depth)
     if described and not isinstance(source.estimator, FunctionEstimator):
         # By what made it, since the last bits of its values differ between machines.
@@ -102,20 +100,18 @@ class _Borrowed:
     """Another frame's depth, stretched to this one's `shape`."""
 
     lender: Frame
-    lender_size: Size
+    facts: Facts
     shape: Size
 
     @property
     def path(self) -> Path:
-        return self.lender.image.path
+        return (self.lender.depth or self.lender.image).path
 
     def read(self) -> DepthMap | None:
-        depth = self.lender.load().depth
-        if depth is None or self.lender_size == self.shape:
+        depth = self.facts.depth_of(self.lender)
+        if depth is None or self.facts.size == self.shape:
             return depth
-        size = len(depth.values), round(len(depth.values) * self.shape[1] / self.shape[0])
-        camera = depth.camera and depth.camera.at(size)
-        return replace(depth, values=resize_nearest(depth.values, size), camera=camera)
+        return depth.at((depth.size[0], round(depth.size[0] * self.shape[1] / self.shape[0])))
 
 
 def with_borrowed_depth(data: TrainingData) -> TrainingData:
@@ -126,7 +122,7 @@ def with_borrowed_depth(data: TrainingData) -> TrainingData:
         for index, frame in enumerate(frames):
             lender = frames[index - (len(frames) + 1) // 2]
             own, lent = data.facts[frame], data.facts[lender]
-            borrowed = replace(frame, depth=_Borrowed(lender, lent.size, own.size), camera=None)
+            borrowed = replace(frame, depth=_Borrowed(lender, lent, own.size), camera=None)
             changed[frame] = borrowed, replace(own, depth=lent.depth)
     return _changed(data, changed)
 

@@ -108,12 +108,11 @@ def train_estimator(
 def _feed(courses: list[Course], run: DepthRun, network: Any) -> TrueDepth | OtherViews:
     viewer, recolour = viewer_for(run.recipe, network), run.recipe.augment == "full"
     lessons = [lesson for course in courses for lesson in course.lessons]
-    sizes = [
-        viewer.input_size(c.facts[lesson.views[0]].size) for c in courses for lesson in c.lessons
-    ]
+    facts = {frame: own for course in courses for frame, own in course.facts.items()}
+    sizes = [viewer.input_size(facts[lesson.views[0]].size) for lesson in lessons]
     if run.recipe.supervision == "depth":
-        return TrueDepth(lessons, sizes, recolour, viewer, run.scale)
-    return OtherViews(lessons, sizes, recolour)
+        return TrueDepth(lessons, facts, sizes, recolour, viewer, run.scale)
+    return OtherViews(lessons, facts, sizes, recolour)
 
 
 def _finish(estimator: TrainedEstimator, courses: list[Course], homes: list[Path]) -> None:
