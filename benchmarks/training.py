@@ -1,8 +1,12 @@
 """Training the R-CNNs against torchvision's, with loading and the optimiser's step."""
 
 import contextlib
+import functools
 import itertools
+import multiprocessing
 import time
+from concurrent.futures import ProcessPoolExecutor
+from unittest import mock
 
 import numpy as np
 import torch
@@ -19,7 +23,7 @@ from rgbdet.models.devices import choose_device, has_bfloat16
 from rgbdet.models.rcnn.pooling import RoiAlign
 from rgbdet.training import loop
 
-BATCH, STEPS = 2, 7
+BATCH, STEPS = 2, 9
 
 
 def peer_model(kind, classes):
@@ -36,7 +40,8 @@ def peer_model(kind, classes):
     )
 
 
-def peer_step_seconds(kind, data):
+@functools.cache
+def peer_stepper(kind, data):
     model, device = peer_model(kind, 3).train(), choose_device()
     with contextlib.redirect_stdout(None):
         coco = COCO(data / "train.json")
@@ -69,34 +74,46 @@ def peer_step_seconds(kind, data):
         optimizer.step()
         loss.item()
 
-    return seconds(STEPS, step)[0]
+    return step
 
 
-def own_step_seconds(detector, data, folder):
-    """From one update of `rgbdet.train` to the next."""
-    update, ends = loop._update, []
+def peer_step_seconds(kind, data):
+    step, start = peer_stepper(kind, data), time.perf_counter()
+    step()
+    return time.perf_counter() - start
+
+
+def step_seconds(detector, kind, data, folder):
+    """Ours, from one update of `rgbdet.train` to the next, and the peer's. They take turns.
+
+    The peer has a process of its own, since training changes the allocator's settings.
+    """
+    update, starts, times = loop._update, [], []
 
     def timed(*arguments):
         length = update(*arguments)
-        ends.append(time.perf_counter())
-        if len(ends) > STEPS:
+        own = time.perf_counter() - (starts or [0])[-1]
+        times.append((own, peer.submit(peer_step_seconds, kind, data).result()))
+        if len(times) > STEPS:
             raise KeyboardInterrupt
+        starts.append(time.perf_counter())
         return length
 
-    loop._update = timed
-    try:
-        options = {"fusion": "none", "size": SIZE[0], "batch_size": BATCH, "learning_rate": 1e-5}
+    options = {"fusion": "none", "size": SIZE[0], "batch_size": BATCH, "learning_rate": 1e-5}
+    with (
+        ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as peer,
+        mock.patch.object(loop, "_update", timed),
+        contextlib.suppress(KeyboardInterrupt),
+    ):
         rgbdet.train(data, folder / detector, detector=detector, **options)
-    except KeyboardInterrupt:
-        loop._update = update
-    return float(np.median(np.diff(ends)))
+    return np.median(times[1:], 0)
 
 
 def training(folder):
     data = write_synthetic(folder / "scenes", train=10, val=2, size=SIZE)
     for name, kind in (("faster-rcnn", detection.FasterRCNN), ("mask-rcnn", detection.MaskRCNN)):
-        ours, peer = own_step_seconds(name, data, folder), peer_step_seconds(kind, data)
-        show(f"train {name} R50-FPN, an image", ours / BATCH, peer / BATCH, "torchvision")
+        ours, peer = step_seconds(name, kind, data, folder) / BATCH
+        show(f"train {name} R50-FPN, an image", ours, peer, "torchvision")
 
 
 def roi_align(folder):

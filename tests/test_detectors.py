@@ -167,12 +167,21 @@ def test_impossible_pairs_are_refused_with_the_possible_ones(options, message):
         validate(choose_recipe(options, has_gpu=False))
 
 
-@pytest.mark.parametrize("name", ["faster-rcnn", "mask-rcnn"])
-def test_the_same_weights_give_torchvisions_detections(name):
+def our_name(theirs):
+    renames = {"backbone.body": "trunk.body.body", "backbone.fpn": "pyramid.fpn"}
+    renames["roi_heads"] = "heads"
+    return re.sub("|".join(renames), lambda match: renames[match[0]], theirs)
+
+
+def twins(name):
+    """Our R-CNN and torchvision's with the same weights, and a picture for them."""
     torch.manual_seed(0)
     backbone = resnet_fpn_backbone(
-        backbone_name="resnet18", weights=None, norm_layer=FrozenBatchNorm2d
+        backbone_name="resnet18", weights=None, norm_layer=FrozenBatchNorm2d, trainable_layers=5
     )
+    for norm in backbone.modules():
+        if isinstance(norm, FrozenBatchNorm2d):
+            norm.weight.uniform_(0.5, 1), norm.running_mean.normal_(std=0.1)
     kind = (
         torchvision.models.detection.MaskRCNN
         if name == "mask-rcnn"
@@ -183,18 +192,33 @@ def test_the_same_weights_give_torchvisions_detections(name):
         detector=name, fusion="none", backbone="resnet18", pretrained=True, heads="full"
     )
     ours.heads.detections_per_img = 20
-    renames = {
-        "backbone.body": "trunk.body.body",
-        "backbone.fpn": "pyramid.fpn",
-        "roi_heads": "heads",
-    }
-    weights = {
-        re.sub("|".join(renames), lambda m: renames[m[0]], k): v
-        for k, v in peer.state_dict().items()
-    }
+    weights = {our_name(key): tensor for key, tensor in peer.state_dict().items()}
     assert ours.load_state_dict(weights, strict=False).unexpected_keys == []
+    return ours, peer, torch.randint(256, (1, 3, 96, 144), dtype=torch.uint8)
 
-    image = torch.randint(256, (1, 3, 96, 144), dtype=torch.uint8)
+
+@pytest.mark.parametrize("name", ["faster-rcnn", "mask-rcnn"])
+def test_a_step_has_torchvisions_losses_and_gradients(name, monkeypatch):
+    ours, peer, image = twins(name)
+    monkeypatch.setattr(torch, "randperm", torch.arange)  # So that both sample the same boxes.
+    monkeypatch.setattr("rgbdet.models.winograd.FEWEST_PIXELS", 200)
+    boxes, labels = torch.tensor([[5.0, 8, 50, 60], [70, 30, 140, 90]]), torch.tensor([0, 2])
+    masks, yes = torch.zeros(2, 96, 144, dtype=torch.uint8), torch.ones(2, dtype=torch.bool)
+    masks[0, 8:40, 5:50] = masks[1, 30:90, 90:140] = 1
+    batch = Batch(image, None, [(96, 144)], [Target(boxes, labels, ~yes, masks, yes)])
+    own = sum(term.value for term in ours.train().loss(batch).values())
+    target = {"boxes": boxes, "labels": labels + 1, "masks": masks}
+    theirs = sum(peer.train()(image / 255, [target]).values())
+    (own + theirs).backward()
+    torch.testing.assert_close(own, theirs, atol=0, rtol=1e-3)
+    for key, weight in peer.named_parameters():
+        gap = ours.get_parameter(our_name(key)).grad - weight.grad
+        assert gap.norm() <= 0.02 * weight.grad.norm(), key
+
+
+@pytest.mark.parametrize("name", ["faster-rcnn", "mask-rcnn"])
+def test_the_same_weights_give_torchvisions_detections(name):
+    ours, peer, image = twins(name)
     with torch.no_grad():
         (expected,) = peer(image / 255)
         (found,) = ours.eval().predict(Batch(image, None, [(96, 144)], []))

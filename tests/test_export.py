@@ -42,7 +42,7 @@ def test_it_predicts_positions_without_pytorch(model, exported, scenes):
     assert np.array([r["position_m"] for r in found]) == pytest.approx(own.positions, abs=0.01)
 
 
-@pytest.mark.parametrize("size", [(96, 128), (480, 270), (50, 333)])
+@pytest.mark.parametrize("size", [(96, 128), (480, 270), (50, 333), (540, 610)])
 @pytest.mark.parametrize("camera", [True, False])
 def test_onnx_runtime_alone_gives_final_detections_at_any_size(model, exported, size, camera):
     session = onnxruntime.InferenceSession(exported)

@@ -43,7 +43,7 @@ def some_depth(folder):
 
 @pytest.mark.parametrize(
     ("name", "answer"),
-    [("run-1", best_detections), ("run-2", best_detections), ("estimator-1", some_depth)],
+    [*((f"run-{n}", best_detections) for n in "123"), ("estimator-1", some_depth)],
 )
 def test_a_stored_model(name, answer):
     folder = Path(shutil.copytree(STORED / name, "run"))

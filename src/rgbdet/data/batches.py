@@ -33,7 +33,7 @@ class View(NamedTuple):
 class Viewer:
     """Scales the short side to `size`, unless the long side would pass `max_size`.
 
-    Both sides are rounded to multiples of `grid`.
+    Both sides are rounded to multiples of `grid`. varies: the same frame comes at other sizes too.
     """
 
     size: int
@@ -41,6 +41,7 @@ class Viewer:
     encoder: Encoder | None = None
     cache: ArrayCache | None = None
     grid: int = GRID
+    varies: bool = False
 
     def input_size(self, size: Size) -> Size:
         short, long = real(smaller(*size)), real(larger(*size))
@@ -50,14 +51,15 @@ class Viewer:
         return height, width
 
     def zoomed(self, zoom: float) -> Viewer:
-        return replace(self, size=round(self.size * zoom), max_size=round(self.max_size * zoom))
+        size, max_size = round(self.size * zoom), round(self.max_size * zoom)
+        return replace(self, size=size, max_size=max_size, varies=True)
 
     def view(self, sample: Sample, mirror: bool = False, labelled: bool = False) -> View:
         size = self.input_size(sample.size)
-        image, depth = resize_picture(sample.image, size, mirror), self._encoded(sample)
-        if depth is not None:  # OpenCV moves no float16, and PyTorch widens it fastest.
-            moved = resize_nearest(depth.view(np.uint16), size, mirror).view(np.float16)
-            depth = torch.from_numpy(moved).float().numpy()
+        image, depth = resize_picture(sample.image, size, mirror), self._encoded(sample, size)
+        if depth is not None:
+            bits = resize_nearest(depth, size, mirror)
+            depth = torch.from_numpy(bits.view(np.float16)).float().numpy()
         truth = sample.truth if labelled else None
         return View(
             image, depth, None if truth is None else _target(truth, sample.size, size, mirror)
@@ -76,16 +78,20 @@ class Viewer:
             image, depth, sizes, [view.target for view in views if view.target is not None]
         )
 
-    def _encoded(self, sample: Sample) -> np.ndarray | None:
+    def _encoded(self, sample: Sample, size: Size) -> np.ndarray | None:
+        """The bits of float16 values, which OpenCV cannot move as such. No larger than needed."""
         if (encoder := self.encoder) is None or sample.depth is None:
             return None
         depth = sample.depth.within(encoder.short_side)
+        kept = depth.size if self.varies else min(depth.size, size)
+
+        def encode() -> np.ndarray:
+            return resize_nearest(encoder.standardised(depth, sample.name).view(np.uint16), kept)
+
         if self.cache is None:
-            return encoder.standardised(depth, sample.name)
-        key = fingerprint(
-            __version__, encoder, depth.values, depth.kind, depth.camera, depth.estimated
-        )
-        return self.cache.fetch(key, lambda: encoder.standardised(depth, sample.name))
+            return encode()
+        content = depth.values, depth.kind, depth.camera, depth.estimated
+        return self.cache.fetch(fingerprint(__version__, encoder, kept, *content), encode)
 
 
 def stacked(arrays: list[np.ndarray | None], shape: tuple[int, ...], dtype: type) -> torch.Tensor:

@@ -22,7 +22,7 @@ from rgbdet.inference.run import RUN_FORMAT
 from rgbdet.structures import Camera, DepthMap, Detections, Sample, Size
 
 # The first is traced. The others differ from it in shape, and in the size of their depth.
-SIZES = (300, 400), (480, 640), (660, 510)
+SIZES = (300, 400), (270, 190), (500, 700)
 COMPARED, AGREEING = 10, 0.7
 SCORE_TOLERANCE, PIXEL_TOLERANCE, MASK_OVERLAP = 0.02, 1.5, 0.8
 

@@ -45,19 +45,15 @@ def quicken(network: M) -> M:
 
 def fold_norms(network: M) -> M:
     """Let a ResNet's convs do the work of their frozen norms, to save two passes over memory."""
-    part: Any
-    for part in network.modules():
-        if isinstance(part, BasicBlock | Bottleneck):
-            pairs = [
-                (getattr(part, f"conv{n}", None), getattr(part, f"bn{n}", None)) for n in "123"
-            ]
-            shortcut = getattr(part, "downsample", None)
-            for conv, norm in pairs + ([tuple(shortcut)[-2:]] if shortcut else []):
-                if (
-                    type(conv) is nn.Conv2d
-                    and conv.bias is None
-                    and type(norm) is FrozenBatchNorm2d
-                ):
-                    conv.__class__, norm.__class__ = QuickConv, _Folded
-                    conv.norm = (norm,)  # type: ignore[assignment]
+    blocks = [part for part in network.modules() if isinstance(part, BasicBlock | Bottleneck)]
+    for part in [network, *blocks] if blocks else ():  # The stem's layers are named as a block's.
+        pairs: list[Any] = [
+            (getattr(part, f"conv{n}", None), getattr(part, f"bn{n}", None)) for n in "123"
+        ]
+        if shortcut := getattr(part, "downsample", None):
+            pairs.append(tuple(shortcut)[-2:])
+        for conv, norm in pairs:
+            if type(conv) is nn.Conv2d and conv.bias is None and type(norm) is FrozenBatchNorm2d:
+                conv.__class__, norm.__class__ = QuickConv, _Folded
+                conv.norm = (norm,)  # type: ignore[assignment]
     return network

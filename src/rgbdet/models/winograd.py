@@ -6,6 +6,7 @@ a 4x4 tile of the output. Every step is a matrix product over channels-last rows
 
 from __future__ import annotations
 
+import itertools
 from typing import Any
 
 import torch
@@ -56,49 +57,64 @@ def _tiles(maps: Tensor, band: tuple[slice, slice], side: int) -> Tensor:
     margin, (pictures, rows), (height, width) = (side - TILE) // 2, band, maps.shape[2:]
     top, bottom = rows.start - margin, rows.stop + -rows.stop % TILE + margin
     padding = 0, 0, margin, margin + -width % TILE, max(0, -top), max(0, bottom - height)
-    windows = F.pad(maps[pictures, :, max(0, top) : bottom].permute(0, 2, 3, 1), padding)
+    windows = maps[pictures, :, max(0, top) : bottom].permute(0, 2, 3, 1)
+    windows = F.pad(windows, padding) if any(padding) else windows
     windows = windows.unfold(1, side, TILE).unfold(2, side, TILE)
     return windows.permute(4, 5, 0, 1, 2, 3).reshape(side * side, -1, maps.shape[1])
 
 
-def _convolve(maps: Tensor, weight: Tensor) -> Tensor:
-    count, _, height, width = maps.shape
-    filters = _mixed(FILTER, weight.permute(2, 3, 1, 0).flatten(0, 1))
-    whole = maps.new_empty(count, -(-height // TILE), TILE, -(-width // TILE), TILE, len(weight))
-    for band in _bands(maps):
-        own = whole[band[0], band[1].start // TILE : -(-band[1].stop // TILE)].permute(
-            2, 4, 0, 1, 3, 5
-        )
-        own.copy_(
-            _mixed(OUTPUT, _mixed(INPUT, _tiles(maps, band, WINDOW)) @ filters).view(own.shape)
-        )
-    return whole.flatten(3, 4).flatten(1, 2)[:, :height, :width].contiguous().permute(0, 3, 1, 2)
+def _padded(maps: Tensor, channels: int, more: int = 0) -> tuple[int, ...]:
+    """The shape (N, H, W, C) that holds whole tiles of `maps`, and `more` rows and columns."""
+    return len(maps), *(side + -side % TILE + more for side in maps.shape[2:]), channels
 
 
-def _weight_gradient(maps: Tensor, gradient: Tensor) -> Tensor:
-    filters = maps.new_zeros(WINDOW * WINDOW, maps.shape[1], gradient.shape[1])
-    for band in _bands(maps):
-        inputs = _mixed(INPUT, _tiles(maps, band, WINDOW))
-        filters.baddbmm_(inputs.mT, _mixed(OUTPUT.T, _tiles(gradient, band, TILE)))
-    return _mixed(FILTER.T, filters).unflatten(0, (3, 3)).permute(3, 2, 0, 1)
+def _grid(padded: Tensor, band: tuple[slice, slice], more: int = 0) -> Tensor:
+    """A view of a band and `more` rows below it: (4, 4, N, rows of tiles, columns of tiles, C)."""
+    pictures, rows = band
+    own = padded[pictures, rows.start : rows.stop + -rows.stop % TILE + more]
+    return own.unflatten(2, (-1, TILE)).unflatten(1, (-1, TILE)).permute(2, 4, 0, 1, 3, 5)
+
+
+def _add_windows(windows: Tensor, grid: Tensor) -> None:
+    """Each of (36, tiles, C) covers its own tile of the grid, and two lines of the next."""
+    count, rows, columns, channels = grid.shape[2:]
+    windows = windows.view(WINDOW, WINDOW, count, rows - 1, columns - 1, channels)
+    parts = (slice(-1), slice(TILE), slice(TILE)), (slice(1, None), slice(2), slice(TILE, None))
+    for (down, y, v), (across, x, u) in itertools.product(parts, parts):
+        grid[y, x, :, down, across].add_(windows[v, u])
 
 
 class _Winograd(torch.autograd.Function):
+    """The backward pass runs each step transposed, so both gradients share their first steps."""
+
     @staticmethod
-    def forward(context: Any, maps: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        context.save_for_backward(maps, weight)
-        result = _convolve(maps, weight)
+    def forward(context: Any, maps: Tensor, weight: Tensor, bias: Tensor, trains: bool) -> Tensor:
+        filters, kept = _mixed(FILTER, weight.permute(2, 3, 1, 0).flatten(0, 1)), []
+        whole = maps.new_empty(_padded(maps, len(weight)))
+        for band in _bands(maps):
+            inputs, own = _mixed(INPUT, _tiles(maps, band, WINDOW)), _grid(whole, band)
+            torch.add(_mixed(OUTPUT, inputs @ filters).view(own.shape), bias, out=own)
+            if trains:
+                kept.append(inputs)
+        context.save_for_backward(filters, *kept)
+        result = whole[:, : maps.shape[2], : maps.shape[3]].contiguous().permute(0, 3, 1, 2)
         # Detached, since a view that a custom function returns may not be changed in place.
-        return (result if bias is None else result.add_(bias[:, None, None])).detach()
+        return result.detach()
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> Any:
-        maps, weight = context.saved_tensors
-        of_maps, of_weight, of_bias = context.needs_input_grad
+        (filters, *kept), (height, width) = context.saved_tensors, gradient.shape[2:]
+        of_maps = gradient.new_zeros(_padded(gradient, filters.shape[1], TILE))
+        of_filters = torch.zeros_like(filters)
+        for band, inputs in zip(_bands(gradient), kept, strict=True):
+            products = _mixed(OUTPUT.T, _tiles(gradient, band, TILE))
+            of_filters.baddbmm_(inputs.mT, products)
+            _add_windows(_mixed(INPUT.T, products @ filters.mT), _grid(of_maps, band, TILE))
         return (
-            _convolve(gradient, weight.flip(2, 3).transpose(0, 1)) if of_maps else None,
-            _weight_gradient(maps, gradient) if of_weight else None,
-            gradient.sum((0, 2, 3)) if of_bias else None,
+            of_maps[:, 1 : height + 1, 1 : width + 1].contiguous().permute(0, 3, 1, 2),
+            _mixed(FILTER.T, of_filters).unflatten(0, (3, 3)).permute(3, 2, 0, 1),
+            gradient.sum((0, 2, 3)) if context.needs_input_grad[2] else None,
+            None,
         )
 
 
@@ -116,4 +132,5 @@ def suits(conv: nn.Conv2d, maps: Tensor) -> bool:
 
 def winograd(maps: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """`F.conv2d(maps, weight, bias, padding=1)`, to about 1e-5."""
-    return _Winograd.apply(maps, weight, bias)
+    bias = weight.new_zeros(len(weight)) if bias is None else bias
+    return _Winograd.apply(maps, weight, bias, torch.is_grad_enabled())

@@ -1,0 +1,73 @@
+"""Frames far larger than the network's input are shrunk once. Here, small ones count as large."""
+
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+import rgbdet
+from rgbdet.data import shrunk
+from rgbdet.data.dataset import open_dataset
+from rgbdet.data.facts import examine
+from rgbdet.data.images import ImageFile
+from rgbdet.data.problems import Problems
+from rgbdet.depth.geometry import rays
+
+
+@pytest.fixture
+def low_limits(monkeypatch, tmp_path):
+    monkeypatch.setenv("RGBDET_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr("rgbdet.training.plan.DEPTH_SHORT_SIDE", 48)
+    monkeypatch.setattr(shrunk, "LARGE", 1000)
+
+
+@pytest.mark.parametrize(("train", "size"), [("train", 64), ("train_depth", 32)])
+def test_copies_save_decoding_and_change_nothing(
+    scenes, quick, low_limits, monkeypatch, train, size
+):
+    options, reads, read = quick | {"size": size, "steps": 24}, Counter(), ImageFile.read
+    monkeypatch.setattr(ImageFile, "read", lambda own: reads.update([own.path]) or read(own))
+    getattr(rgbdet, train)(scenes, "copies", **options)
+    assert rgbdet.cache()["parts"]["frames"]["entries"] == 2 * 16
+    assert max(reads.values()) <= 4  # In six epochs.
+    monkeypatch.setattr(shrunk, "LARGE", 1e9)
+    getattr(rgbdet, train)(scenes, "whole", **options)
+    first, second = (Path(run, "model.safetensors").read_bytes() for run in ("copies", "whole"))
+    assert first == second
+
+
+def test_a_file_that_changes_after_its_check_leaves_no_wrong_copy(data, low_limits):
+    frame = open_dataset(data).frames[0]
+    facts, stored = examine(frame, Problems())[1], frame.image.path.read_bytes()
+    Image.new("RGB", (128, 96)).save(frame.image.path)
+    assert not shrunk.small_picture(frame, facts, (48, 64)).any()
+    frame.image.path.write_bytes(stored)
+    assert shrunk.small_picture(frame, facts, (48, 64)).mean() > 50
+
+
+def test_shrunk_depth_keeps_its_holes_and_its_place_in_space():
+    camera = rgbdet.Camera(900, 910, 655, 350, (720, 1280))
+
+    def wall(camera):  # The plane z = 2 + x / 2 - y / 4.
+        x, y = rays([camera], torch.zeros(1, *camera.size))
+        return (2 / (1 - x / 2 + y / 4))[0].numpy()
+
+    values = wall(camera)
+    values[100:300, 200:500] = 0
+    small = rgbdet.DepthMap(values, camera=camera).within(240)
+    assert small.size == (240, 427)
+    assert small.known.mean() == pytest.approx(np.mean(values > 0), abs=0.002)
+    assert small.values[small.known] == pytest.approx(wall(small.camera)[small.known], rel=1e-3)
+
+
+def test_finer_depth_gives_the_same_object_at_the_same_place(model, scenes):
+    image, depth = scenes / "images/0020.jpg", rgbdet.read_depth(scenes / "depth/0020.png")
+    camera = scenes / "camera.json"
+    usual = model.predict(image, depth, camera=camera)[:1]
+    large = model.predict(image, depth.values.repeat(8, 0).repeat(8, 1), camera=camera)[:1]
+    assert model.run.encoder.short_side < 8 * 96
+    assert large.boxes == pytest.approx(usual.boxes, abs=3)
+    assert large.positions == pytest.approx(usual.positions, abs=0.02)
