@@ -5,12 +5,15 @@ backbone and estimator in place of the real ones, to show all the other work on 
 """
 
 import argparse
+import importlib
 import json
 import os
+import pkgutil
 import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import cv2
@@ -68,7 +71,9 @@ def calls(small):
         "evaluate": ({"model": "train", "data": "data"}, {}),
         "predict": ({"model": "train", "source": "data/images"}, {}),
         "export": ({"run": "train"}, {"out": "model.onnx"}),
-        "compare": ({"data": "data"}, recipe | {"seeds": 1}),
+        "compare": ({"data": "data"}, recipe | {"seeds": 1, "control": "needed"}),
+        "report": ({"study": "compare"}, {}),
+        "cache": ({}, {}),
         "depth encode": ({"data": "data"}, {}),
         "depth train": ({"data": "data"}, recipe),
         "depth estimate": ({"data": "data"}, {"estimator": "depth-train"}),
@@ -77,8 +82,10 @@ def calls(small):
 
 
 def measure(name, arguments, options, in_python):
-    rgbdet.cache(clear=True)
-    options, start = {"out": name.replace(" ", "-")} | options, time.perf_counter()
+    if COMMANDS[name].out:  # The others show what `compare` left.
+        rgbdet.cache(clear=True)
+        options = {"out": name.replace(" ", "-")} | options
+    start = time.perf_counter()
     if in_python:
         result = COMMANDS[name].action.call(**arguments, **options)
         list(result)
@@ -102,7 +109,12 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         os.environ["RGBDET_CACHE"] = f"{scratch}/cache"
-        write_frames(Path("data"), given.frames, (given.height, given.width))
+        with ProcessPoolExecutor(1) as apart:  # A child's peak memory starts at its parent's.
+            size = given.height, given.width
+            apart.submit(write_frames, Path("data").resolve(), given.frames, size).result()
+        for module in pkgutil.walk_packages(rgbdet.__path__, "rgbdet.") if given.python else ():
+            if not module.name.endswith("__main__"):
+                importlib.import_module(module.name)
         for name, call in calls(given.small).items():
             if name in (given.commands or [name]):
                 print(f"{name}: {measure(name, *call, given.python)}", flush=True)
