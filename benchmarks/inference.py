@@ -25,11 +25,9 @@ def prediction(folder):
     plain, fused = (rgbdet.train(data, folder / f, fusion=f, **options) for f in ("none", "add"))
     exported = rgbdet.load(rgbdet.export(fused)["file"])
     image, depth, _ = render(np.random.default_rng(1), SIZE)
-    camera, device, model = (
-        rgbdet.Camera.typical(SIZE),
-        choose_device(),
-        peer_model(FasterRCNN, 17).eval(),
-    )
+    camera = rgbdet.Camera.typical(SIZE)
+    device = choose_device()
+    model = peer_model(FasterRCNN, 17).eval()
 
     @torch.inference_mode()
     def peer():
@@ -61,10 +59,8 @@ def prediction(folder):
 def estimation(folder):
     from transformers import pipeline
 
-    name, pictures = (
-        SHARED / "models/nyu-depth-small",
-        sorted(SHARED.glob("data/nyu17/images/*"))[:24],
-    )
+    name = SHARED / "models/nyu-depth-small"
+    pictures = sorted(SHARED.glob("data/nyu17/images/*"))[:24]
     if not name.is_dir():
         return print("estimation: skipped, since ../shared is absent")
     (folder / "images").mkdir()

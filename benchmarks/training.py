@@ -45,10 +45,8 @@ def peer_stepper(kind, data):
     model, device = peer_model(kind, 3).train(), choose_device()
     with contextlib.redirect_stdout(None):
         coco = COCO(data / "train.json")
-    optimizer, images = (
-        torch.optim.AdamW(model.parameters(), 1e-5, fused=True),
-        itertools.cycle(coco.imgs),
-    )
+    optimizer = torch.optim.AdamW(model.parameters(), 1e-5, fused=True)
+    images = itertools.cycle(coco.imgs)
 
     def load(id):
         objects = coco.imgToAnns[id]

@@ -80,10 +80,8 @@ def tiny_estimator(tmp_path_factory):
         backbone_config=backbone, reassemble_hidden_size=16, neck_hidden_sizes=[8] * 4,
         fusion_hidden_size=8, head_hidden_size=8, initializer_range=0.15,
     )  # fmt: skip
-    model, folder = (
-        transformers.DepthAnythingForDepthEstimation(config),
-        tmp_path_factory.mktemp("hub"),
-    )
+    model = transformers.DepthAnythingForDepthEstimation(config)
+    folder = tmp_path_factory.mktemp("hub")
     model.head.conv3.bias.data += 20
     model.save_pretrained(folder)
     transformers.DPTImageProcessor(

@@ -16,7 +16,7 @@ from rgbdet.data.training_data import prepare
 from rgbdet.study.design import NAMED, arms_of, read_design
 from rgbdet.study.report import write_report
 from rgbdet.study.statistics import Resampling
-from rgbdet.training.depth.sources import with_borrowed_depth
+from rgbdet.training.sources import with_borrowed_depth
 
 SMALL = {"backbone": "test_resnet", "pretrained": False, "heads": "light", "size": 64, "steps": 1}
 SMALL |= {"batch_size": 1, "seeds": 1, "subset": 4, "score_subset": 2}
@@ -31,6 +31,8 @@ def test_compare_end_to_end(data, quick, shell):
     assert (depth["control"], control["depth"]) == (control["name"], "borrowed")
     assert (code, rgb["name"], len(rgb["runs"])) == (0, "RGB", 2)
     assert "preset quick" in progress
+    assert "without depth" not in progress  # Its own test of a failing sensor is no news.
+    assert "`rgbdet report study` names the best" in shell("predict", "study", data)[2]
     assert depth["gain"] == pytest.approx(depth["AP"] - rgb["AP"])
     assert depth["interval"][0] <= depth["gain"] <= depth["interval"][1]
     assert depth["verdict"] in ("helps", "hurts", "unclear")
@@ -154,7 +156,14 @@ def test_study_b_has_the_thesis_recipe_and_scales_down(scenes, shell):
         "compare", scenes, "--dry-run", study="cakirgoz-2022", arms="solov2*4-channel", epochs=2
     )
     assert re.findall(r"(?m)^(solov2\S+) .* 8 ", text) == ["solov2-rgb", "solov2-4-channel"]
+    assert "up to 3 more" in text
+    assert "Controls take 3 more runs" in shell("compare", scenes, "--dry-run")[1]
     assert not Path("runs").exists()
+
+
+def test_too_few_test_images_are_named_before_training(scenes, quick, shell):
+    _, _, progress = shell("compare", scenes, seeds=1, score_subset=3, control="needed", **quick)
+    assert progress.index("will be `unclear`") < progress.index("preset quick")
 
 
 @pytest.mark.parametrize(

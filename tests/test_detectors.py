@@ -250,10 +250,8 @@ def test_the_sparse_proposal_loss_equals_torchvisions_with_its_gradients():
     torch.manual_seed(0)
     rpn = Proposals(8, 8, [(16,), (32,)], (50, 50), (20, 20)).train()
     maps = [torch.randn(1, 8, 96 // s, 128 // s, requires_grad=True) for s in (4, 8)]
-    images, boxes = (
-        ImageList(torch.zeros(1, 3, 96, 128), [(96, 128)]),
-        torch.tensor([[0.0, 3, 30, 40], [70, 60, 128, 96]]),
-    )
+    images = ImageList(torch.zeros(1, 3, 96, 128), [(96, 128)])
+    boxes = torch.tensor([[0.0, 3, 30, 40], [70, 60, 128, 96]])
     labels = [{"boxes": boxes, "ignored": boxes[:0], "seed": torch.tensor(5)}]
     ours = [term.value for term in rpn.propose(images, maps, labels)[1].values()]
     torch.manual_seed(5)

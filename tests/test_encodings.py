@@ -142,3 +142,8 @@ def test_the_range_comes_from_the_training_split_and_is_stored(data, quick):
         list(rgbdet.load(rgbdet.train(data, encoding="jet", **quick).folder).run.encoder.span)
         == expected
     )
+
+
+def test_depth_encode_finds_any_intrinsics_above_a_depth_folder(data):
+    (data / "camera.json").rename(data / "d435_intrinsics.json")
+    assert rgbdet.encode_folder(data / "depth/0003.png", encoding="hha")["frames"] == 1

@@ -135,10 +135,8 @@ def test_each_kind_is_scored_and_stored_as_what_it_is(scenes, kind, transform, s
     assert (scores["aligned"], scores["delta1"], scores["images"]) == (kind != "metres", 1, 10)
     assert scores["abs_rel"] < 1e-3
     rgbdet.estimate_depth(scenes / PICTURE, "out", depth_format=suffix, **options)
-    depth, truth = (
-        rgbdet.read_depth(f"out/0020.{suffix}"),
-        rgbdet.read_depth(scenes / "depth/0020.png"),
-    )
+    depth = rgbdet.read_depth(f"out/0020.{suffix}")
+    truth = rgbdet.read_depth(scenes / "depth/0020.png")
     assert depth.kind == ("metres" if kind == "metres" else "relative")
     assert np.corrcoef(depth.values[truth.known], truth.values[truth.known])[0, 1] > 0.9
     assert kind != "metres" or np.allclose(

@@ -50,10 +50,8 @@ def test_onnx_runtime_alone_gives_final_detections_at_any_size(model, exported, 
     assert json.loads(stated["classes"]) == ["ball", "cube", "can"]
     assert float(stated["threshold"]) == model.threshold
     image, depth, _ = render(np.random.default_rng(5), size)
-    depth, matrix = (
-        depth.astype(np.float32),
-        np.float32([[300, 0, size[1] / 2], [0, 310, size[0] / 2], [0, 0, 1]]),
-    )
+    depth = depth.astype(np.float32)
+    matrix = np.float32([[300, 0, size[1] / 2], [0, 310, size[0] / 2], [0, 0, 1]])
     depth[:9, :9] = np.nan
     feed = {"image": image, "depth": depth, "intrinsics": matrix * camera}
     assert (session.run(None, feed)[1] >= model.threshold).all()

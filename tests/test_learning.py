@@ -8,7 +8,8 @@ from rgbdet.models.fusions import FUSIONS
 
 SMALL = {"backbone": "test_resnet", "pretrained": False, "heads": "light"}
 CASES = [
-    *(("faster-rcnn-c4", fusion, 192, 200) for fusion in FUSIONS),
+    # Without colour, a can and a cube take longer to tell apart.
+    *(("faster-rcnn-c4", name, 192, 400 if name == "depth-only" else 200) for name in FUSIONS),
     ("faster-rcnn", "stack", 96, 80),
     ("mask-rcnn", "add", 96, 80),
     ("solov2", "stack", 128, 260),

@@ -46,10 +46,8 @@ def test_equal_arms_differ_rarely_and_a_gain_of_two_is_found():
         equal.append(world.resampling.verdict(baseline, twin, None, 1)[0])
         better.append(world.resampling.verdict(baseline, arm, twin, 1)[0])
     gains, noise = np.transpose([(g.gain, np.hypot(g.image_noise, g.seed_noise)) for g in better])
-    false, found = (
-        sum(g.verdict != "unclear" for g in equal),
-        sum(g.verdict == "helps" for g in better),
-    )
+    false = sum(g.verdict != "unclear" for g in equal)
+    found = sum(g.verdict == "helps" for g in better)
     print(f"false {false}, found {found}, gain {gains.mean():.2f}, noise {noise.mean():.2f}")
     assert gains.mean() == pytest.approx(2, abs=0.1)
     assert noise.mean() > 0.6  # As between RGB and RGB-D on the real frames.

@@ -9,13 +9,14 @@ from typing import Any
 from rgbdet.api.equipment import asks_for_estimates, estimator_for, workplace
 from rgbdet.api.options import PathArg, given_for
 from rgbdet.api.reporting import compare_results, document_of
-from rgbdet.api.training import TRAIN_OPTIONS, cost_of, prepared_for
+from rgbdet.api.training import cost_of, prepared_for
 from rgbdet.base import team
 from rgbdet.base.cluster import connect
 from rgbdet.base.errors import RgbdetError
 from rgbdet.base.outputs import claim_together, require_free
 from rgbdet.base.progress import note
 from rgbdet.config.options import (
+    TRAINING,
     Cluster,
     DataOptions,
     Logging,
@@ -33,7 +34,7 @@ from rgbdet.study import wording
 from rgbdet.study.compare import Comparison
 from rgbdet.study.design import Source
 from rgbdet.study.grid import Grid
-from rgbdet.training.depth.sources import with_estimates
+from rgbdet.training.sources import with_estimates
 
 DEMO_RECIPE = {"preset": "quick", "epochs": 12, "size": 192}
 
@@ -44,7 +45,7 @@ def compare(data: PathArg, out: PathArg | None = None, **options: Any) -> dict[s
     Depth is the sensor's, and with `estimator=` an estimate too; without a sensor, an estimate.
     Gives what `rgbdet compare --json` prints: `answer`, `report`, and `arms` with RGB first.
     """
-    require_known(options, *TRAIN_OPTIONS, StudyOptions, Cluster)
+    require_known(options, *TRAINING, StudyOptions, Cluster)
     require_free(out)
     if build(StudyOptions, options).results:
         return compare_results(data, out, options)
@@ -57,7 +58,7 @@ def compare(data: PathArg, out: PathArg | None = None, **options: Any) -> dict[s
 
 def plan_study(data: PathArg, **options: Any) -> dict[str, Any]:
     """The arms that `compare` would train, and their cost. It decodes and downloads nothing."""
-    require_known(options, *TRAIN_OPTIONS, StudyOptions, Cluster)
+    require_known(options, *TRAINING, StudyOptions, Cluster)
     if build(StudyOptions, options).results:
         raise RgbdetError("--dry-run", "with --results nothing is trained", "Leave it out.")
     dataset, grid = _laid_out(data, options)
@@ -66,8 +67,13 @@ def plan_study(data: PathArg, **options: Any) -> dict[str, Any]:
         | cost_of(dataset, grid.recipe(arm), options)
         for arm in grid.arms
     ]
-    control = "always" if grid.always_controls else "needed"
-    return {"title": grid.design.title, "seeds": grid.seeds, "control": control, "arms": arms}
+    return {
+        "title": grid.design.title,
+        "seeds": grid.seeds,
+        "control": "always" if grid.always_controls else "needed",
+        "controls": len(set(map(grid.control_of, grid.arms)) - {None}),
+        "arms": arms,
+    }
 
 
 def demo(out: PathArg | None = None, **options: Any) -> dict[str, Any]:

@@ -43,11 +43,9 @@ def evaluate(
     require_free(out)
     if isinstance(model, str | PathLike) and Path(model).suffix.lower() == ".json":
         dataset = open_dataset(data, reading, labels_only=True)
-        evaluation, name, threshold = (
-            evaluate_file(Path(model), dataset, reading, voc_iou),
-            Path(model),
-            None,
-        )
+        evaluation = evaluate_file(Path(model), dataset, reading, voc_iou)
+        name = Path(model)
+        threshold = None
     else:
         estimation = given_for(EstimatorOptions, options)
         loaded = as_model(model, build(Runtime, options).device, **estimation)
@@ -75,10 +73,8 @@ def _write(
         write_json(folder / METRICS_FILE, evaluation.scores)
         if evaluation.split:
             write_json(folder / SPLIT_FILE, evaluation.split)
-        seed, title = (
-            Seed(folder / RESULTS_FILE, evaluation.scores, threshold),
-            Path(name).resolve().name,
-        )
+        seed = Seed(folder / RESULTS_FILE, evaluation.scores, threshold)
+        title = Path(name).resolve().name
         entry = Entry(Arm(title, "", title, None, {}, "coco"), [seed], [name])
         facts = evaluation.facts or facts_of(dataset, evaluation.frames)
         groups = class_groups(dataset.classes, {}, None)

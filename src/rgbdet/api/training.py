@@ -12,11 +12,9 @@ from rgbdet.api.options import PathArg, given_for
 from rgbdet.base.outputs import require_free
 from rgbdet.base.progress import note
 from rgbdet.config.options import (
+    TRAINING,
     DataOptions,
-    EstimatorOptions,
-    Logging,
     Recipe,
-    Runtime,
     Selection,
     build,
     require_known,
@@ -29,12 +27,10 @@ from rgbdet.data.training_data import TrainingData, planned_frames, prepare
 from rgbdet.inference.model import Model
 from rgbdet.models.build import validate
 from rgbdet.models.fusions import FUSIONS
-from rgbdet.training.depth.sources import with_estimates
 from rgbdet.training.loop import Workplace
 from rgbdet.training.plan import cost, plan
+from rgbdet.training.sources import with_estimates
 from rgbdet.training.train import train_run
-
-TRAIN_OPTIONS = DataOptions, Selection, Recipe, EstimatorOptions, Runtime, Logging
 
 
 def train(data: PathArg, out: PathArg | None = None, **options: Any) -> Model:
@@ -74,7 +70,7 @@ def cost_of(dataset: Dataset, recipe: Recipe, options: dict[str, Any]) -> dict[s
 
 
 def _recipe(options: dict[str, Any]) -> tuple[Workplace, Recipe]:
-    require_known(options, *TRAIN_OPTIONS)
+    require_known(options, *TRAINING)
     at = workplace(options)
     recipe = choose_recipe(given_for(Recipe, options), at.device.type == "cuda")
     validate(recipe)

@@ -38,11 +38,16 @@ def explaining(where: str | PathLike[str], cause: str, cure: str) -> Iterator[No
         raise RgbdetError(where, f"{cause} ({detail})", cure) from error
 
 
+def nearest(name: str, known: Iterable[str]) -> str:
+    """A question about the name that was probably meant, if any, to start a cure with."""
+    close = difflib.get_close_matches(name.lower(), known, n=1)
+    return f"Did you mean {close[0]}? " if close else ""
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """The cure for a misspelt name: its nearest neighbour, then all the names."""
     names = list(known)
-    close = difflib.get_close_matches(name.lower(), names, n=1)
-    return (f"Did you mean {close[0]}? " if close else "") + f"Choose from: {', '.join(names)}."
+    return f"{nearest(name, names)}Choose from: {', '.join(names)}."
 
 
 def choose(table: Mapping[str, T], name: str, option: str) -> T:

@@ -49,7 +49,6 @@ def _action(verb: str, show: Callable[[Any], None]) -> Action:
 
 
 DATA = {"data": "a data set's folder, or one of its label files"}
-TRAINING = o.DataOptions, o.Selection, o.Recipe, o.EstimatorOptions, o.Runtime, o.Logging
 
 COMMANDS = {
     "demo": Command(
@@ -70,7 +69,7 @@ COMMANDS = {
         "train with and without depth, give a verdict, write report.html",
         DATA,
         "folder for the runs and the report (default: runs/compare)",
-        (o.StudyOptions, *TRAINING, o.Cluster),
+        (o.StudyOptions, *o.TRAINING, o.Cluster),
         _action("comparing:compare", printing.study),
         _action("comparing:plan_study", printing.study_plan),
     ),
@@ -78,7 +77,7 @@ COMMANDS = {
         "train one model",
         DATA,
         "the run's folder (default: runs/train)",
-        TRAINING,
+        o.TRAINING,
         Action(_train, printing.scores),
         _action("training:plan_training", printing.training_plan),
     ),

@@ -36,10 +36,8 @@ def main(arguments: list[str] | None = None) -> int:
         return _run(sys.argv[1:] if arguments is None else arguments)
     except RgbdetError as error:
         print(f"error: {error}", file=sys.stderr)
-    except BrokenPipeError:
-        os.dup2(
-            os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno()
-        )  # The reader, such as head, left.
+    except BrokenPipeError:  # The reader, such as head, left.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
         cure = "Check the path, its permissions and the free space; the same command resumes."

@@ -6,7 +6,7 @@ import argparse
 from dataclasses import Field, fields
 from typing import Any, NoReturn
 
-from rgbdet.base.errors import RgbdetError, suggest
+from rgbdet.base.errors import RgbdetError, nearest
 from rgbdet.base.version import __version__
 from rgbdet.cli.commands import COMMANDS, VALUES, Command
 from rgbdet.config.options import SWITCH, flag
@@ -86,6 +86,6 @@ def parse(arguments: list[str]) -> tuple[Command, dict[str, Any]]:
     command, parser = given.pop("command"), given.pop("parser")
     if unknown:
         flags = [flag(spec.name) for kind in command.options for spec in fields(kind)]
-        cure = suggest(unknown[0], [*flags, "--out", "--json"])
+        cure = nearest(unknown[0], [*flags, "--out", "--json"]) + f"See `{parser.prog} --help`."
         raise RgbdetError(parser.prog, f"unknown argument {unknown[0]}", cure)
     return command, given

@@ -139,8 +139,10 @@ def study_plan(document: Document) -> None:
         f"\n{len(arms)} arms x {seeds} seeds = {len(arms) * seeds} runs, "
         f"{seeds * sum(seen):,} frames seen in all"
     )
-    when = "" if document["control"] == "always" else " that seems to help"
-    print(f"A control trains beside each network with depth{when}.")
+    if controls := seeds * document["controls"]:
+        wanted = document["control"] == "always"
+        more = f"{controls} more runs" if wanted else f"up to {controls} more, where depth helps"
+        print(f"Controls take {more}.")
     if not any(arm["depth"] == "estimated" for arm in arms):
         print("With --estimator, each arm with depth has a twin on estimated depth.")
 

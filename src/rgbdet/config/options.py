@@ -293,6 +293,9 @@ class EncodeOptions:
     encoding: str = option("hha", "how depth becomes channels (default: hha)")
 
 
+TRAINING = DataOptions, Selection, Recipe, EstimatorOptions, Runtime, Logging
+
+
 def build(kind: type[T], given: Mapping[str, Any], where: str | None = None) -> T:
     """An options class from those of `given` that it knows; text is converted where it can be."""
     known = {spec.name for spec in fields(kind)}  # type: ignore[arg-type]

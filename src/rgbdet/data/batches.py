@@ -17,7 +17,7 @@ from rgbdet.base.sizes import larger, real, rounded, smaller
 from rgbdet.base.version import __version__
 from rgbdet.data.resizing import resize_nearest, resize_picture
 from rgbdet.depth.encoder import Encoder
-from rgbdet.structures import Detections, Sample, Size
+from rgbdet.structures import Detections, Sample, Size, box_scale
 from rgbdet.structures.batch import GRID, Batch, Target
 
 
@@ -104,7 +104,7 @@ def stacked(arrays: list[np.ndarray | None], shape: tuple[int, ...], dtype: type
 
 
 def _target(truth: Detections, original: Size, size: Size, mirror: bool) -> Target:
-    boxes = truth.boxes * np.tile(np.divide(size, original)[::-1], 2)
+    boxes = truth.boxes * box_scale(original, size)
     if mirror:
         boxes[:, [0, 2]] = size[1] - boxes[:, [2, 0]]
     masks = np.zeros((len(truth), *(size if truth.masks else (0, 0))), np.uint8)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -61,14 +61,13 @@ def open_depth_folder(path: Path, options: DepthOptions) -> list[DepthItem]:
         names = [name for name in names if naming.role(name) == "depth"] or names
         search, entries = Search(tree, reading, Problems()), unlabelled_entries(tree, names)
         attach_cameras(search, entries)
+        folder = tree.root.absolute()
+        if options.camera is None and naming.role(f"{folder.name}/.") == "depth":
+            above = Tree(folder.parent, walk(folder.parent, recursive=False))
+            attach_cameras(replace(search, tree=above), entries)
         search.problems.settle()
-        above = tree.root.absolute().parent / "camera.json"
-        beside = options.camera is None and naming.role(f"{tree.root.absolute().name}/.") == "depth"
-        fallback = above if beside and above.is_file() else None
         items = [
-            DepthItem(
-                e.name, partial(read_depth, e.image.path, options.depth_unit, e.camera or fallback)
-            )
+            DepthItem(e.name, partial(read_depth, e.image.path, options.depth_unit, e.camera))
             for e in entries
         ]
     if not items:

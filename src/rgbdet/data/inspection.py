@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rgbdet.base.progress import track
-from rgbdet.base.threads import map_ahead
+from rgbdet.base.threads import chunks, map_ahead
 from rgbdet.data import alignment
 from rgbdet.data.facts import Facts, examine
 from rgbdet.data.frame import Frame
@@ -81,9 +81,9 @@ def inspect(
             if read
         ]
 
-    chunks = [frames[n : n + FRAMES_A_TASK] for n in range(0, len(frames), FRAMES_A_TASK)]
+    tasks = list(chunks(frames, FRAMES_A_TASK))
     facts, measured = {}, []
-    for own, results in track(map_ahead(work, chunks), "checking frames", len(chunks)):
+    for own, results in track(map_ahead(work, tasks), "checking frames", len(tasks)):
         problems.found.update(own.found)
         facts.update({frame: fact for frame, fact, _ in results})
         measured += [(frame, edges) for frame, _, edges in results if edges]

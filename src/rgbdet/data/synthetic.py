@@ -95,11 +95,9 @@ def render(
     owner, solids = np.full(len(rays), -1), {}
     places = random.permutation([(a, z) for a in (-0.33, 0, 0.33) for z in (0.78, 1.3)])[:5]
     for number, (across, z) in enumerate(places + random.uniform(-0.05, 0.05, places.shape)):
-        label, radius, turn = (
-            int(random.integers(len(SOLIDS))),
-            random.uniform(0.06, 0.085) * z**0.5,
-            random.uniform(0.3, 1.2),
-        )
+        label = int(random.integers(len(SOLIDS)))
+        radius = random.uniform(0.06, 0.085) * z**0.5
+        turn = random.uniform(0.3, 1.2)
         spin = np.array(
             [[np.cos(turn), 0, np.sin(turn)], [0, 1, 0], [-np.sin(turn), 0, np.cos(turn)]]
         )

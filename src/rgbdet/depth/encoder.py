@@ -117,7 +117,7 @@ class Encoder:
             raise RgbdetError(
                 where,
                 f"the {self.name} encoding needs a sensor's metres and the camera's intrinsics",
-                "Give --camera, or train with --encoding surface.",
+                "Give --camera, or choose --encoding surface.",
             )
 
 

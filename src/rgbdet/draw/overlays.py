@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from rgbdet.base.files import replacing
-from rgbdet.structures import DepthMap, Detections, Size
+from rgbdet.structures import DepthMap, Detections, Size, box_scale
 
 # Okabe and Ito's colours, then Tol's light ones: distinct with any common colour blindness.
 PALETTE = (
@@ -36,7 +36,7 @@ def draw_detections(
 ) -> np.ndarray:
     """A copy of `image`, (H, W, 3) uint8, at `size` if given, with the objects drawn on it."""
     size = size or (image.shape[0], image.shape[1])
-    boxes = found.boxes * np.tile(np.divide(size, image.shape[:2])[::-1], 2)
+    boxes = found.boxes * box_scale(image.shape[:2], size)
     canvas = resized(image, size)
     colours = [PALETTE[label % len(PALETTE)] for label in found.labels]
     masks = found.masks.resized(size) if found.masks else ()
@@ -55,10 +55,8 @@ def draw_detections(
         text += f" {found.scores[row]:.2f}" if scores else ""
         if found.distances is not None and not np.isnan(found.distances[row]):
             text += f", {found.distances[row]:.2f} m"
-        width, height = (
-            pen.textlength(text, letters) + 4,
-            pen.textbbox((0, 0), "Ag", letters)[3] + 1,
-        )
+        width = pen.textlength(text, letters) + 4
+        height = pen.textbbox((0, 0), "Ag", letters)[3] + 1
         x, y = max(0, min(boxes[row, 0], size[1] - width)), max(0, boxes[row, 1] - height)
         pen.rectangle((x, y, x + width, y + height), fill=colours[row])
         pen.text((x + 2, y), text, fill="black", font=letters)

@@ -113,13 +113,14 @@ def evaluate_model(
 
 
 def _with_own_depth(
-    model: Any, frames: list[Frame], facts: dict[Frame, Facts], withheld: bool
+    model: Predictor, frames: list[Frame], facts: dict[Frame, Facts], withheld: bool
 ) -> list[Frame]:
     """The frames with estimated depth, for a model that estimates it."""
-    estimator = None if withheld or not model.uses_depth else getattr(model, "estimator", None)
-    seen = estimator.seen if estimator else getattr(model, "estimator_seen", frozenset())
-    refuse_seen(f"the estimator of {model.folder}", seen, {f.name: facts[f].digest for f in frames})
-    if estimator is None:
+    if model.estimator and (withheld or not model.uses_depth):
+        return frames
+    digests = {frame.name: facts[frame].digest for frame in frames}
+    refuse_seen(f"the estimator of {model.folder}", model.estimator_trained_on, digests)
+    if (estimator := model.estimator) is None:
         if depth := summarise_depth([facts[frame] for frame in frames]):
             note(f"depth: {depth}")
         return frames

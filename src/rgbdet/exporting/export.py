@@ -54,7 +54,7 @@ def write_onnx(model: Model, path: Path) -> None:
         "threshold": str(model.threshold),
         "run": msgspec.json.encode(replace(model.run, format=RUN_FORMAT)).decode(),
         "training_frames": " ".join(sorted(model.trained_on)),
-        "estimator_frames": " ".join(sorted(model.estimator.seen if model.estimator else ())),
+        "estimator_frames": " ".join(sorted(model.estimator_trained_on)),
     }
     onnx.helper.set_model_props(exported, stated)
     path.write_bytes(exported.SerializeToString())

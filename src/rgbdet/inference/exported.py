@@ -16,8 +16,6 @@ from rgbdet.structures import DepthMap, Detections, Masks, Sample
 
 
 class ExportedModel(Predictor):
-    """estimator_seen: the digests of the frames that the estimator inside it was trained on."""
-
     def __init__(self, path: Path, device: str = "auto") -> None:
         self.session = open_session(path, device)
         self._stated = self.session.get_modelmeta().custom_metadata_map
@@ -25,7 +23,10 @@ class ExportedModel(Predictor):
             raise RgbdetError(path, "rgbdet did not write it", "Give a file of `rgbdet export`.")
         with parsing(path, "an exported model", "Export it again."):
             super().__init__(path, parse_run(json.loads(self._stated["run"]), path))
-        self.estimator_seen = frozenset(self._stated.get("estimator_frames", "").split())
+
+    @property
+    def estimator_trained_on(self) -> frozenset[str]:
+        return frozenset(self._stated.get("estimator_frames", "").split())
 
     @property
     def trained_on(self) -> set[str]:
@@ -61,10 +62,8 @@ class ExportedModel(Predictor):
 
 def inputs_for(model: Predictor, sample: Sample, threshold: float) -> dict[str, np.ndarray]:
     """What `model`'s export takes. Intrinsics are at the picture's size, and zeros if unknown."""
-    feed, camera = (
-        {"image": sample.image, "threshold": np.array(threshold, np.float32)},
-        sample.camera,
-    )
+    feed = {"image": sample.image, "threshold": np.array(threshold, np.float32)}
+    camera = sample.camera
     if not model.uses_depth:
         return feed
     if model.run.estimator is None:

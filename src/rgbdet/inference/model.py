@@ -15,7 +15,6 @@ from rgbdet.base.files import parsing, read_json
 from rgbdet.base.stored import WEIGHTS_FILE
 from rgbdet.data.batches import Viewer
 from rgbdet.data.splits import SPLIT_FILE, RecordedSplit
-from rgbdet.estimation.estimator import Estimator
 from rgbdet.inference.predictor import Predictor
 from rgbdet.inference.restore import restore
 from rgbdet.inference.run import Run, read_run
@@ -26,10 +25,7 @@ from rgbdet.structures import DepthMap, Detections, Sample
 
 
 class Model(Predictor):
-    """A detector with all that its run knows. `rgbdet.load` and `rgbdet.train` give one.
-
-    estimator: where its depth comes from, or None for a sensor.
-    """
+    """A detector with all that its run knows. `rgbdet.load` and `rgbdet.train` give one."""
 
     def __init__(self, folder: Path, run: Run, detector: Detector, device: torch.device) -> None:
         super().__init__(folder, run)
@@ -38,7 +34,6 @@ class Model(Predictor):
         self.viewer = Viewer(
             run.recipe.size, run.recipe.max_size, run.encoder, grid=detector.size_step
         )
-        self.estimator: Estimator | None = None
 
     @classmethod
     def open(cls, folder: Path, device: torch.device) -> Model:

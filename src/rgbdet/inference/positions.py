@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from rgbdet.structures import DepthMap, Detections, Size
+from rgbdet.structures import DepthMap, Detections, Size, box_scale
 
 D = TypeVar("D", bound=Detections)
 
@@ -35,7 +35,7 @@ def locate(found: D, depth: DepthMap | None, size: Size) -> D:
     distances = np.full(len(found), np.nan)
     positions, sizes = np.full((2, len(found), 3), np.nan)
     if depth is not None and depth.kind == "metres":
-        boxes = found.boxes * np.tile(np.divide(depth.size, size)[::-1], 2)
+        boxes = found.boxes * box_scale(size, depth.size)
         masks = found.masks.resized(depth.size) if found.masks else [None] * len(found)
         for row, (box, mask) in enumerate(zip(boxes, masks, strict=True)):
             if mask is not None and mask.any():

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, fields, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -25,7 +25,10 @@ from rgbdet.draw.overlays import draw_detections
 from rgbdet.inference.positions import locate
 from rgbdet.inference.run import Run
 from rgbdet.models.fusions import FUSIONS
-from rgbdet.structures import Category, DepthMap, Detections, Sample, same_shape
+from rgbdet.structures import Camera, Category, DepthMap, Detections, Sample, Size, same_shape
+
+if TYPE_CHECKING:
+    from rgbdet.estimation.estimator import Estimator
 
 # Depth this many times beyond all that training saw is taken for a wrong unit.
 BEYOND_TRAINING = 4
@@ -54,7 +57,14 @@ class Prediction(Detections):
 
 
 class Predictor:
-    """folder: where it was loaded from. trained_on: the digests of its training frames."""
+    """folder: where it was loaded from. trained_on: the digests of its training frames.
+
+    estimator: where its depth comes from; None for a sensor, and inside an exported file.
+    quiet: whether it keeps its notes on missing depth and intrinsics to itself.
+    """
+
+    estimator: Estimator | None = None
+    quiet = False
 
     def __init__(self, folder: Path, run: Run) -> None:
         self.folder, self.run = folder, run
@@ -86,6 +96,10 @@ class Predictor:
     @property
     def trained_on(self) -> set[str]:
         raise NotImplementedError
+
+    @property
+    def estimator_trained_on(self) -> frozenset[str]:
+        return self.estimator.seen if self.estimator else frozenset()
 
     def predict(
         self,
@@ -197,7 +211,7 @@ class Predictor:
         run.encoder.require_usable(depth, sample.name)
         return depth
 
-    def _training_camera(self, size: tuple[int, int]) -> Any:
+    def _training_camera(self, size: Size) -> Camera | None:
         camera = self.run.camera
         if camera is None or not same_shape(camera.size or size, size):
             return None
@@ -207,6 +221,6 @@ class Predictor:
         return camera.at(size)
 
     def _say_once(self, message: str) -> None:
-        if message not in self._said:
+        if not self.quiet and message not in self._said:
             self._said.add(message)
             note(f"note: {message}")

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 
-from rgbdet.structures import Category, Detections, Masks, Size
+from rgbdet.structures import Category, Detections, Masks, Size, box_scale
 from rgbdet.structures.batch import Found
 
 
@@ -16,7 +16,7 @@ def restore(
 ) -> Detections:
     """`seen` is the size that the detector saw the picture at."""
     keep = found.scores >= threshold
-    scale = np.tile(np.divide(original, seen)[::-1], 2)
+    scale = box_scale(seen, original)
     boxes = (found.boxes[keep].cpu().numpy() * scale).clip(0, np.tile(original[::-1], 2))
     masks = None
     if found.masks is not None and found.windows is not None:

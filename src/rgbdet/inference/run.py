@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -97,11 +98,9 @@ def parse_run(document: Any, where: Path) -> Run:
 def read_run(folder: Path) -> Run:
     if (folder / RUN_FILE).is_file():
         return parse_run(read_json(folder / RUN_FILE, dict), folder / RUN_FILE)
-    inside = sorted(folder.glob(f"runs/*/{RUN_FILE}"))
-    if inside:
-        raise RgbdetError(
-            folder, "it is a study", f"Give one of its runs, such as {inside[0].parent}."
-        )
+    if any(folder.glob(f"runs/*/{RUN_FILE}")):
+        cure = f"Give one of its runs: `rgbdet report {shlex.quote(str(folder))}` names the best."
+        raise RgbdetError(folder, "it is a study", cure)
     cause = f"it has no {RUN_FILE}, so it is no finished run" if folder.exists() else "no such run"
     raise RgbdetError(
         folder, cause, "Give a folder that `rgbdet train` wrote; repeat it to resume."

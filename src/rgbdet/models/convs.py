@@ -22,10 +22,8 @@ class QuickConv(nn.Conv2d):
         weight, bias = self.weight, self.bias
         for norm in self.norm:
             scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
-            weight, bias = (
-                weight * scale[:, None, None, None],
-                norm.bias - norm.running_mean * scale,
-            )
+            weight = weight * scale[:, None, None, None]
+            bias = norm.bias - norm.running_mean * scale
         if self.training and suits(self, maps):
             return winograd(maps, weight, bias)
         return self._conv_forward(maps, weight, bias)

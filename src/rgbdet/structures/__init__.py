@@ -1,6 +1,6 @@
 """The types that pass between layers. `structures.batch` holds those that need PyTorch."""
 
-from rgbdet.structures.camera import Camera, Size, same_shape
+from rgbdet.structures.camera import Camera, Size, box_scale, same_shape
 from rgbdet.structures.depth_map import DepthKind, DepthMap
 from rgbdet.structures.detections import Category, Detections
 from rgbdet.structures.masks import Masks
@@ -15,5 +15,6 @@ __all__ = [
     "Masks",
     "Sample",
     "Size",
+    "box_scale",
     "same_shape",
 ]

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from rgbdet.base.sizes import larger
 
 Size = tuple[int, int]
@@ -18,6 +20,11 @@ def same_shape(a: Size, b: Size) -> bool:
     return all(
         abs(s - scale * n) <= max(0.75, 0.004 * s) for s, n in zip(small, large, strict=True)
     )
+
+
+def box_scale(old: Size, new: Size) -> np.ndarray:
+    """What takes x1, y1, x2, y2 from a picture of one size to the same picture at another."""
+    return np.tile(np.divide(new, old)[::-1], 2)
 
 
 @dataclass(frozen=True)

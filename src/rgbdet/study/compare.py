@@ -16,6 +16,7 @@ from rgbdet.estimation.estimator import Estimator
 from rgbdet.inference.model import Model
 from rgbdet.inference.run import RUN_FILE, Run
 from rgbdet.models.devices import choose_device
+from rgbdet.study import wording
 from rgbdet.study.analysis import Analysis
 from rgbdet.study.conclusion import conclude, featured
 from rgbdet.study.design import Arm, Source
@@ -50,6 +51,9 @@ class Comparison:
         arms, controls = plan_arms(self.grid, self.sources, self.folder, name)
         scored = {str(source): own.scored for source, own in self.sources.items() if source}
         analysis = Analysis(Scenes(data.scored, data.facts, scored, groups))
+
+        if not analysis.scenes.resampling.enough:
+            note(wording.TOO_FEW)
 
         # Leaving finished seeds out would let one pick a verdict.
         seeds = max(self.grid.seeds, min(filter(None, map(self._finished, arms)), default=0))

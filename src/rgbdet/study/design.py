@@ -20,11 +20,9 @@ NAMED = Path(__file__).with_name("named")
 Source = Literal["sensor", "estimated", "borrowed"]
 """Where an arm's depth comes from. A control borrows that of other frames."""
 NOT_OPTIONS = ("name", "metric", "depth")
-ROW_MODELS, COLUMN_WAYS, LENGTHS = (
-    ("detector", "backbone"),
-    ("fusion", "encoding"),
-    ("epochs", "steps"),
-)
+ROW_MODELS = ("detector", "backbone")
+COLUMN_WAYS = ("fusion", "encoding")
+LENGTHS = ("epochs", "steps")
 
 
 class Role:

@@ -24,8 +24,8 @@ from rgbdet.study.design import (
     default_design,
     read_design,
 )
-from rgbdet.training.depth.sources import with_borrowed_depth
 from rgbdet.training.plan import job_of, plan
+from rgbdet.training.sources import with_borrowed_depth
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,15 @@ class Grid:
 
     def recipe(self, arm: Arm) -> Recipe:
         return choose_recipe(arm.options, self.has_gpu)
+
+    def control_of(self, arm: Arm) -> tuple[str, Recipe] | None:
+        """Equal for arms that share a control.
+
+        Depth alone has none: with no colour twin inside it, other frames' depth would test nothing.
+        """
+        recipe = self.recipe(arm)
+        controlled = arm.depth and arm.baseline and recipe.fusion != "depth-only"
+        return (arm.row, recipe) if controlled else None
 
     @property
     def seeds(self) -> int:
@@ -109,9 +118,8 @@ def plan_arms(
             own = _under_a_free_name(own, folder, Path(estimator).name * (arm.depth == "estimated"))
         name, run = own.seeded(0)
         require_free(folder / name, job_of(run))
-        # Depth alone has no colour twin inside it, so other frames' depth would test nothing.
-        if arm.depth and arm.baseline and run.recipe.fusion != "depth-only":
-            if (key := (arm.row, run.recipe)) not in controls:
+        if arm.depth and (key := grid.control_of(arm)):
+            if key not in controls:
                 lent = borrowed[arm.depth] = borrowed.get(arm.depth) or with_borrowed_depth(data)
                 control = replace(own.arm.renamed("control"), depth="borrowed")
                 controls[key] = Planned(

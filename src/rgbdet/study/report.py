@@ -42,11 +42,9 @@ def _round_up(value: float) -> float:
 
 def _confusion(study: Study, arm: ArmResult) -> dict[str, Any]:
     """The cells, and the classes in which they weigh most."""
-    cells, weights, nothing = (
-        tables.confusion_change(study, arm),
-        Counter[int](),
-        len(study.data.objects),
-    )
+    cells = tables.confusion_change(study, arm)
+    weights = Counter[int]()
+    nothing = len(study.data.objects)
     for pair, count in cells.items():
         weights.update({label: round(100 * abs(count)) for label in pair if label != nothing})
     labels = sorted(label for label, _ in weights.most_common(MOST_CONFUSED))

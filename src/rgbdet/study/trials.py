@@ -47,6 +47,7 @@ def run_trial(
     trial = read_trial(folder, run)
     if trial.milliseconds is None or (metric and not trial.stress):
         loaded = model()
+        loaded.quiet = True  # Depth is withheld on purpose.
         milliseconds = trial.milliseconds or loaded.milliseconds(frames)
         stress = _stress(loaded, spread_evenly(frames, STRESSED_FRAMES), metric) if metric else {}
         write_json(_path(folder, run), Trial(milliseconds, stress))

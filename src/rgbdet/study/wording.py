@@ -10,6 +10,10 @@ from rgbdet.study.statistics import FEWEST_IMAGES, FEWEST_RECORDINGS
 SYNTHETIC = (
     "This data is synthetic, and was rendered so that depth matters. It says nothing about yours."
 )
+TOO_FEW = (
+    f"warning: a verdict needs {FEWEST_IMAGES} test images of {FEWEST_RECORDINGS} separate scenes, "
+    "so this one will be `unclear`. Label more frames, or train one model with `rgbdet train`."
+)
 OPENINGS = {"helps": "{} helps", "hurts": "{} hurts", "unclear": "it is unclear whether {} helps"}
 FEW = 2
 

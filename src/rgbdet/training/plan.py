@@ -42,7 +42,8 @@ def learns_masks(recipe: Recipe, frames: list[Frame], root: object) -> bool:
     wanted, labelled = find_detector(recipe.detector).masks, has_masks(frames)
     if wanted == "needed" and not labelled:
         cause = f"{recipe.detector} learns from masks, and most of its objects have only boxes"
-        raise RgbdetError(str(root), cause, "Use --detector closeup or faster-rcnn.")
+        cure = "Use --detector closeup or faster-rcnn; in a study, pick other --arms."
+        raise RgbdetError(str(root), cause, cure)
     return labelled and wanted != "never"
 
 

@@ -142,10 +142,8 @@ def _entries(search: Search, name: str, document: _Document, names: dict[str, st
     while document.annotations:  # Popped, so that a large file is not held twice.
         annotation = document.annotations.pop()
         where = f"annotation {len(document.annotations) + 1}"
-        entry, category = (
-            entries.get(str(annotation.image_id)),
-            names.get(str(annotation.category_id)),
-        )
+        entry = entries.get(str(annotation.image_id))
+        category = names.get(str(annotation.category_id))
         if entry is None or category is None:
             key = "image_id" if entry is None else "category_id"
             cause = f"{where} has the {key} {getattr(annotation, key)!r}, which is not listed"

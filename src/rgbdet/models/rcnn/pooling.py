@@ -37,10 +37,8 @@ class RoiAlign(nn.Module):
         shapes = torch.tensor([level_map.shape[2:] for level_map in maps], device=flat.device)
         cells = shapes.prod(1)
         first = (len(boxes) * (cells.cumsum(0) - cells))[level] + pictures * cells[level]
-        (height, width), scaled = (
-            shapes[level].unbind(1),
-            flat / flat.new_tensor(self.strides)[level, None],
-        )
+        height, width = shapes[level].unbind(1)
+        scaled = flat / flat.new_tensor(self.strides)[level, None]
         rows, row_weights = self._axis(scaled[:, 1], scaled[:, 3], height)
         columns, column_weights = self._axis(scaled[:, 0], scaled[:, 2], width)
         rows = rows * width[:, None, None] + first[:, None, None]

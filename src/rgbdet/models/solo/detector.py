@@ -97,11 +97,9 @@ def _decode(table: Tensor, kernels: Tensor, features: Tensor, size: Size) -> Fou
     scores = scores * (scores > LEAST_SCORE)
     # The best cell always stays, if with a score of 0, so that no step meets an empty tensor.
     count = (scores > 0).sum().clamp_min(1)
-    scores, cells, labels = (
-        scores[:count],
-        flat[:count] // table.shape[1],
-        flat[:count] % table.shape[1],
-    )
+    scores = scores[:count]
+    cells = flat[:count] // table.shape[1]
+    labels = flat[:count] % table.shape[1]
     features = features[:, : size[0] // MASK_STRIDE, : size[1] // MASK_STRIDE]
     soft = (kernels[cells] @ features.flatten(1)).sigmoid().reshape(-1, *features.shape[1:])
     on = (soft > 0.5).float()
@@ -115,11 +113,9 @@ def _decode(table: Tensor, kernels: Tensor, features: Tensor, size: Size) -> Fou
     scores, best = matrix_nms(on[order], labels[order], scores).topk(
         smaller(order.shape[0], MAX_DETECTIONS)
     )
-    soft, labels, kept = (
-        soft[order[best]],
-        labels[order[best]],
-        (scores >= KEPT_SCORE).nonzero()[:, 0],
-    )
+    soft = soft[order[best]]
+    labels = labels[order[best]]
+    kept = (scores >= KEPT_SCORE).nonzero()[:, 0]
     boxes = _boxes_around(soft, size)
     windows = vector([0, 0, size[1], size[0]], soft).expand_as(boxes)
     return Found(*(column[kept] for column in (boxes, labels, scores, soft, windows)))
