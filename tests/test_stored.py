@@ -5,6 +5,8 @@ Weights are too large to keep, so they are drawn again from their stored names a
 
 import json
 import shutil
+import subprocess
+import sys
 import zlib
 from pathlib import Path
 
@@ -63,3 +65,9 @@ def test_a_stored_study(name, parts):
     (folder / "study.json").write_text('{"format": 99}')
     with pytest.raises(rgbdet.RgbdetError, match=r"study.json.*format 99.*Upgrade"):
         rgbdet.report(folder)
+
+
+def test_a_report_is_written_without_pytorch():
+    shutil.copytree(STORED / "study-2", "study")
+    code = "import rgbdet, sys; rgbdet.report('study'); sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -14,6 +14,8 @@ from rgbdet.base.version import __version__
 from rgbdet.config.options import EstimatorOptions, Recipe
 from rgbdet.depth.encoder import Encoder
 from rgbdet.models.backbones import BackboneSpec
+from rgbdet.models.detectors import HUB, find_detector
+from rgbdet.models.fusions import FUSIONS
 from rgbdet.structures import Camera, Category
 
 if TYPE_CHECKING:
@@ -78,6 +80,16 @@ class Run:
 
     def is_same(self, other: Run) -> bool:
         return (self.recipe, self.data, self.metrics) == (other.recipe, other.data, other.metrics)
+
+
+def describe(recipe: Recipe) -> str:
+    depth = f", encoding {recipe.encoding}" if FUSIONS[recipe.fusion].uses_depth else ""
+    backbone = "" if find_detector(recipe.detector) is HUB else f" on {recipe.backbone}"
+    backbone += " (fine-tuned)" * (recipe.detector == "closeup" and recipe.backbone_rate > 0)
+    return (
+        f"preset {recipe.preset}: {recipe.detector}{backbone}, fusion {recipe.fusion}"
+        f"{depth}, {recipe.epochs} epochs ({recipe.steps} steps) at {recipe.size} px"
+    )
 
 
 def _from_format_1(document: Any) -> None:

@@ -14,10 +14,9 @@ from rgbdet.base.errors import RgbdetError
 from rgbdet.config.options import Metric
 from rgbdet.data import naming
 from rgbdet.evaluation.results import RESULTS_FILE
-from rgbdet.inference.run import read_run
+from rgbdet.inference.run import describe, read_run
 from rgbdet.study.design import Arm
 from rgbdet.training.log import read_log
-from rgbdet.training.plan import describe
 
 CURVE_POINTS = 40
 

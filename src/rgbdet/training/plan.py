@@ -19,23 +19,13 @@ from rgbdet.data.training_data import TrainingData, has_masks, shape_of
 from rgbdet.depth.encoder import Encoder
 from rgbdet.inference.run import Run
 from rgbdet.models.build import build_detector, count_parameters, validate
-from rgbdet.models.detectors import HUB, find_detector
+from rgbdet.models.detectors import find_detector
 from rgbdet.models.fusions import FUSIONS
 from rgbdet.structures import Camera
 
 FRAMES_FOR_STATISTICS = 200
 # Most sensors resolve about this many rows, and the encodings' windows were made for it.
 DEPTH_SHORT_SIDE = 480
-
-
-def describe(recipe: Recipe) -> str:
-    depth = f", encoding {recipe.encoding}" if FUSIONS[recipe.fusion].uses_depth else ""
-    backbone = "" if find_detector(recipe.detector) is HUB else f" on {recipe.backbone}"
-    backbone += " (fine-tuned)" * (recipe.detector == "closeup" and recipe.backbone_rate > 0)
-    return (
-        f"preset {recipe.preset}: {recipe.detector}{backbone}, fusion {recipe.fusion}"
-        f"{depth}, {recipe.epochs} epochs ({recipe.steps} steps) at {recipe.size} px"
-    )
 
 
 def learns_masks(recipe: Recipe, frames: list[Frame], root: object) -> bool:

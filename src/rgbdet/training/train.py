@@ -20,12 +20,12 @@ from rgbdet.evaluation.calibration import calibrate, judged
 from rgbdet.evaluation.evaluate import detect_all, score_results
 from rgbdet.evaluation.results import RESULTS_FILE, from_results, write_results
 from rgbdet.inference.model import Model
-from rgbdet.inference.run import RUN_FILE, OwnEstimator, Run
+from rgbdet.inference.run import RUN_FILE, OwnEstimator, Run, describe
 from rgbdet.models.build import build_detector
 from rgbdet.training.checkpoint import CHECKPOINT_FILE, save_tensors
 from rgbdet.training.feed import LabelledFrames
 from rgbdet.training.loop import Workplace, fit
-from rgbdet.training.plan import describe, job_of
+from rgbdet.training.plan import job_of
 
 FEWEST_SET_ASIDE, MOST_SET_ASIDE = 3, 200
 ESTIMATOR_FOLDER = "estimator"
