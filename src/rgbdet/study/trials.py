@@ -49,8 +49,8 @@ def run_trial(
         loaded = model()
         loaded.quiet = True  # Depth is withheld on purpose.
         milliseconds = trial.milliseconds or loaded.milliseconds(frames)
-        stress = _stress(loaded, spread_evenly(frames, STRESSED_FRAMES), metric) if metric else {}
-        write_json(_path(folder, run), Trial(milliseconds, stress))
+        aps = stress(loaded, spread_evenly(frames, STRESSED_FRAMES), metric) if metric else {}
+        write_json(_path(folder, run), Trial(milliseconds, aps))
 
 
 def _darkened(model: Model, sample: Sample, random: np.random.Generator) -> Sample:
@@ -65,7 +65,8 @@ def _faulty(fault: Fault, sample: Sample, random: np.random.Generator) -> Sample
     return replace(sample, depth=sample.depth and spoiled(sample.depth, fault, random, sample.size))
 
 
-def _stress(model: Model, frames: list[Frame], metric: str) -> dict[str, float | None]:
+def stress(model: Model, frames: list[Frame], metric: str) -> dict[str, float | None]:
+    """AP under each fault; None where the model refuses to run."""
     changes: dict[str, Change | None] = {AS_IT_IS: lambda sample, _: sample}
     if model.uses_depth:
         changes[WITHHELD] = None

@@ -36,7 +36,7 @@ class CloseUpDetector(Detector):
             self.closeup.fuse(blueprint.fusion, blueprint.depth_channels)
 
     def loss(self, batch: Batch) -> Losses:
-        dense, scene = self._survey(batch)
+        dense, scene = self.survey(batch)
         truth = Truth.of(batch.targets, self.classes)
         with torch.no_grad():
             candidates = pick(dense.boxes, _candidates(dense, 20))
@@ -48,7 +48,7 @@ class CloseUpDetector(Detector):
         return losses | closeup_losses(look, boxes, truth, batch.targets, self.masks)
 
     def predict(self, batch: Batch) -> list[Found]:
-        dense, scene = self._survey(batch)
+        dense, scene = self.survey(batch)
         cells = _candidates(dense, self.candidates)
         boxes = clip(pick(dense.boxes, cells), scene.limits)
         for _ in range(2):
@@ -72,7 +72,7 @@ class CloseUpDetector(Detector):
     def shared_map(self) -> tuple[nn.Module, int, int]:
         return self.dense.mix, WIDTH, GRID
 
-    def _survey(self, batch: Batch) -> tuple[Dense, Scene]:
+    def survey(self, batch: Batch) -> tuple[Dense, Scene]:
         features = self.frozen(batch)
         if self.training:
             features = drop_channels(features, batch.random(features.shape[1]), FEATURE_DROPOUT)
