@@ -1,6 +1,7 @@
 """Frames far larger than the network's input are shrunk once. Here, small ones count as large."""
 
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,8 @@ from rgbdet.data.facts import examine
 from rgbdet.data.images import ImageFile
 from rgbdet.data.problems import Problems
 from rgbdet.depth.geometry import rays
+from rgbdet.draw.overlays import draw_detections
+from rgbdet.structures import Category, Masks
 
 
 @pytest.fixture
@@ -71,3 +74,20 @@ def test_finer_depth_gives_the_same_object_at_the_same_place(model, scenes):
     assert model.run.encoder.short_side < 8 * 96
     assert large.boxes == pytest.approx(usual.boxes, abs=3)
     assert large.positions == pytest.approx(usual.positions, abs=0.02)
+
+
+@pytest.mark.parametrize("size", [(60, 80), (7, 9), (45, 61), (333, 444)])
+def test_a_masks_crop_holds_all_of_it_and_is_drawn_there(size):
+    pixels = np.zeros((3, 60, 80), bool)
+    pixels[0, :9, 70:] = pixels[1, 30:, 11:43] = True
+    pixels[1, 40:50, 20:30] = False
+    masks = Masks.from_pixels(pixels, (60, 80))
+    for (window, crop), whole in zip(masks.cropped(size), masks.resized(size), strict=True):
+        assert (crop == whole[window]).all()
+        assert crop.sum() == whole.sum()
+    found = rgbdet.Detections(np.zeros((3, 4)), np.zeros(3, int), np.ones(3), (Category(1, ""),))
+    plain, tinted = (
+        draw_detections(np.zeros((60, 80, 3), np.uint8), own, size, scores=False)
+        for own in (found, replace(found, masks=masks))
+    )
+    assert ((plain != tinted).any(2) == np.any([*masks.resized(size)], 0))[~plain.any(2)].all()

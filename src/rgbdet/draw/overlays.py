@@ -39,9 +39,10 @@ def draw_detections(
     boxes = found.boxes * box_scale(image.shape[:2], size)
     canvas = resized(image, size)
     colours = [PALETTE[label % len(PALETTE)] for label in found.labels]
-    masks = found.masks.resized(size) if found.masks else ()
-    for inside, colour in zip(masks, colours, strict=False):
-        canvas[inside] = canvas[inside] * (1 - MASK_OPACITY) + np.multiply(colour, MASK_OPACITY)
+    masks = found.masks.cropped(size) if found.masks else ()
+    for (window, inside), colour in zip(masks, colours, strict=False):
+        tint = np.column_stack([np.eye(3) * (1 - MASK_OPACITY), np.multiply(colour, MASK_OPACITY)])
+        cv2.copyTo(cv2.transform(canvas[window], tint), inside.view(np.uint8), canvas[window])
 
     picture = Image.fromarray(canvas)
     pen, letters = ImageDraw.Draw(picture), font(max(11, round(max(size) / 44)))

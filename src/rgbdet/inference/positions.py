@@ -36,10 +36,10 @@ def locate(found: D, depth: DepthMap | None, size: Size) -> D:
     positions, sizes = np.full((2, len(found), 3), np.nan)
     if depth is not None and depth.kind == "metres":
         boxes = found.boxes * box_scale(size, depth.size)
-        masks = found.masks.resized(depth.size) if found.masks else [None] * len(found)
+        masks = found.masks.cropped(depth.size) if found.masks else [None] * len(found)
         for row, (box, mask) in enumerate(zip(boxes, masks, strict=True)):
-            if mask is not None and mask.any():
-                ys, xs, weights = _under(mask, depth.values)
+            if mask is not None and mask[1].any():
+                ys, xs, weights = _under(*mask, depth.values)
             else:
                 ys, xs, weights = _within(box, depth.values)
             if not len(weights):
@@ -58,10 +58,10 @@ def _quantiles(values: np.ndarray, weights: np.ndarray, shares: tuple[float, ...
     return np.quantile(values, shares, weights=weights, method="inverted_cdf")
 
 
-def _under(mask: np.ndarray, values: np.ndarray) -> Pixels:
-    pixels = np.flatnonzero(mask & (values > 0))
-    pixels = pixels[:: len(pixels) // 4000 + 1]
-    return Pixels(*np.divmod(pixels, values.shape[1]), np.ones(len(pixels)))
+def _under(window: tuple[slice, slice], mask: np.ndarray, values: np.ndarray) -> Pixels:
+    pixels = np.flatnonzero(mask & (values[window] > 0))
+    ys, xs = np.divmod(pixels[:: len(pixels) // 4000 + 1], mask.shape[1])
+    return Pixels(ys + window[0].start, xs + window[1].start, np.ones(len(ys)))
 
 
 def _within(box: np.ndarray, values: np.ndarray) -> Pixels:

@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 from hotcoco import mask as coco_mask
 
-from rgbdet.structures.camera import Size
+from rgbdet.structures.camera import Size, box_scale
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -79,6 +79,14 @@ class Masks:
         for mask in self:  # Decoded column by column, so its transpose is what lies in order.
             lying = cv2.resize(mask.view(np.uint8).T, size, interpolation=cv2.INTER_NEAREST_EXACT)
             yield cv2.transpose(lying).view(bool)
+
+    def cropped(self, size: Size) -> Iterator[tuple[tuple[slice, slice], np.ndarray]]:
+        """For each mask at `size`: rows and columns that hold all of it, and its pixels in them."""
+        boxes = self.boxes() * box_scale(self.size, size) + (-1, -1, 2, 2)
+        masks = self if size == self.size else self.resized(size)
+        for (left, top, right, bottom), mask in zip(boxes.clip(0).astype(int), masks, strict=True):
+            window = slice(top, bottom), slice(left, right)
+            yield window, np.ascontiguousarray(mask[window])
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(list(self), dtype or bool).reshape(len(self), *self.size)
