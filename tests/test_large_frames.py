@@ -91,3 +91,11 @@ def test_a_masks_crop_holds_all_of_it_and_is_drawn_there(size):
         for own in (found, replace(found, masks=masks))
     )
     assert ((plain != tinted).any(2) == np.any([*masks.resized(size)], 0))[~plain.any(2)].all()
+
+
+@pytest.mark.parametrize("holes", [0, 0.01, 0.6, 0.999])
+def test_the_median_is_that_of_evenly_spread_known_pixels(holes):
+    values, luck = np.random.default_rng(0).random((2, 150, 200), np.float32)
+    known = values[luck >= holes]
+    expected = np.quantile(known[:: known.size // 2000 + 1], 0.5, method="higher")
+    assert rgbdet.DepthMap(values * (luck >= holes)).median == expected

@@ -14,7 +14,7 @@ import torch
 
 from rgbdet.base.cache import ArrayCache, fingerprint
 from rgbdet.base.sizes import larger, real, rounded, smaller
-from rgbdet.base.version import __version__
+from rgbdet.base.version import ARITHMETIC
 from rgbdet.data.resizing import resize_nearest, resize_picture
 from rgbdet.depth.encoder import Encoder
 from rgbdet.structures import Detections, Sample, Size, box_scale
@@ -91,7 +91,7 @@ class Viewer:
         if self.cache is None:
             return encode()
         content = depth.values, depth.kind, depth.camera, depth.estimated
-        return self.cache.fetch(fingerprint(__version__, encoder, kept, *content), encode)
+        return self.cache.fetch(fingerprint(ARITHMETIC, encoder, kept, *content), encode)
 
 
 def stacked(arrays: list[np.ndarray | None], shape: tuple[int, ...], dtype: type) -> torch.Tensor:

@@ -10,7 +10,7 @@ import numpy as np
 
 from rgbdet.base.cache import ArrayCache, fingerprint, stamp
 from rgbdet.base.errors import RgbdetError
-from rgbdet.base.version import __version__
+from rgbdet.base.version import ARITHMETIC
 from rgbdet.data.facts import Facts
 from rgbdet.data.frame import Frame
 from rgbdet.data.resizing import resize_picture
@@ -49,5 +49,5 @@ def small_depth(frame: Frame, facts: Facts, short_side: int | None) -> DepthMap 
 
 def _kept(compute: Callable[[], np.ndarray], path: Path, *content: object) -> np.ndarray:
     # The stamp keeps a file that changed after it was checked from posing as its old content.
-    key = fingerprint(__version__, stamp([path]), *content)
+    key = fingerprint(ARITHMETIC, stamp([path]), *content)
     return ArrayCache.named("frames").fetch(key, compute)

@@ -15,7 +15,7 @@ from rgbdet.base.cache import fingerprint
 from rgbdet.base.deferred import Deferred
 from rgbdet.base.errors import RgbdetError
 from rgbdet.base.sizes import real, rounded, smaller
-from rgbdet.base.version import __version__
+from rgbdet.base.version import ARITHMETIC
 from rgbdet.config.options import EstimateKind, EstimatorOptions
 from rgbdet.data.resizing import resize_smoothly
 from rgbdet.estimation.boosting import merge_passes
@@ -63,7 +63,7 @@ class Estimator(nn.Module):
 
     @cached_property
     def identity(self) -> str:
-        settings = __version__, self.kind, self.boost, has_bfloat16(self.device)
+        settings = ARITHMETIC, self.kind, self.boost, has_bfloat16(self.device)
         return fingerprint(*settings, *self.ingredients())
 
     @property

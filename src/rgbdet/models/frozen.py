@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from rgbdet.base.cache import ArrayCache, fingerprint
-from rgbdet.base.version import __version__
+from rgbdet.base.version import ARITHMETIC
 from rgbdet.models.backbone import Backbone, Standardise
 from rgbdet.models.devices import has_bfloat16, quickly
 from rgbdet.structures.batch import GRID, Batch
@@ -35,7 +35,7 @@ class FrozenFeatures(nn.Module):
     def _identity(self) -> str:
         weights = (tensor.cpu().numpy() for tensor in self.state_dict().values())
         precision = ["bfloat16"] * has_bfloat16(self.standardise.mean.device)
-        return fingerprint(__version__, repr(self.backbone.settings), *weights, *precision)
+        return fingerprint(ARITHMETIC, repr(self.backbone.settings), *weights, *precision)
 
     def forward(self, batch: Batch) -> Tensor:
         """(B, channels, H / 16, W / 16). Each picture runs unpadded, so its batch cannot matter."""

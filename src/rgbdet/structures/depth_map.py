@@ -12,7 +12,6 @@ from rgbdet.base.sizes import within
 from rgbdet.structures.camera import Camera, Size
 
 DepthKind = Literal["metres", "relative"]
-MANY_PIXELS = 1 << 19
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,11 +48,12 @@ class DepthMap:
     @property
     def median(self) -> float:
         """Of a few thousand known pixels, spread evenly; 0 if all is holes."""
-        flags = self.known.ravel()
-        step = 7 if np.count_nonzero(flags) > MANY_PIXELS else 1
-        known = self.values.ravel()[::step][flags[::step]]
-        some = np.sort(known[:: known.size // 2000 + 1])
-        return float(some[len(some) // 2]) if known.size else 0.0
+        holes = np.flatnonzero(~self.known)
+        count = self.values.size - len(holes)
+        # Each chosen pixel lies as far on as there are holes before it, so none need be gathered.
+        ranks = np.arange(0, count, count // 2000 + 1)
+        places = ranks + np.searchsorted(holes - np.arange(len(holes)), ranks, "right")
+        return float(np.sort(self.values.flat[places])[len(places) // 2]) if count else 0.0
 
     def at(self, size: Size) -> DepthMap:
         """The same view at `size`, by nearest neighbour, so that no hole is blended in."""
