@@ -1,5 +1,6 @@
 """Frames far larger than the network's input are shrunk once. Here, small ones count as large."""
 
+import os
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -46,6 +47,7 @@ def test_a_file_that_changes_after_its_check_leaves_no_wrong_copy(data, low_limi
     frame = open_dataset(data).frames[0]
     facts, stored = examine(frame, Problems())[1], frame.image.path.read_bytes()
     Image.new("RGB", (128, 96)).save(frame.image.path)
+    os.utime(frame.image.path, (1, 1))  # The next write may fall in the same tick of the clock.
     assert not shrunk.small_picture(frame, facts, (48, 64)).any()
     frame.image.path.write_bytes(stored)
     assert shrunk.small_picture(frame, facts, (48, 64)).mean() > 50
