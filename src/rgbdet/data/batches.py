@@ -33,7 +33,7 @@ class View(NamedTuple):
 class Viewer:
     """Scales the short side to `size`, unless the long side would pass `max_size`.
 
-    Both sides are rounded to multiples of `grid`. varies: the same frame comes at other sizes too.
+    Both sides are rounded to multiples of `grid`.
     """
 
     size: int
@@ -41,7 +41,6 @@ class Viewer:
     encoder: Encoder | None = None
     cache: ArrayCache | None = None
     grid: int = GRID
-    varies: bool = False
 
     def input_size(self, size: Size) -> Size:
         short, long = real(smaller(*size)), real(larger(*size))
@@ -51,12 +50,15 @@ class Viewer:
         return height, width
 
     def zoomed(self, zoom: float) -> Viewer:
-        size, max_size = round(self.size * zoom), round(self.max_size * zoom)
-        return replace(self, size=size, max_size=max_size, varies=True)
+        return replace(self, size=round(self.size * zoom), max_size=round(self.max_size * zoom))
 
-    def view(self, sample: Sample, mirror: bool = False, labelled: bool = False) -> View:
-        size = self.input_size(sample.size)
-        image, depth = resize_picture(sample.image, size, mirror), self._encoded(sample, size)
+    def view(
+        self, sample: Sample, mirror: bool = False, labelled: bool = False, zoom: float = 1
+    ) -> View:
+        size = self.zoomed(zoom).input_size(sample.size)
+        image = resize_picture(sample.image, size, mirror)
+        # One cached encoding serves every zoom, so it is not shrunk to any of them.
+        depth = self._encoded(sample, size if zoom == 1 else None)
         if depth is not None:
             bits = resize_nearest(depth, size, mirror)
             depth = torch.from_numpy(bits.view(np.float16)).float().numpy()
@@ -78,12 +80,12 @@ class Viewer:
             image, depth, sizes, [view.target for view in views if view.target is not None]
         )
 
-    def _encoded(self, sample: Sample, size: Size) -> np.ndarray | None:
-        """The bits of float16 values, which OpenCV cannot move as such. No larger than needed."""
+    def _encoded(self, sample: Sample, limit: Size | None) -> np.ndarray | None:
+        """The bits of float16 values, which OpenCV cannot move as such. No larger than `limit`."""
         if (encoder := self.encoder) is None or sample.depth is None:
             return None
         depth = sample.depth.within(encoder.short_side)
-        kept = depth.size if self.varies else min(depth.size, size)
+        kept = min(depth.size, limit or depth.size)
 
         def encode() -> np.ndarray:
             return resize_nearest(encoder.standardised(depth, sample.name).view(np.uint16), kept)

@@ -104,7 +104,7 @@ class LabelledFrames:
             sample, viewer = replace(sample, depth=depth), replace(viewer, cache=None)
         if recipe.augment == "mirror":
             return viewer.view(sample, draw.mirror, labelled=True)
-        view = viewer.zoomed(augment.draw_zoom(random)).view(sample, draw.mirror, labelled=True)
+        view = viewer.view(sample, draw.mirror, labelled=True, zoom=augment.draw_zoom(random))
         view = augment.cropped(view, viewer.input_size(sample.size), random)
         return view._replace(image=augment.recoloured(view.image, random))
 
