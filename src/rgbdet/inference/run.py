@@ -98,13 +98,9 @@ def _from_format_1(document: Any) -> None:
     recipe |= {"candidates": 50, "calibration": 0.0, "depth_faults": 0.0, "backbone_rate": rate}
 
 
-def _from_format_2(document: Any) -> None:
-    if encoder := document.get("encoder"):
-        encoder["short_side"] = None
-
-
 def parse_run(document: Any, where: Path) -> Run:
-    return parse_stored(document, where, Run, RUN_FORMAT, _from_format_1, _from_format_2)
+    """Format 2 needs no migration: it lacks only `Encoder.short_side`, whose default suits it."""
+    return parse_stored(document, where, Run, RUN_FORMAT, _from_format_1)
 
 
 def read_run(folder: Path) -> Run:

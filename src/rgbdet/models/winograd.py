@@ -109,7 +109,8 @@ class _Winograd(torch.autograd.Function):
         for band, inputs in zip(_bands(gradient), kept, strict=True):
             products = _mixed(OUTPUT.T, _tiles(gradient, band, TILE))
             of_filters.baddbmm_(inputs.mT, products)
-            _add_windows(_mixed(INPUT.T, products @ filters.mT), _grid(of_maps, band, TILE))
+            if context.needs_input_grad[0]:  # Not after a frozen stem.
+                _add_windows(_mixed(INPUT.T, products @ filters.mT), _grid(of_maps, band, TILE))
         return (
             of_maps[:, 1 : height + 1, 1 : width + 1].contiguous().permute(0, 3, 1, 2),
             _mixed(FILTER.T, of_filters).unflatten(0, (3, 3)).permute(3, 2, 0, 1),
