@@ -5,20 +5,23 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import io
+import math
 import os
+import re
+import stat
 import threading
 import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 import numpy as np
 import platformdirs
 
 from rgbdet.base.errors import RgbdetError
-from rgbdet.base.files import replacing
+from rgbdet.base.files import atomic_write
 from rgbdet.base.progress import note
 
 PARTS = ("features", "depth", "estimates", "frames")
@@ -26,6 +29,7 @@ DEFAULT_GIGABYTES = 30
 # An entry used this recently belongs to a running job. Dropping it for that job's next one would
 # make a job larger than the cache miss every time.
 IN_USE_SECONDS = 1800
+CHECKSUM_BYTES = 4
 
 
 def fingerprint(*parts: object) -> str:
@@ -59,10 +63,29 @@ def cache_limit() -> int:
 
 
 def entries(root: Path, part: str) -> Iterator[tuple[Path, os.stat_result]]:
-    """Our own files alone, since RGBDET_CACHE may name a folder that holds others."""
-    for path in root.glob(f"{part}/[0-9a-f][0-9a-f]/*.npy"):
-        with contextlib.suppress(FileNotFoundError):
-            yield path, path.stat()
+    """Our own files alone, since RGBDET_CACHE may name a folder that holds others.
+
+    An entry is named by a SHA-256, and is longer than a plain .npy file by exactly its checksum.
+    """
+    for path in root.glob(f"{part}/??/*.npy"):
+        if not re.fullmatch("[0-9a-f]{64}", path.stem) or path.parent.name != path.stem[:2]:
+            continue
+        with contextlib.suppress(OSError):
+            if stat.S_ISREG((status := path.lstat()).st_mode):
+                with path.open("rb") as file:
+                    header = file.readline(1024)
+                if _entry_size(header) == status.st_size:
+                    yield path, status
+
+
+@lru_cache(maxsize=1024)
+def _entry_size(header: bytes) -> int | None:
+    """The bytes of an entry that starts with this .npy header; None if it is no such header."""
+    with contextlib.suppress(Exception):  # NumPy's parser raises several kinds.
+        np.lib.format.read_magic(file := io.BytesIO(header))
+        shape, _, dtype = np.lib.format.read_array_header_1_0(file)
+        return file.tell() + math.prod(shape) * dtype.itemsize + CHECKSUM_BYTES
+    return None
 
 
 class _Room:
@@ -102,7 +125,7 @@ _room = cache(_Room)
 
 
 def _checksum(data: bytes | memoryview) -> bytes:
-    return zlib.crc32(data).to_bytes(4, "little")
+    return zlib.crc32(data).to_bytes(CHECKSUM_BYTES, "little")
 
 
 @dataclass(frozen=True)
@@ -127,7 +150,8 @@ class ArrayCache:
             data = (path := self._path(key)).read_bytes()
         except OSError:
             return None
-        if len(data) <= 4 or _checksum(memoryview(data)[:-4]) != data[-4:]:
+        body = memoryview(data)[:-CHECKSUM_BYTES]
+        if not body or _checksum(body) != data[-CHECKSUM_BYTES:]:
             return None
         with contextlib.suppress(OSError):
             os.utime(path)
@@ -140,7 +164,7 @@ class ArrayCache:
         data.write(_checksum(data.getvalue()))
         try:
             if room.take(data.tell()):
-                with replacing(self._path(key)) as scratch:
+                with atomic_write(self._path(key)) as scratch:
                     scratch.write_bytes(data.getbuffer())
         except OSError as error:
             room.give_up(f"cannot be written ({error.strerror})")
