@@ -6,6 +6,7 @@ import logging
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any, TypeVar
 
@@ -49,6 +50,30 @@ def spread(
         yield from (work(common, item) for item in items)
         return
     ray = connect(address)
+    with _explaining_failures(ray.exceptions):
+        yield from _on_cluster(ray, work, common, items)
+
+
+@contextmanager
+def _explaining_failures(exceptions: Any) -> Iterator[None]:
+    """One message for whatever Ray reports of the cluster. All of that derives from RayError."""
+    try:
+        yield
+    except exceptions.RayError as error:
+        # What a task raised comes wrapped: a lost object that it asked for, or a bug of ours.
+        fault = error.cause if isinstance(error, exceptions.RayTaskError) else error
+        if not isinstance(fault, exceptions.RayError):
+            raise
+        if isinstance(fault, exceptions.WorkerCrashedError | exceptions.OutOfMemoryError):
+            cause, check = f"workers died {RETRIES + 1} times on one task", "their memory"
+        else:
+            detail = " ".join(str(fault).split())[:200]
+            cause = f"the cluster failed ({type(fault).__name__}: {detail})"
+            check = "its machines with `ray status`"
+        raise RgbdetError("--ray", cause, f"Check {check}; the same command resumes.") from error
+
+
+def _on_cluster(ray: Any, work: Callable[[C, T], R], common: C, items: Iterable[T]) -> Iterator[R]:
     resources = ray.cluster_resources()
     gpus = int(resources.get("GPU", 0))
     task = ray.remote(num_cpus=1, num_gpus=min(gpus, 1), max_retries=RETRIES)(_on_worker)
@@ -56,13 +81,7 @@ def spread(
     shared, pending = ray.put(common), deque[Any]()
 
     def finish() -> R:
-        try:
-            result = ray.get(pending.popleft())
-        except (ray.exceptions.WorkerCrashedError, ray.exceptions.OutOfMemoryError) as error:
-            cause = f"workers died {RETRIES + 1} times on one piece of work"
-            raise RgbdetError(
-                "--ray", cause, "Check their memory; the same command resumes."
-            ) from error
+        result = ray.get(pending.popleft())
         if isinstance(result, Exception):
             raise result
         return result
@@ -76,13 +95,15 @@ def spread(
             yield finish()
     finally:
         for left in pending:
-            ray.cancel(left, force=True)
+            with suppress(ray.exceptions.RayError):  # It would hide the first failure.
+                ray.cancel(left, force=True)
 
 
 def _on_worker(work: Any, common: list[Any], item: Any, folder: str, settings: Any) -> Any:
+    shared = optional("ray", "ray", "--ray").get(common[0])
     try:
         os.environ.update(settings)
         os.chdir(folder)
-        return work(optional("ray", "ray", "--ray").get(common[0]), item)
+        return work(shared, item)
     except (RgbdetError, OSError) as error:
         return error  # Raised here, Ray would wrap it in a traceback.
