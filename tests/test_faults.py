@@ -5,13 +5,14 @@ import random
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
 import rgbdet
 from rgbdet import RgbdetError
-from rgbdet.base import cache, files
+from rgbdet.base import cache, cluster, files
 from rgbdet.base.cache import ArrayCache
 from rgbdet.training import loop
 
@@ -132,3 +133,66 @@ def test_the_cache_keeps_to_its_limit_and_clears_only_its_own(tmp_path, monkeypa
     assert 50_000 < shell("cache", "--json")[1]["parts"]["depth"]["bytes"] <= 100_000
     assert "cleared" in shell("cache", "--clear")[1]
     assert list(tmp_path.rglob("*.npy")) == [tmp_path / "mine.npy"]
+
+
+def test_the_cache_deletes_no_array_of_the_users(tmp_path, monkeypatch):
+    monkeypatch.setenv("RGBDET_CACHE", str(tmp_path))
+    monkeypatch.setenv("RGBDET_CACHE_GB", "0.00002")
+    monkeypatch.setattr(cache, "IN_USE_SECONDS", 0)
+    (folder := tmp_path / "depth/07").mkdir(parents=True)
+    mine = {folder / "000001.npy", folder / f"{'07' * 32}.npy"}
+    for path in mine:
+        np.save(path, np.zeros(5000))
+    for number in range(6):
+        ArrayCache.named("depth").put(cache.fingerprint(number), np.zeros(1000))
+    assert rgbdet.cache()["parts"]["depth"] == {"entries": 2, "bytes": 2 * 8132}
+    assert rgbdet.cache(clear=True)["freed_bytes"] == 2 * 8132
+    assert set(tmp_path.rglob("*.npy")) == mine
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_a_resumed_run_lets_go_of_its_checkpoint(data, interrupted, monkeypatch):
+    save, mapped = loop.save_checkpoint, []
+
+    def saving(path, *rest):
+        mapped.append(str(path.resolve()) in Path("/proc/self/maps").read_text())
+        save(path, *rest)
+
+    monkeypatch.setattr(loop, "save_checkpoint", saving)
+    rgbdet.train(data, "run", **interrupted)
+    assert mapped == [False, False]
+
+
+def test_a_run_resumes_after_its_log_was_edited(data, interrupted, capsys):
+    Path("run/log.csv").write_text("mine")
+    rgbdet.train(data, "run", **interrupted)
+    assert "resuming at step 2" in capsys.readouterr().err
+    assert Path("run/set-aside-1/log.csv").read_text() == "mine"
+
+
+@pytest.mark.parametrize("failing", ["get", "put"])
+def test_a_failure_of_the_cluster_gives_one_message(monkeypatch, failing):
+    errors = pytest.importorskip("ray.exceptions")
+    lost = errors.ObjectLostError("00" * 28, None, "")
+
+    def wrapped(cause):
+        return errors.RayTaskError("work", "trace", cause, "title", 1, "host").as_instanceof_cause()
+
+    def run(error):
+        ray = Mock(exceptions=errors, cluster_resources=lambda: {"CPU": 1})
+        getattr(ray, failing).side_effect, ray.cancel.side_effect = error, errors.RaySystemError("")
+        monkeypatch.setattr(cluster, "connect", lambda _: ray)
+        list(cluster.spread(max, 1, [2, 3], "local"))
+
+    for error, words in (
+        (errors.NodeDiedError("gone"), "NodeDiedError: gone"),
+        (lost, "ObjectLostError"),
+        (wrapped(lost), "ObjectLostError"),
+        (errors.LocalRayletDiedError(), "LocalRayletDiedError"),
+        (errors.OutOfDiskError(), "OutOfDiskError"),
+        (errors.WorkerCrashedError(), "workers died"),
+    ):
+        with pytest.raises(RgbdetError, match=f"{words}.*the same command resumes"):
+            run(error)
+    with pytest.raises(KeyError):
+        run(wrapped(KeyError("a bug is no fault of the cluster")))

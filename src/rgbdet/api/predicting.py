@@ -63,20 +63,29 @@ def predictions(
     job = fingerprint(
         "predict", loaded.run, loaded.folder.suffix, reading, wanted, estimation, stream.digest
     )
-    tally, stop = _Tally(), None
+    tally, stops = _Tally(), list[BaseException]()
     with claim(out or first_free("predict", job), job) as folder, ExitStack() as held:
         target = Target(folder, loaded.classes, stream.rate)
         writers = [held.enter_context(WRITERS[name](target)) for name in dict.fromkeys(wanted.save)]
+        answers = _answers(loaded, stream, wanted, reading.depth != "none", tally)
         try:
-            for answer in _answers(loaded, stream, wanted, reading.depth != "none", tally):
+            # A writer's error passes, so that the files it leaves unfinished are discarded.
+            for answer in _until_error(answers, stops):
                 for write in writers:
                     write(answer)
                 yield from answer.records
-        except (KeyboardInterrupt, GeneratorExit, RgbdetError) as error:
-            stop = error  # The usual end of a webcam. What was found so far is kept.
+        except (KeyboardInterrupt, GeneratorExit) as error:
+            stops.append(error)  # The usual end of a webcam. What was found so far is kept.
     tally.report(folder)
-    if stop or tally.failures:
-        raise stop or tally.failure(stream.home)
+    if stops or tally.failures:
+        raise stops[0] if stops else tally.failure(stream.home)
+
+
+def _until_error(answers: Iterator[Answer], errors: list[BaseException]) -> Iterator[Answer]:
+    try:
+        yield from answers
+    except RgbdetError as error:
+        errors.append(error)
 
 
 @dataclass

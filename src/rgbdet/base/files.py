@@ -15,6 +15,7 @@ from xml.etree import ElementTree
 import msgspec
 
 from rgbdet.base.errors import RgbdetError, explaining
+from rgbdet.base.manifest import Manifest
 
 MAX_PIXELS = 80_000_000
 MAX_FRAME_BYTES = 1 << 30
@@ -91,7 +92,7 @@ def read_xml(path: Path) -> ElementTree.Element:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def atomic_write(path: Path) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` once the block has written it."""
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{uuid.uuid4().hex}.part{path.suffix}")
@@ -100,14 +101,28 @@ def replacing(path: Path) -> Iterator[Path]:
         os.replace(scratch, path)
     except OSError as error:
         if error.filename in (None, str(scratch)):
+            error.strerror = error.strerror or f"it could not be written ({error})"
             error.filename = str(path)
         raise
     finally:
         scratch.unlink(missing_ok=True)
 
 
-def write_text(path: Path, text: str) -> None:
-    with replacing(path) as scratch:
+@contextmanager
+def replacing(path: Path, draft: bool = False) -> Iterator[Path]:
+    """`atomic_write` for an output file. In an output folder, the user's work is never lost.
+
+    A file there that rgbdet did not write as it stands is moved aside. A `draft` is a file that
+    users are meant to correct: it stays where it is, and the write is refused.
+    """
+    with atomic_write(path) as scratch:
+        yield scratch
+        if not path.match(SCRATCH_FILES) and (manifest := Manifest.above(path)):
+            manifest.admit(scratch, path, refuse=draft)
+
+
+def write_text(path: Path, text: str, draft: bool = False) -> None:
+    with replacing(path, draft) as scratch:
         scratch.write_text(text, encoding="utf-8")
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from os import PathLike
@@ -11,15 +12,17 @@ from pathlib import Path
 from rgbdet.base import team
 from rgbdet.base.errors import RgbdetError
 from rgbdet.base.files import SCRATCH_FILES
+from rgbdet.base.manifest import MANIFEST_FILE, MARKER, Manifest, changed_error
 
-MARKER = ".rgbdet"
-"""Holds the fingerprint of the job that owns a folder, and keeps the folder out of data sets."""
+__all__ = ["MARKER", "claim", "claim_together", "first_free", "is_free", "require_free"]
+
+LOCK_FILE = ".lock"
 
 
 def _owner(folder: Path) -> str | None:
     """The job that owns `folder`: None if it is free, "" if it holds somebody's files."""
     if (folder / MARKER).is_file():
-        contents = [path for path in folder.iterdir() if path.name not in (MARKER, ".lock")]
+        contents = set(os.listdir(folder)) - {MARKER, MANIFEST_FILE, LOCK_FILE}
         return (folder / MARKER).read_text() if contents else None
     taken = folder.is_file() or (folder.is_dir() and any(folder.iterdir()))
     return "" if taken else None
@@ -38,22 +41,32 @@ def require_free(out: str | PathLike[str] | None, job: str | None = None) -> Non
         raise RgbdetError(out, cause, "Choose another --out; nothing was changed.")
 
 
-def first_free(stem: str, job: str) -> Path:
-    """`runs/STEM`, or `runs/STEM-2` and so on: the first that is free or this job's own."""
+def _is_unchanged(folder: Path) -> bool:
+    """Without a manifest, as 0.3.0 left its folders, that cannot be known."""
+    manifest = Manifest(folder)
+    return _owner(folder) is None or (manifest.path.is_file() and not manifest.first_changed())
+
+
+def first_free(stem: str, job: str, resumes: bool = False) -> Path:
+    """`runs/STEM`, or `runs/STEM-2` and so on: the first that `claim` would give this job."""
     names = (Path("runs", f"{stem}-{n}" if n > 1 else stem) for n in itertools.count(1))
-    return next(folder for folder in names if is_free(folder, job))
+    return next(f for f in names if is_free(f, job) and (resumes or _is_unchanged(f)))
 
 
 @contextmanager
-def claim(out: str | PathLike[str], job: str) -> Iterator[Path]:
-    """Hold `out` for one job. The same job may come back to it, though never twice at once."""
+def claim(out: str | PathLike[str], job: str, resumes: bool = False) -> Iterator[Path]:
+    """Hold `out` for one job. The same job may come back to it, though never twice at once.
+
+    A job that `resumes` needs its folder whatever the user changed there. Any other would write
+    all its files again, and is refused if one of them was changed.
+    """
     import filelock
 
     folder = Path(out)
     require_free(folder, job)
     folder.mkdir(parents=True, exist_ok=True)
     (folder / MARKER).touch()
-    lock = filelock.FileLock(folder / ".lock")
+    lock = filelock.FileLock(folder / LOCK_FILE)
     try:
         lock.acquire(blocking=False)
     except filelock.Timeout:
@@ -62,6 +75,8 @@ def claim(out: str | PathLike[str], job: str) -> Iterator[Path]:
         ) from None
     try:
         require_free(folder, job)
+        if not resumes and (changed := Manifest(folder).first_changed()):
+            raise changed_error(changed)
         if (folder / MARKER).read_text() != job:
             (folder / MARKER).write_text(job)
         for leftover in folder.glob(SCRATCH_FILES):  # Of a command that was killed as it wrote.
@@ -73,10 +88,11 @@ def claim(out: str | PathLike[str], job: str) -> Iterator[Path]:
 
 @contextmanager
 def claim_together(out: str | PathLike[str] | None, stem: str, job: str) -> Iterator[Path]:
-    """`claim` for a team of processes: its leader holds `out`, or else a folder under `runs`."""
+    """`claim` for training, which resumes. Rank 0 holds `out`, or else a folder under `runs`."""
     with ExitStack() as held:
-        yield Path(
-            team.by_leader(
-                lambda: str(held.enter_context(claim(out or first_free(stem, job), job)))
-            )
-        )
+
+        def hold() -> str:
+            folder = out or first_free(stem, job, resumes=True)
+            return str(held.enter_context(claim(folder, job, resumes=True)))
+
+        yield Path(team.by_leader(hold))

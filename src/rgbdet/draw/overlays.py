@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import zlib
 from functools import cache
 from pathlib import Path
@@ -78,7 +79,11 @@ def colour_depth(depth: DepthMap | None, size: Size) -> np.ndarray:
     return picture
 
 
-def save_picture(path: Path, picture: np.ndarray) -> None:
+def save_picture(path: Path, picture: np.ndarray, quality: int = 88) -> None:
+    """In the format that the suffix names. `quality` is JPEG's."""
+    # Encoded in memory: when Pillow writes a JPEG itself, it misses a full disk's short write.
+    encoded, kind = io.BytesIO(), Image.registered_extensions()[path.suffix.lower()]
+    # As PNG, run lengths take under half the time of zlib's usual search.
+    Image.fromarray(picture).save(encoded, kind, quality=quality, compress_type=zlib.Z_RLE)
     with replacing(path) as scratch:
-        # As PNG, run lengths take under half the time of zlib's usual search.
-        Image.fromarray(picture).save(scratch, quality=88, compress_type=zlib.Z_RLE)
+        scratch.write_bytes(encoded.getbuffer())

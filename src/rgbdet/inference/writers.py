@@ -10,13 +10,11 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-import cv2
-
-from rgbdet.base.errors import RgbdetError
 from rgbdet.base.files import replacing, write_text
 from rgbdet.base.tables import as_csv
 from rgbdet.draw.overlays import save_picture
 from rgbdet.inference.predictor import Prediction
+from rgbdet.inference.video_file import video_file
 from rgbdet.structures import Category, Size
 
 AXES = {"box": ("x1", "y1", "x2", "y2"), "position_m": ("x_m", "y_m", "z_m")}
@@ -45,8 +43,8 @@ Write = Callable[[Answer], object]
 
 
 @contextmanager
-def _text_file(path: Path) -> Iterator[IO[str]]:
-    with replacing(path) as scratch, scratch.open("w", encoding="utf-8") as file:
+def _text_file(path: Path, draft: bool = False) -> Iterator[IO[str]]:
+    with replacing(path, draft) as scratch, scratch.open("w", encoding="utf-8") as file:
         yield file
 
 
@@ -61,17 +59,14 @@ def pictures(target: Target) -> Iterator[Write]:
         yield lambda answer: save_picture(target.folder / f"{answer.stem}.jpg", answer.found.draw())
         return
     with ExitStack() as held:
-        video, rate, sizes = cv2.VideoWriter(), target.rate, list[list[int]]()
+        rate, append = target.rate, None
 
         def write(answer: Answer) -> None:
-            if not sizes:
-                sizes.append([side + side % 2 for side in answer.size[::-1]])
+            nonlocal append
+            if append is None:
                 path = target.folder / f"{answer.stem.rpartition('-')[0]}.mp4"
-                scratch = held.enter_context(replacing(path))
-                held.callback(video.release)
-                if not video.open(str(scratch), video.fourcc(*"mp4v"), rate, sizes[0]):
-                    raise RgbdetError(path, "it cannot be written", "Use --save json.")
-            video.write(cv2.resize(answer.found.draw(), sizes[0])[..., ::-1])
+                append = held.enter_context(video_file(path, rate, answer.size))
+            append(answer.found.draw())
 
         yield write
 
@@ -103,7 +98,7 @@ def records_csv(target: Target) -> Iterator[Write]:
 def coco(target: Target) -> Iterator[Write]:
     """A whole label file, which a labelling tool can take as a first draft."""
     with (
-        _text_file(target.folder / "coco.json") as file,
+        _text_file(target.folder / "coco.json", draft=True) as file,
         tempfile.TemporaryFile("w+", encoding="utf-8", dir=target.folder) as later,
     ):
         head = {"info": {"description": "Model-labelled by rgbdet"}}
@@ -136,14 +131,14 @@ def coco(target: Target) -> Iterator[Write]:
 @contextmanager
 def yolo(target: Target) -> Iterator[Write]:
     names = (" ".join(category.name.split()) + "\n" for category in target.classes)
-    write_text(target.folder / "classes.txt", "".join(names))
+    write_text(target.folder / "classes.txt", "".join(names), draft=True)
 
     def write(answer: Answer) -> None:
         boxes = answer.found.xywh / (answer.size[::-1] * 2)
         boxes[:, :2] += boxes[:, 2:] / 2
         rows = zip(answer.found.labels, boxes, strict=True)
         lines = (f"{label} {' '.join(f'{n:.6f}' for n in box)}\n" for label, box in rows)
-        write_text(target.folder / "labels" / f"{answer.stem}.txt", "".join(lines))
+        write_text(target.folder / "labels" / f"{answer.stem}.txt", "".join(lines), draft=True)
 
     yield write
 

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from rgbdet.base.errors import RgbdetError
-from rgbdet.base.files import replacing
+from rgbdet.base.files import atomic_write, replacing
 from rgbdet.base.progress import note
 
 CHECKPOINT_FILE = "checkpoint.safetensors"
@@ -24,7 +24,9 @@ CHECKPOINT_FILE = "checkpoint.safetensors"
 def save_tensors(
     path: Path, tensors: dict[str, Tensor], metadata: dict[str, str] | None = None
 ) -> None:
-    with replacing(path) as scratch:
+    # A checkpoint is working state with a checksum of its own, so no manifest lists it.
+    writing = atomic_write if path.name == CHECKPOINT_FILE else replacing
+    with writing(path) as scratch:
         try:  # Cloned, since safetensors refuses weights that two layers share.
             save_file(
                 {
@@ -68,7 +70,8 @@ def load_checkpoint(path: Path, network: nn.Module, optimizers: list[Optimizer])
     try:
         with safe_open(path, "pt") as file:
             stated = file.metadata() or {}
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            # Cloned, since a view keeps the file mapped, and Windows cannot replace such a file.
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
         whole = stated.get("checksum") == _checksum(tensors, stated.get("progress", ""))
     except SafetensorError:
         whole = False

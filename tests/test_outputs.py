@@ -1,0 +1,174 @@
+"""A command that comes back to its folder loses none of the user's work, nor does a full disk."""
+
+from contextlib import contextmanager
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+
+import rgbdet
+from rgbdet import DepthMap, RgbdetError
+from rgbdet.base.files import write_text
+from rgbdet.base.manifest import MANIFEST_FILE
+from rgbdet.base.outputs import claim
+from rgbdet.depth.stated import write_estimate
+from rgbdet.draw.overlays import save_picture
+from rgbdet.inference.video_file import video_file
+
+FORMATS = ["pictures", "json", "csv", "coco", "yolo"]
+NOISE = np.random.default_rng(0).integers(0, 256, (48, 64, 3), np.uint8)
+
+
+def contents(folder):
+    files = (path for path in Path(folder).rglob("*") if path.is_file())
+    return {path: path.read_bytes() for path in files if path.name != ".lock"}
+
+
+def edit(path):
+    Path(path).write_bytes(edited := Path(path).read_bytes() + b"\n")
+    return edited
+
+
+@pytest.fixture
+def predict(model, scenes):
+    return lambda out=None: rgbdet.predict(model, scenes / "images", out, save=FORMATS, frames=2)
+
+
+def test_an_unchanged_repeat_works_beside_the_users_files(predict):
+    first = predict("out")
+    Path("out/notes.txt").write_text("mine")
+    before = contents("out")
+    assert predict("out") == first
+    assert contents("out") == before
+
+
+def test_no_changed_prediction_is_overwritten(predict):
+    predict("out")
+    names = "coco.json", "labels/0002.txt", "classes.txt", "predictions.csv", "0001.jpg"
+    for path in (Path("out", name) for name in names):
+        original = path.read_bytes()
+        edit(path)
+        before = contents("out")
+        with pytest.raises(RgbdetError, match=f"{path.name}: it was changed"):
+            predict("out")
+        assert contents("out") == before
+        path.write_bytes(original)
+
+
+def test_the_default_folder_is_left_alone_once_changed(predict):
+    predict()
+    edit("runs/predict/coco.json")
+    before = contents("runs/predict")
+    predict(), predict()
+    assert contents("runs/predict") == before
+    assert sorted(path.name for path in Path("runs").iterdir()) == ["predict", "predict-2"]
+
+
+def test_drafts_without_a_manifest_are_replaced_only_by_their_equals(predict):
+    predict("out")
+    Path("out", MANIFEST_FILE).unlink()
+    predict("out")
+    Path("out", MANIFEST_FILE).unlink()
+    corrected, whole = edit("out/labels/0001.txt"), Path("out/coco.json").read_bytes()
+    with pytest.raises(RgbdetError, match=r"0001\.txt: it was changed"):
+        predict("out")
+    assert Path("out/labels/0001.txt").read_bytes() == corrected
+    assert Path("out/coco.json").read_bytes() == whole
+
+
+@pytest.mark.parametrize(
+    ("verb", "name"),
+    [
+        ("check", "contact_sheet.jpg"),
+        ("encode_folder", "encoding.json"),
+        ("evaluate", "report.html"),
+    ],
+)
+def test_other_commands_refuse_to_overwrite_changes(model, scenes, verb, name):
+    def run():
+        getattr(rgbdet, verb)(*[model] * (verb == "evaluate"), scenes, "out")
+
+    run(), run()
+    edit(Path("out", name))
+    before = contents("out")
+    with pytest.raises(RgbdetError, match=f"{name}: it was changed"):
+        run()
+    assert contents("out") == before
+
+
+def test_a_study_goes_on_and_sets_changed_files_aside(scenes, quick):
+    options = quick | {"seeds": 1, "steps": 1, "score_subset": 3, "control": "needed"}
+    rgbdet.compare(scenes, **options)
+    table = Path("runs/compare/tables/arms.tex")
+    original, first = table.read_bytes(), edit(table)
+    assert rgbdet.compare(scenes, **options)["report"] == str(Path("runs/compare/report.html"))
+    table.write_bytes(b"second")
+    rgbdet.report("runs/compare")
+    assert table.read_bytes() == original
+    kept = sorted(Path("runs/compare").glob("set-aside-*/**/[!.]*.*"))
+    assert [path.read_bytes() for path in kept] == [first, b"second"]
+
+
+def test_an_added_file_is_kept_and_a_torn_manifest_is_harmless():
+    with claim("out", "job") as folder:
+        write_text(folder / "a b%\u00e9.txt", "1")
+    with Path("out", MANIFEST_FILE).open("a") as file:
+        file.write("\nb.t")
+    Path("out/b.txt").write_text("mine")
+    for text in "23":
+        with claim("out", "job") as folder:
+            write_text(folder / "a b%\u00e9.txt", text)
+            write_text(folder / "b.txt", text)
+    found = {path.as_posix(): path.read_text() for path in Path("out").rglob("*.txt")}
+    assert found == {"out/a b%\u00e9.txt": "3", "out/b.txt": "3", "out/set-aside-1/b.txt": "mine"}
+
+
+@contextmanager
+def room_for(size):
+    """Writes past this size of a file come up short and then fail, as on a full disk."""
+    resource = pytest.importorskip("resource")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+def write_video(path):
+    with video_file(path, 30, NOISE.shape[:2]) as append:
+        for shift in range(20):
+            append(np.roll(NOISE, 7 * shift, 0))
+
+
+WRITERS = {
+    "a.mp4": write_video,
+    "a.jpg": lambda path: save_picture(path, NOISE),
+    "a.png": lambda path: save_picture(path, NOISE),
+    "depth.png": lambda path: write_estimate(path, DepthMap(NOISE[..., 0] / np.float32(9))),
+    "depth.tiff": lambda path: write_estimate(path, DepthMap(NOISE[..., 0] / np.float32(9))),
+    "a.txt": lambda path: write_text(path, "text" * 100),
+}
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_a_full_disk_leaves_no_broken_file(name):
+    WRITERS[name](path := Path(name))
+    whole = path.read_bytes()
+    for size in (0, 30, len(whole) // 2, len(whole) - 100, len(whole) - 1):
+        with pytest.raises((RgbdetError, OSError), match=name), room_for(size):
+            WRITERS[name](path)
+        assert contents(".") == {path: whole}
+
+
+def test_a_video_on_a_full_disk_fails_with_one_message(model, shell):
+    write_video(Path("clip.mp4"))
+    arguments = "predict", model.folder, "clip.mp4", "--save", "pictures"
+    with room_for(5000):
+        code, _, error = shell(*arguments, out="out")
+    assert (code, error.count("error:")) == (1, 1)
+    assert "clip.mp4: it could not be written" in error
+    assert not list(Path("out").glob("*.mp4"))
+    assert shell(*arguments, out="out")[0] == 0
+    assert cv2.VideoCapture("out/clip.mp4").get(cv2.CAP_PROP_FRAME_COUNT) == 20
