@@ -85,3 +85,9 @@ def test_a_large_gain_is_claimed_where_the_evidence_allows(
     world = World(np.random.default_rng(3), images, copies)
     arms = (world.arm(own, seeds) for own in (0, gain, control))
     assert world.resampling.verdict(*arms, 1)[0].verdict == verdict
+
+
+@pytest.mark.parametrize(("best", "verdict"), [(0.9, "unclear"), (1.1, "helps")])
+def test_no_verdict_between_arms_that_learned_nothing(best, verdict):
+    baseline, arm = np.full((3, 101), 0.1), np.full((3, 101), best)
+    assert Resampling(np.arange(20)).judge(baseline, arm).verdict == verdict

@@ -78,6 +78,20 @@ def scores(document: Document) -> None:
         "VOC AP at IoU {iou:g}: {AP_11_point:.2f} (11 points), "
         "{AP_all_points:.2f} (all points)".format_map(document["voc"])
     )
+    if limit := document.get("max_detections"):
+        capped = ", ".join(f"{shape} AP {document[shape]['AP_at_100']:.2f}" for shape in shapes)
+        print(
+            f"Frames are crowded, so {limit} detections count in each image and class. "
+            f"COCO's limit of 100 gives {capped}."
+        )
+    if duplicates := document.get("near_duplicates"):
+        rest = duplicates["scores"]
+        aps = [f"{s} AP {_cell(rest[s]['AP'])}" for s in shapes if rest and s in rest]
+        print(
+            f"\n{duplicates['images']} of the {document['images']} scored images have a near "
+            f"duplicate in training, such as {_cell(duplicates['names'][0])}.",
+            f"Without them: {', '.join(aps)}." if rest else "None is left to score without them.",
+        )
     if "run" in document:
         print(f"\nrun: {document['run']}")
 

@@ -15,6 +15,7 @@ from rgbdet.structures import Detections
 Shape = Literal["box", "mask"]
 NAMES = ("AP", "AP50", "AP75", "APs", "APm", "APl", "AR1", "AR10", "AR100", "ARs", "ARm", "ARl")
 THRESHOLDS = 10
+COCO_LIMIT = 100
 ERRORS = {
     "Cls": "wrong class",
     "Loc": "badly placed",
@@ -23,6 +24,12 @@ ERRORS = {
     "Bkg": "on background",
     "Miss": "missed",
 }
+
+
+def detection_limit(truth: Sequence[Detections]) -> int:
+    """How many detections count in one image and class: COCO's 100, unless objects outnumber it."""
+    most = max(np.bincount(own.labels[~own.ignored]).max(initial=0) for own in truth)
+    return COCO_LIMIT if most <= COCO_LIMIT else 2 * int(most)
 
 
 def _rows(pictures: Sequence[Detections], shape: Shape, truth: bool) -> list[dict[str, Any]]:
@@ -67,6 +74,7 @@ class CocoScores:
         found: Sequence[Detections],
         sizes: Sequence[tuple[int, int]],
         shape: Shape,
+        limit: int | None = None,
     ) -> None:
         self.classes = len(truth[0].classes)
         around = {
@@ -78,6 +86,10 @@ class CocoScores:
             hotcoco.COCO(around | {"annotations": _rows(found, shape, truth=False)}),
             "bbox" if shape == "box" else "segm",
         )
+        params = self.evaluation.params
+        params.maxDets = [1, 10, limit or detection_limit(truth)]
+        self.evaluation.params = params
+        self.most_found = max(map(len, found))
 
     def summary(self) -> tuple[dict[str, float | None], list[float | None]]:
         """COCO's twelve figures and each class's AP, in percent; None where no object counts."""
@@ -112,7 +124,9 @@ class CocoScores:
 
     def confusion(self, threshold: float) -> np.ndarray:
         """Counts by true class and found class. The last row and column stand for nothing."""
-        return np.asarray(self.evaluation.confusion_matrix(min_score=threshold)["matrix"], float)
+        # Its own limit is for all classes of an image together.
+        counts = self.evaluation.confusion_matrix(max_det=self.most_found, min_score=threshold)
+        return np.asarray(counts["matrix"], float)
 
 
 def _class_matches(cells: list[dict[str, Any]]) -> ClassMatches:

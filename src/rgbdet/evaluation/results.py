@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,12 +11,14 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from rgbdet.base.errors import RgbdetError
 from rgbdet.base.files import parsing, read_json, write_json
 from rgbdet.data.frame import Frame
+from rgbdet.data.splits import SPLIT_FILE
+from rgbdet.evaluation.plausibility import require_coco_boxes, require_coverage
 from rgbdet.structures import Category, Detections, Masks
 
 RESULTS_FILE = "results.json"
+LARGEST_VALUE = 1e6
 
 
 class Result(msgspec.Struct, omit_defaults=True, gc=False):
@@ -47,20 +50,38 @@ def write_results(path: Path, results: list[Result]) -> None:
 
 
 def read_results(path: Path) -> list[Result]:
-    return read_json(path, list[Result])
+    results = read_json(path, list[Result])
+    with parsing(path, "COCO results", "Repair the file or export it again."):
+        for number, result in enumerate(results, 1):
+            if fault := _fault(result):
+                raise ValueError(f"result {number}, on image {result.image_id}, has {fault}")
+    return results
+
+
+def _fault(result: Result) -> str | None:
+    if result.bbox is None and not result.segmentation:
+        return "neither bbox nor segmentation"
+    if result.bbox and min(result.bbox[2:]) < 0:
+        return f"a negative width or height in its bbox {list(result.bbox)}"
+    polygons = result.segmentation if isinstance(result.segmentation, list) else ()
+    values = itertools.chain([result.score], result.bbox or (), *polygons)
+    if not all(abs(value) <= LARGEST_VALUE for value in values):
+        return f"a score or coordinate that is not a number within {LARGEST_VALUE:,.0f} of zero"
+    return None
 
 
 def from_results(
     results: list[Result], frames: Sequence[Frame], classes: tuple[Category, ...], where: str | Path
 ) -> list[Detections]:
-    """One Detections for each frame. Results of other images or classes must be left out first."""
+    """One Detections for each frame. Results of other classes must be left out first.
+
+    where: the model's folder, or the file that they were read from. Another tool's is checked.
+    """
     positions = {str(category.id): n for n, category in enumerate(classes)}
     by_image = defaultdict(list)
     for result in results:
         by_image[str(result.image_id)].append(result)
     masked = any(result.segmentation for result in results)
-    if any(result.bbox is None and not result.segmentation for result in results):
-        raise RgbdetError(where, "a result has neither bbox nor segmentation", "Give it one.")
     found = []
     for frame in frames:
         own = by_image[str(frame.id)]
@@ -78,4 +99,12 @@ def from_results(
         found.append(
             Detections(boxes, labels, np.array([r.score for r in own], float), classes, masks)
         )
+    if (path := Path(where)).is_file() and not is_own(path):
+        require_coco_boxes(path, frames, found)
+        require_coverage(path, frames, found)
     return found
+
+
+def is_own(path: Path) -> bool:
+    """Whether rgbdet wrote these results, and recorded beside them which frames it scored."""
+    return path.name == RESULTS_FILE and path.with_name(SPLIT_FILE).is_file()

@@ -9,7 +9,7 @@ import numpy as np
 
 from rgbdet.data.frame import Frame
 from rgbdet.data.training_data import has_masks
-from rgbdet.evaluation.coco import CocoScores
+from rgbdet.evaluation.coco import COCO_LIMIT, CocoScores, Shape, detection_limit
 from rgbdet.evaluation.matches import Matches
 from rgbdet.evaluation.voc import voc_matches
 from rgbdet.structures import Detections
@@ -42,15 +42,25 @@ def match(frames: Sequence[Frame], found: Sequence[Detections], metric: str) -> 
 def score(
     frames: Sequence[Frame], found: Sequence[Detections], voc_iou: float = 0.5
 ) -> dict[str, Any]:
-    """In percent: `box`, `mask` if both sides have masks, `voc`, and box AP `per_class`."""
+    """In percent: `box`, `mask` if both sides have masks, `voc`, and box AP `per_class`.
+
+    Where the data needs more than COCO's 100 detections, `max_detections` is the limit that was
+    used, and `box` and `mask` hold COCO's own figure as `AP_at_100`.
+    """
     truth, sizes = truth_of(frames)
     names = [category.name for category in truth[0].classes]
     scores: dict[str, Any] = {"images": len(frames)}
-    scores["box"], per_class = CocoScores(truth, found, sizes, "box").summary()
-    scores["per_class"] = dict(zip(names, per_class, strict=True))
+    shapes: dict[Shape, str] = {"box": "per_class"}
     if has_masks(list(frames)) and any(objects.masks is not None for objects in found):
-        scores["mask"], per_class = CocoScores(truth, found, sizes, "mask").summary()
-        scores["per_class_mask"] = dict(zip(names, per_class, strict=True))
+        shapes["mask"] = "per_class_mask"
+    limit = detection_limit(truth)
+    for shape, key in shapes.items():
+        scores[shape], per_class = CocoScores(truth, found, sizes, shape, limit).summary()
+        scores[key] = dict(zip(names, per_class, strict=True))
+        if limit > COCO_LIMIT:
+            coco, _ = CocoScores(truth, found, sizes, shape, COCO_LIMIT).summary()
+            scores[shape] |= {"AP_at_100": coco["AP"], "AR100": coco["AR100"]}
+            scores["max_detections"] = limit
     voc, once = voc_matches(truth, found, True, voc_iou), np.ones((1, len(frames)), np.uint8)
     scores["voc"] = {
         "iou": voc_iou,

@@ -18,6 +18,8 @@ Verdict = Literal["helps", "hurts", "unclear"]
 ERROR_RATE, POWER = 0.05, 0.8
 RESAMPLES, RESAMPLES_AT_ONCE = 1000, 100
 FEWEST_SEEDS, FEWEST_IMAGES, FEWEST_RECORDINGS = 2, 10, 5
+LEARNED_AP = 1.0
+"""Between arms that both score less, a difference says nothing about depth."""
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,8 @@ class Resampling:
 
         gain = float(gains[0])
         verdict: Verdict = "unclear"
-        if seeded and self.enough and abs(gain) > margin + 1e-9:
+        learned = max(baseline[:, 0].mean(), arm[:, 0].mean()) >= LEARNED_AP
+        if seeded and self.enough and learned and abs(gain) > margin + 1e-9:
             verdict = "helps" if gain > 0 else "hurts"
         seed_noise = math.sqrt(sum(part for part, _ in parts[1:])) if seeded else None
         interval = gain - margin, gain + margin
