@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import cv2
 import numpy as np
 import pytest
 from layouts import put
@@ -77,7 +78,14 @@ def test_a_copy_saved_again_is_found_in_two_splits(data):
         rgbdet.train(data)
 
 
+def zoom(depth, factor):
+    matrix = cv2.getRotationMatrix2D((63.5, 47.5), 0, factor)
+    return cv2.warpAffine(depth, matrix, (128, 96), None, cv2.INTER_NEAREST, cv2.BORDER_REPLICATE)
+
+
 FAULTS = {
+    "times wider": lambda depth: zoom(depth, 1 / 1.4),
+    "1.3 times narrower": lambda depth: zoom(depth, 1.3),
     "mirrored": lambda depth: depth[:, ::-1],
     "upside down": lambda depth: depth[::-1],
     "+6 px in x": lambda depth: np.roll(depth, 6, 1),
@@ -104,10 +112,16 @@ def test_another_frames_depth(data):
 
 
 @pytest.mark.parametrize(
-    "folder", ["nyu17", *(f"samples/{n}" for n in ("coco", "voc", "kitti", "sunrgbd", "video"))]
+    "folder",
+    ["nyu17", "osd", "ycbv", *(f"samples/{n}" for n in ("coco", "voc", "kitti", "sunrgbd"))],
 )
 def test_no_false_alarm_on_real_data(shared, folder):
     assert rgbdet.check(shared / folder)["problems"] == []
+
+
+def test_a_first_kinects_raw_depth_gets_a_warning(shared):
+    (problem,) = rgbdet.check(shared / "samples/video")["problems"]
+    assert (problem["severity"], "1.1 times narrower" in problem["cause"]) == ("warning", True)
 
 
 @pytest.mark.parametrize(

@@ -2,22 +2,35 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
+from rgbdet.data.edges import (
+    LEAST_KNOWN,
+    colour_edges,
+    correlate,
+    depth_edges,
+    working_scale,
+    zoomed,
+)
 from rgbdet.data.frame import Frame
 from rgbdet.data.problems import Problems
 from rgbdet.structures import Sample
 
-WORKING_PIXELS, DEPTH_ROWS = 128 * 96, 480
 REACH = 16
 """The largest shift tried, in working pixels: an eighth of a 4:3 picture's width."""
 UNRELATED = 0.075
-CURE = "Register depth to the colour camera, and check that the files belong together."
+ZOOMS = tuple(1.05**step for step in range(-14, 17) if abs(step) > 1)
+"""From 0.5 to 2.2. The depth of a RealSense D435 is 1.6 times as wide as its colour."""
+MILD_ZOOM = 1.13
+"""Up to here most objects still overlap their depth, as in the raw frames of a first Kinect."""
+ZOOMED_TOGETHER, ZOOMED_ALONE = 8, 4
+CURE = (
+    "Register depth to the colour camera, or give both cameras' calibration with --camera, "
+    "and check that the files belong together."
+)
 
 
 @dataclass(frozen=True)
@@ -32,37 +45,15 @@ class Edges:
     scale: float
 
 
-def _directions(planes: np.ndarray, weight: np.ndarray | float = 1.0) -> np.ndarray:
-    """(H, W, 2) of unit norm: edges with their angle doubled, so that sign does not count."""
-    planes = np.atleast_3d(planes)
-    dx, dy = (np.atleast_3d(cv2.Sobel(planes, cv2.CV_32F, *order)) for order in ((1, 0), (0, 1)))
-    field = np.dstack([(dx * dx - dy * dy).sum(2) * weight, (2 * dx * dy).sum(2) * weight])
-    energy = np.hypot(field[..., 0], field[..., 1])
-    field /= (energy + np.quantile(energy[::2, ::2], 0.9) + 1e-4 * energy.max() + 1e-12)[..., None]
-    field -= cv2.blur(field, (9, 9))
-    return (field / (np.linalg.norm(field) + 1e-12)).astype(np.float32)
-
-
 def measure(sample: Sample) -> Edges | None:
     """None where there is too little depth to judge by."""
-    if sample.depth is None or sample.depth.known.mean() < 0.3:
+    if sample.depth is None or sample.depth.known.mean() < LEAST_KNOWN:
         return None
-    scale = math.sqrt(math.prod(sample.size) / WORKING_PIXELS)
-    size = max(8, round(sample.size[1] / scale)), max(8, round(sample.size[0] / scale))
-
-    def shrunk(array: np.ndarray) -> np.ndarray:
-        return cv2.resize(array, size, interpolation=cv2.INTER_AREA)
-
-    coarse = sample.depth.within(DEPTH_ROWS)
-    known = shrunk(coarse.known.astype(np.float32))
-    logs = shrunk(np.log(np.where(coarse.known, coarse.values, 1)))
-    solid = cv2.erode((known > 0.3).astype(np.uint8), np.ones((3, 3), np.uint8))
-    depth = _directions(logs / known.clip(0.3), solid)
-    colour = _directions(np.sqrt(shrunk(sample.image).astype(np.float32)))
-    padded = np.pad(colour, ((REACH, REACH), (REACH, REACH), (0, 0)))
+    scale = working_scale(sample.size)
+    colour, depth = colour_edges(sample.image, sample.size), depth_edges(sample.depth, sample.size)
     turned = np.array([1, -1], np.float32)
     views = depth, depth[:, ::-1] * turned, depth[::-1] * turned
-    straight, mirrored, flipped = (cv2.matchTemplate(padded, view, cv2.TM_CCORR) for view in views)
+    straight, mirrored, flipped = (correlate(colour, view, REACH) for view in views)
     return Edges(
         colour.astype(np.float16), depth.astype(np.float16), straight, mirrored, flipped, scale
     )
@@ -82,6 +73,11 @@ def judge(measured: Sequence[tuple[Frame, Edges]], problems: Problems, notes: li
     folder = first.depth.path.parent
     if len(measured) >= 3:
         straight, mirrored, flipped = np.mean(views, 0)
+        some = [edges for _, edges in measured[:: -(-len(measured) // ZOOMED_TOGETHER)]]
+        if zoom := _zoom(some, clear=0.12):
+            report = problems.warn if 1 / MILD_ZOOM < zoom < MILD_ZOOM else problems.error
+            report(folder, f"throughout, {_other_view(zoom)}", CURE)
+            return
         if fault := _fault(straight, mirrored, flipped, scale, clear=0.12, slack=1):
             problems.error(folder, f"throughout, {fault}", CURE)
             return
@@ -92,12 +88,33 @@ def judge(measured: Sequence[tuple[Frame, Edges]], problems: Problems, notes: li
         if fault := _fault(straight, mirrored, flipped, scale, clear=0.06, slack=1):
             notes.append(f"there is weak evidence that {fault}")
 
+    # Searching zooms is slow, so it is done for the frames that agree least.
+    worst = sorted(measured, key=lambda pair: pair[1].straight.max())[:ZOOMED_ALONE]
+    zooms = {frame: _zoom([edges], clear=0.22) for frame, edges in worst}
     for (frame, edges), view, (rival, fit) in zip(measured, views, _rivals(measured), strict=True):
-        fault = _fault(*view, edges.scale, clear=0.22, slack=2)
+        zoom = zooms.get(frame)
+        fault = _other_view(zoom) if zoom else _fault(*view, edges.scale, clear=0.22, slack=2)
         if not fault and fit > max(0.17, 1.5 * edges.straight.max()):
             fault = f"the depth fits {rival.name} far better than its own image"
         if fault and frame.depth:
             problems.warn(frame.depth.path, fault, CURE)
+
+
+def _zoom(frames: list[Edges], clear: float) -> float | None:
+    """The zoom at which depth agrees `clear`ly, and far better than at any shift."""
+    plain = np.mean([(e.straight, e.mirrored, e.flipped) for e in frames], 0).max()
+    if plain > 0.25:
+        return None
+    fits = [
+        np.mean([correlate(e.colour, zoomed(e.depth, zoom), REACH) for e in frames], 0).max()
+        for zoom in ZOOMS
+    ]
+    return ZOOMS[int(np.argmax(fits))] if max(fits) > max(clear, 1.5 * plain) else None
+
+
+def _other_view(zoom: float) -> str:
+    view = f"{zoom:.1f} times wider" if zoom > 1 else f"{1 / zoom:.1f} times narrower"
+    return f"the depth is not registered to the colour: its view is about {view}"
 
 
 def _fault(

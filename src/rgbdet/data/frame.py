@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from os import PathLike
 from pathlib import Path
 from typing import Protocol
 
@@ -10,11 +11,13 @@ import numpy as np
 
 from rgbdet.base.arrays import read_array
 from rgbdet.base.errors import RgbdetError
+from rgbdet.data import views
 from rgbdet.data.images import Turn
-from rgbdet.depth.cameras import CameraLike, camera_for, read_camera
-from rgbdet.depth.files import fourth_channel_is_depth, read_depth
-from rgbdet.depth.units import Unit, interpret
-from rgbdet.structures import Camera, DepthMap, Detections, Sample, Size, same_shape
+from rgbdet.depth.cameras import CameraLike
+from rgbdet.depth.files import DepthLike, fourth_channel_is_depth, read_depth
+from rgbdet.depth.rig import Rig
+from rgbdet.depth.units import UnitLike, as_hints, interpret
+from rgbdet.structures import DepthMap, Detections, Sample, Size
 
 
 class ImageSource(Protocol):
@@ -34,11 +37,29 @@ class DepthSource(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class DepthFile:
+    """registered: whether it is in the colour camera's view, if other frames have shown that."""
+
     path: Path
-    unit: Unit = None
+    unit: UnitLike = None
+    registered: bool | None = None
 
     def read(self) -> DepthMap:
         return read_depth(self.path, self.unit)
+
+
+@dataclass(frozen=True, slots=True)
+class GivenDepth:
+    """A file, an array or a DepthMap that was passed in."""
+
+    source: DepthLike
+    unit: UnitLike
+
+    @property
+    def path(self) -> Path:
+        return Path(self.source if isinstance(self.source, str | PathLike) else "depth")
+
+    def read(self) -> DepthMap:
+        return read_depth(self.source, self.unit)
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +67,7 @@ class FourthChannel:
     """Depth inside the picture's own file, if this one has any."""
 
     path: Path
-    unit: Unit = None
+    unit: UnitLike = None
 
     def read(self) -> DepthMap | None:
         array = read_array(self.path)
@@ -77,10 +98,10 @@ class Frame:
         if not with_depth:
             return Sample(image, None, self.truth, self.name)
         size = image.shape[0], image.shape[1]
-        depth = self.load_depth(size, turn)
+        depth = self.load_depth(size, turn, image)
         camera = depth.camera if depth else None
-        if camera is None and self.camera is not None:
-            camera = _upright_camera(self.camera, size, turn)
+        if camera is None and (rig := self.rig()):
+            camera = views.upright_camera(rig, size, turn, self.camera, as_stored=True)
         return Sample(image, depth, self.truth, self.name, camera and camera.at(size))
 
     def load_image(self) -> tuple[np.ndarray, Turn]:
@@ -99,47 +120,55 @@ class Frame:
             )
         return turn.pixels(stored), turn
 
-    def load_depth(self, size: Size, turn: Turn) -> DepthMap | None:
-        if self.depth is None or (depth := self.depth.read()) is None:
+    def rig(self) -> Rig | None:
+        return None if self.camera is None else views.rig_of(self.camera, self.image.path)
+
+    def read_depth(self, rig: Rig | None) -> DepthMap | None:
+        """As it is stored, in the unit that `rig` states."""
+        source = self.depth
+        if rig and rig.scale and isinstance(source, DepthFile | GivenDepth | FourthChannel):
+            source = replace(source, unit=replace(as_hints(source.unit), scale=rig.scale))
+        return source.read() if source else None
+
+    def load_depth(
+        self, size: Size, turn: Turn, image: np.ndarray | None = None
+    ) -> DepthMap | None:
+        """Depth in the view of the upright image, whose size this is, with its camera."""
+        rig = self.rig() if self.depth else None
+        if self.depth is None or (depth := self.read_depth(rig)) is None:
             return None
-        if isinstance(self.depth, FourthChannel):
-            depth = replace(depth, values=turn.pixels(depth.values))
-        return register(depth, size, self.camera, str(self.depth.path), turn)
 
+        def upright() -> np.ndarray:
+            return self.load_image()[0] if image is None else image
 
-def register(
-    depth: DepthMap, size: Size, camera: CameraLike | None, where: str, turn: Turn
-) -> DepthMap:
-    """Make sure that depth shows the view of a picture of `size`, and give it that camera.
-
-    Depth and intrinsics may still lie as the sensor did, where EXIF data turned the picture.
-    """
-    if _sideways(depth.size, size, turn):
-        depth = replace(depth, values=turn.pixels(depth.values))
-    if not same_shape(depth.size, size):
-        raise RgbdetError(
-            where,
-            f"its {depth.size[1]}x{depth.size[0]} pixels have another shape than the image's "
-            f"{size[1]}x{size[0]}",
-            "Register depth to the colour camera. It may be smaller, but must show the same view.",
+        # Estimated depth is made from the upright image, and a sensor's may be neither turned
+        # nor registered yet.
+        raw = isinstance(self.depth, DepthFile | GivenDepth) and not depth.estimated
+        if (
+            rig
+            and raw
+            and not depth.camera
+            and self._needs_registering(
+                depth, rig, turn.size(size), image if turn == Turn() else None
+            )
+        ):
+            return views.turned(views.registered(depth, rig, turn.size(size), self.camera), turn)
+        as_stored = isinstance(self.depth, FourthChannel) or views.lies_as_stored(
+            depth, size, turn, upright if raw else None
         )
-    if camera is None:
-        return depth
-    return replace(depth, camera=_upright_camera(camera, size, turn).at(depth.size))
+        depth = views.turned(depth, turn) if as_stored else depth
+        views.require_same_shape(depth, size, self.depth.path)
+        if rig is None:
+            return depth
+        camera = views.upright_camera(rig, size, turn, self.camera, as_stored or not raw)
+        return replace(depth, camera=camera.at(depth.size))
 
-
-def _sideways(other: Size, size: Size, turn: Turn) -> bool:
-    return not same_shape(other, size) and same_shape(turn.size(other), size)
-
-
-def _upright_camera(camera: CameraLike, size: Size, turn: Turn) -> Camera:
-    intrinsics = read_camera(camera)
-    if (
-        not intrinsics.size
-        and turn.transpose
-        and (intrinsics.cx > intrinsics.cy) != (size[1] > size[0])
-    ):
-        intrinsics = camera_for(intrinsics, turn.size(size), camera)
-    if intrinsics.size is not None and _sideways(intrinsics.size, size, turn):
-        intrinsics = turn.camera(intrinsics)
-    return camera_for(intrinsics, size, camera)
+    def _needs_registering(
+        self, depth: DepthMap, rig: Rig, stored_size: Size, stored: np.ndarray | None
+    ) -> bool:
+        if (needed := rig.needs_registering(depth.size, stored_size)) is not None:
+            return needed
+        if isinstance(self.depth, DepthFile) and self.depth.registered is not None:
+            return not self.depth.registered
+        stored = self.image.read()[0] if stored is None else stored
+        return views.looks_unregistered([(stored, depth)], rig, self.camera)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cache, lru_cache
 from pathlib import Path
 
@@ -11,9 +12,10 @@ from rgbdet.data import naming
 from rgbdet.data.frame import DepthFile, FourthChannel
 from rgbdet.data.pairing import Pairing
 from rgbdet.data.readers.listing import Entry, Listing, Search
+from rgbdet.data.registering import settle_registration
 from rgbdet.data.tree import Tree
 from rgbdet.depth.files import fourth_channel_is_depth
-from rgbdet.depth.units import Unit
+from rgbdet.depth.units import Unit, UnitHints, UnitLike
 
 DEPTH_QUALIFIERS = frozenset({"raw", "filled", "aligned", "registered", "to", "map", "maps", "mm"})
 CAMERA_WORDS = frozenset(
@@ -27,8 +29,11 @@ DEPTH_SUFFIXES = (*DECODERS, ".raw", ".bin", ".h5", ".hdf5", ".mat", ".pkl", ".p
 FRAMES_PROBED = 8
 
 
-def attach_depth(search: Search, listing: Listing, unit: Unit = None) -> None:
-    """Set each entry's `depth`, by `--depth`, else by its format, else by the files' names."""
+def attach_depth(search: Search, listing: Listing, trained: UnitLike = None) -> None:
+    """Set each entry's `depth`, by `--depth`, else by its format, else by the files' names.
+
+    trained: what a model knows of the unit from its training.
+    """
     option, entries = search.options.depth, listing.entries
     if listing.own_depth:
         return
@@ -37,7 +42,11 @@ def attach_depth(search: Search, listing: Listing, unit: Unit = None) -> None:
             entry.depth = None
     if option == "none":
         return
-    unit = search.options.depth_unit or listing.depth_unit or _format_unit(search.tree) or unit
+    unit = replace(
+        trained if isinstance(trained, UnitHints) else UnitHints(given_in_training=trained),
+        given=search.options.depth_unit,
+        format=listing.depth_unit or _format_unit(search.tree),
+    )
     if option is not None and Path(option).is_file():
         if len(entries) > 1:
             raise RgbdetError(
@@ -83,7 +92,7 @@ def _format_unit(tree: Tree) -> Unit:
     return "tum" if tree.called("rgb.txt") and tree.called("depth.txt") else None
 
 
-def _attach_fourth_channels(entries: list[Entry], unit: Unit) -> None:
+def _attach_fourth_channels(entries: list[Entry], unit: UnitHints) -> None:
     able = [e for e in entries if e.image.path.suffix.lower() in (".png", ".tif", ".tiff")]
 
     def has_depth(entry: Entry) -> bool:
@@ -112,6 +121,11 @@ def in_camera_folder(folder: str) -> bool:
 
 def attach_cameras(search: Search, entries: list[Entry]) -> None:
     """Set each entry's `camera`: a file named for the frame, else the nearest one above it."""
+    _find_cameras(search, entries)
+    settle_registration(entries, search.notes)
+
+
+def _find_cameras(search: Search, entries: list[Entry]) -> None:
     option = search.options.camera
     if option is not None and (option == "none" or Path(option).is_file()):
         for entry in entries:

@@ -15,21 +15,25 @@ from rgbdet.config.options import DataOptions, DepthOptions
 from rgbdet.data import naming
 from rgbdet.data.dataset import frame_of, unlabelled_entries
 from rgbdet.data.frame import Frame
+from rgbdet.data.frame import GivenDepth as GivenDepth
 from rgbdet.data.images import IMAGE_SUFFIXES, Turn, as_rgb
 from rgbdet.data.problems import Problems
 from rgbdet.data.readers.listing import Listing, Search
 from rgbdet.data.sidecars import CAMERA_SUFFIXES, CAMERA_WORDS, attach_cameras, attach_depth
 from rgbdet.data.tree import Tree, walk
 from rgbdet.depth.cameras import CameraLike
-from rgbdet.depth.files import DepthLike, read_depth
-from rgbdet.depth.units import Unit
-from rgbdet.structures import DepthMap, Sample, Size
+from rgbdet.depth.files import DepthLike
+from rgbdet.depth.units import UnitLike, as_hints
+from rgbdet.structures import Sample, Size
 
 
 def open_source(
-    source: Path, options: DepthOptions, camera_without_depth: bool = False
+    source: Path, options: DepthOptions, camera_without_depth: bool = False, unit: UnitLike = None
 ) -> list[Frame]:
-    """Frames named by their paths below `source`; a single image by its own name."""
+    """Frames named by their paths below `source`; a single image by its own name.
+
+    unit: what the model knows of the unit, for depth whose own files state none.
+    """
     if not source.exists():
         raise RgbdetError(source, "no such file or folder", "Check the path.")
     if source.is_file() and source.suffix.lower() not in IMAGE_SUFFIXES:
@@ -55,7 +59,7 @@ def open_source(
 
     search = Search(tree, DataOptions(**asdict(options)), Problems())
     listing = Listing(unlabelled_entries(tree, images))
-    attach_depth(search, listing)
+    attach_depth(search, listing, unit)
     attach_cameras(search, [e for e in listing.entries if e.depth or camera_without_depth])
     search.problems.settle()
     for entry in listing.entries:
@@ -78,7 +82,7 @@ def withheld(given: object) -> bool:
 
 
 def gather(
-    image: Any, depth: DepthLike | None, camera: CameraLike | None, unit: Unit, estimating: bool
+    image: Any, depth: DepthLike | None, camera: CameraLike | None, unit: UnitLike, estimating: bool
 ) -> Sample:
     """One sample from files or arrays. What is not given is looked for beside an image file."""
     if isinstance(image, str | PathLike):
@@ -86,9 +90,9 @@ def gather(
             raise RgbdetError(image, "it is a folder", "Use rgbdet.predict(model, folder).")
         has_camera = camera is not None or getattr(depth, "camera", None) is not None
         options = DepthOptions(
-            None if depth is None else "none", unit, "none" if has_camera else None
+            None if depth is None else "none", as_hints(unit).given, "none" if has_camera else None
         )
-        (frame,) = open_source(Path(image), options, estimating or depth is not None)
+        (frame,) = open_source(Path(image), options, estimating or depth is not None, unit)
     else:
         frame = Frame("image", "image", GivenPicture(as_rgb(image)))
     if depth is not None and not withheld(depth):
@@ -108,19 +112,6 @@ class GivenPicture:
 
     def read(self) -> tuple[np.ndarray, Turn]:
         return self.pixels, Turn()
-
-
-@dataclass(frozen=True)
-class GivenDepth:
-    source: DepthLike
-    unit: Unit
-
-    @property
-    def path(self) -> Path:
-        return Path(self.source if isinstance(self.source, str | PathLike) else "depth")
-
-    def read(self) -> DepthMap:
-        return read_depth(self.source, self.unit)
 
 
 def _related(names: list[str], image: str) -> list[str]:

@@ -10,24 +10,32 @@ import numpy as np
 
 from rgbdet.base.arrays import as_array, channels_last, read_array
 from rgbdet.base.errors import RgbdetError
-from rgbdet.depth.cameras import CameraLike, camera_for, read_camera
+from rgbdet.depth.cameras import CameraLike, camera_for, read_rig
+from rgbdet.depth.registration import register_depth
 from rgbdet.depth.stated import stated_unit
-from rgbdet.depth.units import Unit, interpret
+from rgbdet.depth.units import UnitLike, as_hints, interpret
 from rgbdet.structures import DepthMap
 
 DepthLike = str | PathLike[str] | np.ndarray | DepthMap
 
 
-def read_depth(source: DepthLike, unit: Unit = None, camera: CameraLike | None = None) -> DepthMap:
+def read_depth(
+    source: DepthLike, unit: UnitLike = None, camera: CameraLike | None = None
+) -> DepthMap:
     """Read depth. Its `.values` are (H, W) float32 metres, with 0 at holes.
 
     source: a PNG, TIFF, PGM, PFM, EXR, .npy or .npz file, or an array. Of four channels, the last.
     unit: metres per stored unit, or a name: mm, cm, m, tum, kitti, sunrgbd, relative. By default
-        integers are millimetres, floats are metres and 8-bit values are relative. A file of
-        `rgbdet depth estimate` states its own unit, which always holds.
+        the `depth_scale` of `camera` holds. Without one, integers are millimetres, floats are
+        metres, and 8-bit or normalised values are relative. A file of `rgbdet depth estimate`
+        states its own unit, which always holds.
     camera: intrinsics, as a file, a 3x3 matrix or a Camera; they are scaled to the depth's size.
+        Where the file shows that depth is still in its own camera's view, it is registered.
     """
     where = str(source) if isinstance(source, str | PathLike) else "depth"
+    rig = None if camera is None else read_rig(camera)
+    if rig and rig.scale:
+        unit = replace(as_hints(unit), scale=rig.scale)
     if isinstance(source, DepthMap):
         depth = source
     elif isinstance(source, str | PathLike):
@@ -36,9 +44,13 @@ def read_depth(source: DepthLike, unit: Unit = None, camera: CameraLike | None =
         depth = replace(depth, estimated=stated is not None)
     else:
         depth = interpret(_one_channel(channels_last(as_array(source)), where), unit, where)
-    if camera is None:
+    if rig is None:
         return depth
-    return replace(depth, camera=camera_for(read_camera(camera), depth.size, camera))
+    colour = rig.colour_at(depth.size)
+    own = None if depth.estimated or depth.camera else rig.depth_at(depth.size)
+    if own and colour.size and rig.needs_registering(depth.size, colour.size):
+        return register_depth(depth, own, colour, rig.depth_to_colour)
+    return replace(depth, camera=camera_for(colour, depth.size, camera))
 
 
 def fourth_channel_is_depth(array: np.ndarray) -> bool:

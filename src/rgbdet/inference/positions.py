@@ -5,9 +5,10 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
+import cv2
 import numpy as np
 
-from rgbdet.structures import DepthMap, Detections, Size, box_scale
+from rgbdet.structures import Camera, DepthMap, Detections, Size, box_scale
 
 D = TypeVar("D", bound=Detections)
 
@@ -47,11 +48,46 @@ def locate(found: D, depth: DepthMap | None, size: Size) -> D:
             near, z, far = _quantiles(depth.values[ys, xs], weights, (0.05, 0.5, 0.95))
             distances[row] = z
             if camera := depth.camera:
-                focal = np.array([camera.fx, camera.fy])
-                middle = np.average([xs, ys], 1, weights) - (camera.cx, camera.cy)
-                positions[row] = *middle / focal * z, z
-                sizes[row] = *(box[2:] - box[:2]) / focal * z, far - near
+                middle, extent = _in_view(camera, box, Pixels(ys, xs, weights), mask)
+                if np.isfinite(middle).all():
+                    positions[row], sizes[row] = (*middle * z, z), (*extent * z, far - near)
     return replace(found, distances=distances, positions=positions, sizes=sizes)
+
+
+def _in_view(
+    camera: Camera,
+    box: np.ndarray,
+    pixels: Pixels,
+    mask: tuple[tuple[slice, slice], np.ndarray] | None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """An object's centre and extent along x and y, as they would be at a depth of 1."""
+    if camera.distortion is None:
+        middle = np.average([pixels.xs, pixels.ys], 1, pixels.weights)
+        return camera.rays(*middle), (box[2:] - box[:2]) / (camera.fx, camera.fy)
+    ys, xs, weights = (column[:: len(column) // 1000 + 1] for column in pixels)
+    rays = camera.rays(xs, ys)
+    # Where the lens compresses the view, a pixel covers more of the object.
+    (a, c), (b, d) = camera.rays(xs + 1, ys) - rays, camera.rays(xs, ys + 1) - rays
+    weights = weights * np.abs(a * d - b * c)
+    if not (valid := np.isfinite(weights)).any():
+        return np.full(2, np.nan), np.full(2, np.nan)
+    outline = camera.rays(*_outline(box, mask))
+    extent = np.fmax.reduce(outline, 1) - np.fmin.reduce(outline, 1)
+    return np.average(rays[:, valid], 1, weights[valid]), extent
+
+
+def _outline(box: np.ndarray, mask: tuple[tuple[slice, slice], np.ndarray] | None) -> np.ndarray:
+    """(2, N) points on an object's edge: from its mask, else the middles of its box's sides."""
+    if mask is None or not mask[1].any():
+        shares = np.array([[0, 1, 0.5, 0.5], [0.5, 0.5, 0, 1]])
+        return box[:2, None] + (box[2:] - box[:2])[:, None] * shares - 0.5
+    (rows, columns), inside = mask
+    contours, _ = cv2.findContours(
+        inside.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE
+    )
+    edge = np.concatenate(contours)[:, 0] + (columns.start, rows.start)
+    edge = edge[:: len(edge) // 500 + 1]
+    return np.concatenate([edge - 0.5, edge + 0.5]).T
 
 
 def _quantiles(values: np.ndarray, weights: np.ndarray, shares: tuple[float, ...]) -> np.ndarray:

@@ -1,13 +1,14 @@
-"""A pinhole camera."""
+"""A pinhole camera, with or without lens distortion."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from rgbdet.base.sizes import larger
+from rgbdet.structures.distortion import Distortion
 
 Size = tuple[int, int]
 """Height and width in pixels."""
@@ -39,6 +40,8 @@ class Camera:
     cx: float
     cy: float
     size: Size | None = None
+    # Out of the repr, which identifies runs and cache entries: no network's input depends on it.
+    distortion: Distortion | None = field(default=None, repr=False)
 
     @classmethod
     def typical(cls, size: Size) -> Camera:
@@ -51,4 +54,9 @@ class Camera:
         height, width = self.size or size
         x, y = size[1] / width, size[0] / height
         cx, cy = (self.cx + 0.5) * x - 0.5, (self.cy + 0.5) * y - 0.5
-        return Camera(self.fx * x, self.fy * y, cx, cy, size)
+        return Camera(self.fx * x, self.fy * y, cx, cy, size, self.distortion)
+
+    def rays(self, xs: np.ndarray, ys: np.ndarray) -> np.ndarray:
+        """(X/Z, Y/Z) of N pixels, as (2, N). NaN outside the range of the distortion model."""
+        points = np.stack([(xs - self.cx) / self.fx, (ys - self.cy) / self.fy])
+        return self.distortion.remove(points) if self.distortion else points

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import cv2
@@ -22,6 +22,7 @@ class DepthMap:
     camera: intrinsics at this map's own size, if known.
     unit: how the stored numbers were read, in words.
     estimated: whether it comes from the picture, and not from a sensor.
+    stated_unit: the unit that its format or camera file states, even if another was used.
     """
 
     values: np.ndarray
@@ -29,6 +30,7 @@ class DepthMap:
     camera: Camera | None = None
     unit: str = "metres"
     estimated: bool = False
+    stated_unit: str | float | None = field(default=None, repr=False)
 
     @property
     def size(self) -> Size:
