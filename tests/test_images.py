@@ -13,7 +13,7 @@ from PIL import Image, ImageOps
 from rgbdet import RgbdetError, read_depth
 from rgbdet.data.dataset import open_dataset
 from rgbdet.data.frame import Frame
-from rgbdet.data.images import ImageFile
+from rgbdet.data.images import ImageFile, as_rgb
 
 SCENE = SCENES[0]
 
@@ -129,3 +129,20 @@ def test_huge_pictures_are_refused_by_their_header(tmp_path, read, side):
     (tmp_path / "x.png").write_bytes(data)
     with pytest.raises(RgbdetError, match=r"x\.png.*limit"):
         read(tmp_path / "x.png")
+
+
+@pytest.mark.parametrize(("white", "peak"), [(1, 1.02), (1, 40), (1, np.inf), (255, 260)])
+def test_floats_that_overshoot_white(tmp_path, white, peak):
+    values = (SCENE.image / 255 * white).astype(np.float32)
+    values[0, 0] = peak
+    tifffile.imwrite(path := tmp_path / "x.tif", values, photometric="rgb")
+    expected = SCENE.image.copy()
+    expected[0, 0] = 255
+    np.testing.assert_array_equal(load(path), expected)
+
+
+def test_pillow_floats_are_scaled_and_normalised_arrays_refused():
+    grey = SCENE.image[..., 0]
+    np.testing.assert_array_equal(as_rgb(Image.fromarray(grey / np.float32(255)))[..., 1], grey)
+    with pytest.raises(RgbdetError, match="normalisation"):
+        as_rgb((SCENE.image / 255 - 0.45) / 0.22)

@@ -13,10 +13,11 @@ from rgbdet.api.options import PathArg
 from rgbdet.base.cache import fingerprint
 from rgbdet.base.outputs import claim, first_free, require_free
 from rgbdet.config.options import DataOptions, build, require_known
-from rgbdet.data.dataset import UNSPLIT, Dataset, open_dataset
+from rgbdet.data.dataset import UNSPLIT, Dataset, index, start_search
 from rgbdet.data.facts import Facts
 from rgbdet.data.frame import Frame
 from rgbdet.data.inspection import FULL_ALIGNMENT, inspect, summarise_depth
+from rgbdet.data.inventory import take_inventory
 from rgbdet.data.splits import seeded_split
 from rgbdet.draw.overlays import save_picture
 from rgbdet.draw.sheets import contact_sheet
@@ -33,7 +34,11 @@ def check(data: PathArg, out: PathArg | None = None, **options: Any) -> dict[str
     reading = build(DataOptions, options)
     job = fingerprint("check", Path(data).resolve())
     require_free(out, job)
-    dataset = open_dataset(data, reading)
+    dataset = index(search := start_search(Path(data), reading))
+    depth_files = {frame.depth.path for frame in dataset.frames if frame.depth}
+    pictures = take_inventory(search, {frame.name for frame in dataset.frames}, depth_files)
+    lines = pictures.notes()
+    dataset.notes[:] = [note for note in dataset.notes if note not in lines] + lines
     facts = inspect(dataset.splits, dataset.problems, dataset.notes, FULL_ALIGNMENT)
     splits = dataset.splits
     if dataset.classes and list(splits) == [UNSPLIT] and len(facts) == len(dataset.frames) > 1:
@@ -55,6 +60,7 @@ def check(data: PathArg, out: PathArg | None = None, **options: Any) -> dict[str
         "classes": [category.name for category in dataset.classes],
         "splits": {name: _counts(frames, facts) for name, frames in splits.items()},
         "depth": depth and asdict(depth) | {"summary": str(depth)},
+        "pictures": asdict(pictures),
         "problems": [asdict(problem) for problem in dataset.problems],
         "notes": dataset.notes,
         "contact_sheet": sheet and str(sheet),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import os
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,14 +14,18 @@ from pathlib import Path
 from rgbdet.base.errors import RgbdetError, choose
 from rgbdet.config.options import DataOptions
 from rgbdet.data import naming
+from rgbdet.data.class_names import merge_spellings
 from rgbdet.data.frame import Frame
 from rgbdet.data.images import ImageFile
+from rgbdet.data.inventory import UNREAD_SUFFIXES, describe, unused_images
 from rgbdet.data.problems import Problems
 from rgbdet.data.readers import READERS
 from rgbdet.data.readers.listing import Entry, Listing, Search
+from rgbdet.data.readers.yolo_settings import SUFFIXES as YAML_SUFFIXES
+from rgbdet.data.readers.yolo_settings import dataset_root
 from rgbdet.data.sidecars import attach_cameras, attach_depth
 from rgbdet.data.tree import Tree
-from rgbdet.data.truth import select_classes, to_truth
+from rgbdet.data.truth import require_pixel_boxes, select_classes, to_truth
 from rgbdet.depth.units import Unit, parse_unit
 from rgbdet.structures import Category, Detections
 
@@ -67,7 +72,6 @@ def _without_garbage_collection() -> Iterator[None]:
             gc.enable()
 
 
-@_without_garbage_collection()
 def open_dataset(
     data: str | PathLike[str],
     options: DataOptions | None = None,
@@ -81,11 +85,28 @@ def open_dataset(
     `unit` serves for depth files whose unit neither the options nor their format state.
     `all_cameras` finds intrinsics also for frames without depth, whose depth may be estimated.
     """
-    search = _search(Path(data), options or DataOptions())
+    search = start_search(Path(data), options or DataOptions())
+    return index(search, labels_only, unit, all_cameras)
+
+
+@_without_garbage_collection()
+def index(
+    search: Search, labels_only: bool = False, unit: Unit = None, all_cameras: bool = False
+) -> Dataset:
+    """`open_dataset`, for a caller that also wants to know what the search found."""
     name, listing = _read(search)
     if not listing.entries and not search.problems.errors:
-        raise RgbdetError(data, "no images or labels were found in it", "Check the path.")
+        cause, cure = "no images or labels were found in it", "Check the path."
+        if others := [*search.tree.roles, *search.tree.files(UNREAD_SUFFIXES)]:
+            cause = f"none of its {len(others)} pictures, such as {others[0]}, is read as a frame"
+            cure = "Give a folder of colour images, as PNG or JPEG, with their labels."
+        raise RgbdetError(search.tree.path(search.only or ""), cause, cure)
+    if not listing.keep:
+        merge_spellings(listing, search.notes)
+    require_pixel_boxes(listing.entries, search.problems)
     listing.entries = _settle_splits(search, listing.entries)
+    if not search.only:
+        search.notes += [describe(*item) for item in unused_images(search, listing.entries).items()]
     if not labels_only:
         attach_depth(search, listing, unit)
         attach_cameras(search, [entry for entry in listing.entries if entry.depth or all_cameras])
@@ -108,7 +129,7 @@ def frame_of(entry: Entry, id: int | str, truth: Detections | None = None) -> Fr
     )
 
 
-def _search(path: Path, options: DataOptions) -> Search:
+def start_search(path: Path, options: DataOptions) -> Search:
     parse_unit(options.depth_unit)
     if not path.exists():
         raise RgbdetError(path, "no such file or folder", "Check the path.")
@@ -117,7 +138,9 @@ def _search(path: Path, options: DataOptions) -> Search:
     root = path.parent if path.parent.name else path.parent.resolve()
     if root.name.lower() in ("annotations", "labels"):
         root = root.parent
-    only = (path.parent.resolve() / path.name).relative_to(root.resolve()).as_posix()
+    elif path.suffix.lower() in YAML_SUFFIXES:
+        root = dataset_root(root / path.name)
+    only = Path(os.path.relpath(path.parent.resolve() / path.name, root.resolve())).as_posix()
     return Search(Tree(root), options, Problems(), only)
 
 
@@ -160,10 +183,10 @@ def _settle_splits(search: Search, entries: list[Entry]) -> list[Entry]:
         search.notes.append(f"{len(rest)} frames outside {named.pop()} make up the other split")
     if any(entry.split for entry in entries):
         placed = {entry.name for entry in entries if entry.split}
-        if outside := sum(entry.name not in placed for entry in entries):
-            search.notes.append(f"{outside} frames are in no split and are left out")
+        search.leave_out({entry.name for entry in entries} - placed, "in no split")
         entries = [entry for entry in entries if entry.split]
     if "trainval" in named:
+        search.leave_out((e.name for e in entries if e.split == "trainval"), "only in trainval")
         entries = [e for e in entries if e.split != "trainval" or "train" not in named]
         for entry in entries:
             entry.split = "train" if entry.split == "trainval" else entry.split

@@ -19,6 +19,7 @@ from rgbdet.structures import Camera, Size
 
 IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm"})
 FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "PPM")
+BRIGHTEST_FRACTION, OVERSHOOT = 8, 1.25
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,8 @@ class ImageFile:
             # with 16-bit depth.
             if image.format == "PNG" and ";16" in str(image.tile[0].args):
                 return as_rgb(read_array(self.path), str(self.path)), _turn(image)
+            if image.mode[0] in "FI":
+                return as_rgb(image, str(self.path)), _turn(image)
             colour = image.convert("RGBA") if image.mode == "P" else image
             colour = colour if colour.mode == "RGB" else colour.convert("RGB")
             return np.asarray(colour), _turn(image)
@@ -105,7 +108,8 @@ class ImageFile:
 
 def as_rgb(picture: Any, where: str = "image") -> np.ndarray:
     """(H, W, 3) uint8 from a Pillow image or an array: grey, RGB or RGBA, of any number type."""
-    if isinstance(picture, Image.Image):
+    # Pillow would clip floats and 16-bit grey, not scale them.
+    if isinstance(picture, Image.Image) and picture.mode[0] not in "FI":
         return np.asarray(picture.convert("RGB"))
     array = channels_last(as_array(picture))
     shaped = array.ndim == 2 or (array.ndim == 3 and array.shape[2] <= 4)
@@ -116,9 +120,25 @@ def as_rgb(picture: Any, where: str = "image") -> np.ndarray:
     array = np.atleast_3d(array)
     array = array[..., :3] if array.shape[2] > 2 else array[..., :1].repeat(3, 2)
     if array.dtype != np.uint8:
-        array = np.nan_to_num(array.astype(np.float32) if array.dtype.kind == "f" else array)
-        top = array.max()
-        fraction = array.dtype.kind in "fb" and top <= 1
-        scale = 255 if fraction else 1 if top <= 255 else 255 / (2 ** int(top).bit_length() - 1)
-        array = (array * np.float32(scale)).round().clip(0, 255).astype(np.uint8)
+        scale = _scale(array, where)
+        array = np.nan_to_num(array * np.float32(scale)).clip(0, 255).round().astype(np.uint8)
     return np.ascontiguousarray(array)
+
+
+def _scale(array: np.ndarray, where: str) -> float:
+    """The factor that takes white to 255."""
+    if array.dtype.kind == "b":
+        return 255
+    top = array.max()
+    if array.dtype.kind == "f":
+        # Resampling overshoots white, and a render's highlights go far beyond it.
+        sample = array[:: len(array) // 256 + 1]
+        sample = sample[np.isfinite(sample)].astype(np.float64)
+        low, top = np.percentile(sample, (1, 99)) if sample.size else (0, 0)
+        if top <= BRIGHTEST_FRACTION and low < -0.25:
+            cause = f"its values run from {low:.2g} to {top:.2g}, as after normalisation"
+            raise RgbdetError(where, cause, "Give the picture from 0 to 1, or from 0 to 255.")
+        if top <= BRIGHTEST_FRACTION:
+            return 255 if top <= 1 or (sample % 1).any() else 1
+        top /= OVERSHOOT
+    return 1 if top <= 255 else 255 / (2 ** int(top).bit_length() - 1)

@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from functools import lru_cache
+from itertools import pairwise
 from typing import Literal
 
 Role = Literal["colour", "depth", "mask", "preview"]
@@ -30,10 +31,14 @@ DEPTH_WORDS = frozenset({"depth", "depths", "depthmap", "depthmaps", "depthimage
 MASK_WORDS = frozenset(
     {"mask", "masks", "instance", "instances", "segmentation", "segmentationobject"}
     | {"segmentationclass", "pedmasks", "label", "labels"}
+    | {"segmentationclassnpy", "segmentationobjectnpy"}
 )
 PREVIEW_WORDS = frozenset(
     {"vis", "viz", "preview", "previews", "colormap", "colorized", "colored", "coloured", "jet"}
 )
+OVERLAY_WORDS = frozenset({"vis", "viz", "preview", "previews", "overlay", "overlays"})
+# `no_mask` and `with_depth` say what the pictures show or come with, not what they are.
+DESCRIBING_WORDS = frozenset({"no", "non", "not", "with", "without", "has", "wearing"})
 SPLITS = {
     "train": "train",
     "training": "train",
@@ -73,11 +78,21 @@ def words(text: str) -> list[str]:
 
 
 def _role_of(found: list[str], mask_words: frozenset[str]) -> Role | None:
+    if not DESCRIBING_WORDS.isdisjoint(found):
+        found = [word for before, word in pairwise(["", *found]) if before not in DESCRIBING_WORDS]
     if not DEPTH_WORDS.isdisjoint(found):
         return "depth" if PREVIEW_WORDS.isdisjoint(found) else "preview"
     if not mask_words.isdisjoint(found):
-        return "mask"
+        return "mask" if OVERLAY_WORDS.isdisjoint(found) else "preview"
+    if found == ["confidence"]:
+        return "preview"
     return None if COLOUR_WORDS.isdisjoint(found) else "colour"
+
+
+def only_says_depth(folder: str) -> bool:
+    """Whether a step of the path is `depth`, `depth_2` or the like, with no word of its own."""
+    steps = ([w for w in words(step) if not w.isdigit()] for step in folder.split("/"))
+    return any(step and DEPTH_WORDS.issuperset(step) for step in steps)
 
 
 @lru_cache(maxsize=4096)

@@ -12,13 +12,19 @@ from rgbdet.base.errors import RgbdetError
 from rgbdet.base.outputs import MARKER
 from rgbdet.data import naming
 from rgbdet.data.images import IMAGE_SUFFIXES
+from rgbdet.data.roles import find_roles
 
 MAX_FILES = 5_000_000
 SKIPPED_FOLDERS = frozenset({"__MACOSX", "__pycache__", "node_modules"})
 
 
-def walk(root: Path, folder: str = "", recursive: bool = True) -> Iterator[str]:
-    """Names below `root / folder`, without hidden files or the folders that rgbdet wrote."""
+def walk(
+    root: Path, folder: str = "", recursive: bool = True, outputs: list[str] | None = None
+) -> Iterator[str]:
+    """Names below `root / folder`, without hidden files or the folders that rgbdet wrote.
+
+    Those folders are added to `outputs`.
+    """
     start = os.path.join(root, folder)
     pending = [(folder, frozenset({os.path.realpath(start)}))]
     count = 0
@@ -27,6 +33,8 @@ def walk(root: Path, folder: str = "", recursive: bool = True) -> Iterator[str]:
         with os.scandir(os.path.join(root, current)) as listing:
             entries = list(listing)
         if current != folder and any(entry.name == MARKER for entry in entries):
+            if outputs is not None:
+                outputs.append(current)
             continue
         if (count := count + len(entries)) > MAX_FILES:
             raise RgbdetError(root, f"it holds over {MAX_FILES:,} files", "Name a smaller folder.")
@@ -46,8 +54,9 @@ class Tree:
     def __init__(self, root: Path, names: Iterable[str] | None = None) -> None:
         self.root = root
         self.claimed: set[str] = set()
+        self.outputs: list[str] = []
         self._by_suffix: dict[str, list[str]] = defaultdict(list)
-        for name in sorted(set(walk(root) if names is None else names)):
+        for name in sorted(set(walk(root, outputs=self.outputs) if names is None else names)):
             self._by_suffix[naming.parts(name)[2]].append(name)
 
     def path(self, name: str) -> Path:
@@ -63,7 +72,7 @@ class Tree:
 
     @cached_property
     def roles(self) -> dict[str, naming.Role]:
-        return {name: naming.role(name) for name in self.files(IMAGE_SUFFIXES)}
+        return find_roles(self.root, self.files(IMAGE_SUFFIXES))
 
     @cached_property
     def _by_role(self) -> dict[naming.Role, list[str]]:

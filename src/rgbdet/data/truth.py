@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import math
+from pathlib import Path
 
 import numpy as np
 
 from rgbdet.base.errors import RgbdetError, suggest
 from rgbdet.base.files import parsing
+from rgbdet.data.class_names import RESERVED, class_key
 from rgbdet.data.class_sets import CLASS_SETS, spellings
 from rgbdet.data.problems import Problems
+from rgbdet.data.readers.box_formats import are_shares
 from rgbdet.data.readers.listing import Entry, Listing
 from rgbdet.structures import Category, Detections, Masks
 
@@ -27,15 +30,33 @@ def select_classes(
         positions = {own: names.index(name) for own, name in spellings(found, names).items()}
         return tuple(Category(n, name) for n, name in enumerate(names, 1)), positions
 
+    found = [name for name in found if class_key(name) not in RESERVED]
     classes = listing.classes or [Category(n, name) for n, name in enumerate(found, 1)]
+    classes = [category for category in classes if class_key(category.name) not in RESERVED]
     if wanted:
-        names, known = [name.strip() for name in wanted.split(",")], [c.name for c in classes]
+        known = [category.name for category in classes]
+        by_key = {class_key(name): name for name in known}
+        names = [name.strip() for name in wanted.split(",")]
+        names = [name if name in known else by_key.get(class_key(name), name) for name in names]
         if unknown := [name for name in names if name not in known]:
             cure = suggest(unknown[0], [*known, *CLASS_SETS])
             raise RgbdetError("--classes", f"the data has no class {unknown[0]!r}", cure)
         classes = [category for category in classes if category.name in names]
     classes = sorted(classes, key=lambda category: (isinstance(category.id, str), category.id))
     return tuple(classes), {category.name: n for n, category in enumerate(classes)}
+
+
+def require_pixel_boxes(entries: list[Entry], problems: Problems) -> None:
+    """Report label files whose boxes all lie in the image's first pixel, as shares would."""
+    suspects: dict[Path, bool] = {}
+    for entry in entries:
+        if entry.labels and entry.objects and suspects.get(entry.labels, True):
+            far_corners = np.array([label.box[2:] for label in entry.objects if label.box])
+            suspects[entry.labels] = are_shares(far_corners) and bool((far_corners > 0).all())
+    reported = {problem.file for problem in problems.errors}
+    for path in (p for p, suspect in suspects.items() if suspect and str(p) not in reported):
+        cause = "its coordinates run from 0 to 1, where this format has pixels"
+        problems.error(path, cause, "Multiply them by the image's width and height.")
 
 
 def to_truth(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,13 @@ import numpy as np
 from hotcoco import mask as coco_mask
 
 from rgbdet.structures.camera import Size, box_scale
+
+FARTHEST_POINT = 100
+
+
+class _RunLengths(msgspec.Struct):
+    size: tuple[int, int]
+    counts: str | list[int]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -45,7 +53,7 @@ class Masks:
         """One mask as COCO's compressed run-length dict, fit for JSON. An absent one is empty."""
         segment = self.segments[row]
         if isinstance(segment, bytes):
-            segment = msgspec.json.decode(segment)
+            segment = self._parsed(segment)
         if isinstance(segment, list):
             polygons = [polygon for polygon in segment if len(polygon) >= 6]
             segment = (
@@ -62,6 +70,21 @@ class Masks:
             "size": list(self.size),
             "counts": counts if isinstance(counts, str) else counts.decode(),
         }
+
+    def _parsed(self, text: bytes) -> Any:
+        """A segment from a label file. Raises ValueError on what the mask library must not get."""
+        segment = msgspec.json.decode(text, type=list[list[float]] | _RunLengths, strict=False)
+        if isinstance(segment, _RunLengths):
+            if isinstance(segment.counts, list) and (
+                min(segment.counts, default=0) < 0 or sum(segment.counts) > math.prod(segment.size)
+            ):
+                raise ValueError("its run lengths do not fit its size")
+            return {"size": list(segment.size), "counts": segment.counts}
+        # Drawing an outline takes memory in step with its length.
+        reach = FARTHEST_POINT * max(self.size)
+        if any(polygon and max(max(polygon), -min(polygon)) > reach for polygon in segment):
+            raise ValueError("a point of its polygon lies far outside the image")
+        return segment
 
     def boxes(self) -> np.ndarray:
         """(N, 4) tight x1, y1, x2, y2."""

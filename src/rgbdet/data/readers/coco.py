@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -11,7 +14,9 @@ from rgbdet.base.errors import RgbdetError
 from rgbdet.base.files import read_json
 from rgbdet.data import naming
 from rgbdet.data.images import ImageFile
-from rgbdet.data.readers.listing import Entry, Label, Listing, Search
+from rgbdet.data.readers.coco_boxes import correct_boxes
+from rgbdet.data.readers.listing import Entry, Label, Listing, Search, stated_size
+from rgbdet.data.readers.shapes import rotated_box
 from rgbdet.structures import Category
 
 Id = int | str
@@ -34,6 +39,7 @@ class _Annotation(msgspec.Struct, gc=False):
     segmentation: msgspec.Raw = msgspec.Raw(b"null")
     iscrowd: bool | int | None = 0
     area: float | None = None
+    attributes: Any = None
 
 
 class _Category(msgspec.Struct):
@@ -53,14 +59,29 @@ def read(search: Search) -> Listing | None:
     if not files:
         return None
     classes: dict[str, Category] = {}
-    entries: list[Entry] = []
+    by_file: dict[Path, list[Entry]] = {}
+    class_lists = []
     # Results are written for the scored split, so its ids win where files disagree.
     for name in sorted(files, key=lambda name: ("val", "test", _split(name)).index(_split(name))):
         search.tree.claimed.add(name)
         with search.problems.catching():
             document = read_json(search.tree.path(name), _Document)
-            entries += _entries(search, name, document, _merge_classes(document, classes))
-    return Listing(entries, list(classes.values()))
+            names = _merge_classes(document, classes)
+            class_lists.append(list(names.values()))
+            by_file[search.tree.path(name)] = _entries(search, name, document, names)
+    correct_boxes(search, by_file)
+    entries = [entry for own in by_file.values() for entry in own]
+    _settle_crowds(search, entries)
+    return Listing(entries, list(classes.values()), class_lists=class_lists)
+
+
+def _settle_crowds(search: Search, entries: list[Entry]) -> None:
+    """Some tools set iscrowd on every run-length mask. A data set of crowds alone is theirs."""
+    if all(label.crowd and label.segment for entry in entries for label in entry.objects):
+        for entry in entries:
+            entry.objects = [label._replace(crowd=False) for label in entry.objects]
+        if any(entry.objects for entry in entries):
+            search.notes.append("every mask has iscrowd set, so all are read as single objects")
 
 
 def _split(name: str) -> str | None:
@@ -132,13 +153,13 @@ def _entries(search: Search, name: str, document: _Document, names: dict[str, st
             written if "/" in written else f"{usual}/{written}"
         ).lstrip("/")
         source = ImageFile(search.tree.path(found))
-        size = (int(image.height), int(image.width)) if image.height and image.width else None
-        if size is None:
-            with problems.catching():
-                size = source.size()
+        size = None
+        with problems.catching():
+            size = stated_size(path, found, image.height, image.width) or source.size()
         own_split = split or naming.split_in(naming.parts(found)[0])
         entries[str(image.id)] = Entry(found, source, size, [], path, own_split, image.id)
 
+    brushed = 0
     while document.annotations:  # Popped, so that a large file is not held twice.
         annotation = document.annotations.pop()
         where = f"annotation {len(document.annotations) + 1}"
@@ -151,7 +172,7 @@ def _entries(search: Search, name: str, document: _Document, names: dict[str, st
             continue
         raw = bytes(annotation.segmentation)
         segment = raw if _HOLDS_A_MASK.search(raw) else None
-        box = None
+        box: tuple[float, ...] | None = None
         if annotation.bbox and len(annotation.bbox) == 4:
             x, y, width, height = annotation.bbox
             box = x, y, x + width, y + height
@@ -159,7 +180,17 @@ def _entries(search: Search, name: str, document: _Document, names: dict[str, st
             problems.error(path, f"{where} has no bbox of four numbers", "Give it x, y, w, h.")
             continue
         crowd = bool(annotation.iscrowd)
+        if isinstance(attributes := annotation.attributes, dict):
+            # CVAT, known by `occluded`, sets iscrowd on every mask that was drawn with a brush.
+            if crowd and segment and "occluded" in attributes and not attributes.get("is_crowd"):
+                crowd, brushed = False, brushed + 1
+            # It stores a rotated rectangle upright, with the angle about its centre.
+            if box and not segment:
+                with suppress(TypeError, ValueError):  # A user's own attribute may be any text.
+                    box = rotated_box(box, float(attributes.get("rotation", 0)))
         entry.objects.append(Label(category, box, segment, crowd, area=annotation.area))
+    if brushed:
+        search.notes.append(f"{brushed} CVAT masks with iscrowd in {name} are read as objects")
     for entry in entries.values():
         entry.objects.reverse()
     return [entry for entry in entries.values() if entry.size]

@@ -57,7 +57,6 @@ def _object_set(search: Search) -> Listing | None:
             entries.append(entry)
     if not entries:
         return None
-    search.note_unlabelled({entry.name for entry in entries})
     _ignore_unlabelled_regions(entries)
     return Listing(entries, depth_unit="kitti")
 

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import base64
+import io
 import math
 from collections import defaultdict
 
 import msgspec
+import numpy as np
+from PIL import Image
 
-from rgbdet.base.files import read_json
-from rgbdet.data.readers.listing import Label, Listing, Search, extent, packed
+from rgbdet.base.files import parsing, read_json, require_pixels
+from rgbdet.data.readers.listing import Entry, Label, Listing, Search, extent, stated_size
+from rgbdet.data.readers.shapes import ellipse, joined, mask_label, pasted, polygon_label
+from rgbdet.structures import Size
 
-CIRCLE_CORNERS = 48
+CURE = "Repair the file, or save it again from the labelling tool."
 
 
 class _Shape(msgspec.Struct):
@@ -18,6 +24,7 @@ class _Shape(msgspec.Struct):
     points: list[tuple[float, float]]
     shape_type: str | None = "polygon"
     group_id: int | str | None = None
+    mask: str | None = None
 
 
 class _Document(msgspec.Struct, rename="camel"):
@@ -47,36 +54,39 @@ def read(search: Search) -> Listing | None:
             if image is None:
                 search.missing_image(name, document.image_path)
                 continue
-            height, width = document.image_height, document.image_width
-            entry = search.entry(image, name, (height, width) if height and width else None)
-            entry.objects = _objects(search, name, document.shapes)
+            size = stated_size(tree.path(name), image, document.image_height, document.image_width)
+            entry = search.entry(image, name, size)
+            with parsing(tree.path(name), "LabelMe shapes", CURE):
+                entry.objects = _objects(search, entry, document.shapes)
             entries.append(entry)
-    search.note_unlabelled({entry.name for entry in entries})
     return Listing(entries)
 
 
-def _objects(search: Search, name: str, shapes: list[_Shape]) -> list[Label]:
+def _objects(search: Search, entry: Entry, shapes: list[_Shape]) -> list[Label]:
+    assert entry.labels
+    assert entry.size
     groups = defaultdict(list)
     for number, shape in enumerate(shapes):
         if len(shape.points) < 2 or shape.shape_type in ("point", "points", "line", "linestrip"):
             cause = f"its {shape.shape_type} shape {shape.label!r} encloses nothing"
-            search.problems.warn(search.tree.path(name), cause, "It is left out.")
+            search.problems.warn(entry.labels, cause, "It is left out.")
         else:
-            groups[shape.label, shape.group_id, number if shape.group_id is None else 0].append(
-                shape
-            )
-    objects = []
-    for (label, _, _), members in groups.items():
-        outlines = [_outline(shape) for shape in members]
-        boxed = any(shape.shape_type in ("rectangle", "mask") for shape in members)
-        objects.append(Label(label, extent(outlines), None if boxed else packed(outlines)))
-    return objects
+            key = shape.label, shape.group_id, number if shape.group_id is None else 0
+            groups[key].append(_label(shape, entry.size))
+    return [joined(parts, entry.size) for parts in groups.values()]
 
 
-def _outline(shape: _Shape) -> list[float]:
-    points = shape.points
+def _label(shape: _Shape, size: Size) -> Label:
+    outline = [value for point in shape.points for value in point]
     if shape.shape_type == "circle":
-        (x, y), radius = points[0], math.dist(points[0], points[1])
-        angles = (math.tau * n / CIRCLE_CORNERS for n in range(CIRCLE_CORNERS))
-        points = [(x + radius * math.cos(a), y + radius * math.sin(a)) for a in angles]
-    return [value for point in points for value in point]
+        radius = math.dist(*shape.points[:2])
+        outline = ellipse(*shape.points[0], radius, radius)
+    if shape.shape_type == "mask" and shape.mask:
+        # A PNG of what lies in the box, whose top left corner is the first point.
+        with Image.open(io.BytesIO(base64.b64decode(shape.mask)), formats=["PNG"]) as patch:
+            require_pixels(f"a mask of {shape.label}", patch.height, patch.width)
+            pixels = np.asarray(patch.convert("L")) > 0
+        return mask_label(shape.label, pasted(pixels, int(outline[0]), int(outline[1]), size))
+    if shape.shape_type in ("rectangle", "mask"):
+        return Label(shape.label, extent([outline]))
+    return polygon_label(shape.label, outline)

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from rgbdet.base.errors import RgbdetError
+from rgbdet.base.files import MAX_PIXELS
 from rgbdet.config.options import DataOptions
 from rgbdet.data import naming
 from rgbdet.data.frame import DepthSource, ImageSource
@@ -56,6 +58,7 @@ class Listing:
 
     keep: the name of a class set to keep unless `--classes` says otherwise.
     own_depth: whether the reader has already dealt with depth and `--depth`.
+    class_lists: the class names of each file that lists some, where there are several.
     """
 
     entries: list[Entry]
@@ -63,17 +66,22 @@ class Listing:
     keep: str | None = None
     depth_unit: str | None = None
     own_depth: bool = False
+    class_lists: list[list[str]] | None = None
 
 
 @dataclass
 class Search:
-    """A folder being read. `only` is the label file, where DATA named one."""
+    """A folder being read. `only` is the label file, where DATA named one.
+
+    left_out: why an image is no frame, where the reason is not just that it has no labels.
+    """
 
     tree: Tree
     options: DataOptions
     problems: Problems
     only: str | None = None
     notes: list[str] = field(default_factory=list)
+    left_out: dict[str, str] = field(default_factory=dict)
 
     def entry(self, image: str, labels: str | None = None, size: Size | None = None) -> Entry:
         """An entry for an image file, in the split that its folders name."""
@@ -98,9 +106,18 @@ class Search:
             "Put the image there, or remove its labels.",
         )
 
-    def note_unlabelled(self, labelled: Collection[str]) -> None:
-        if count := sum(name not in labelled for name in self.tree.pictures()):
-            self.notes.append(f"{count} images have no label file and are left out")
+    def leave_out(self, images: Iterable[str], reason: str) -> None:
+        self.left_out |= dict.fromkeys(images, reason)
+
+
+def stated_size(where: Path, image: str, height: float | None, width: float | None) -> Size | None:
+    """The size that a label file gives an image. None where it gives none, or 0."""
+    if not height or not width:
+        return None
+    if not (height >= 1 and width >= 1 and height * width <= MAX_PIXELS):
+        cause = f"it gives {image} a size of {width}x{height} pixels"
+        raise RgbdetError(where, cause, "Correct the width and height.")
+    return int(height), int(width)
 
 
 def extent(polygons: Iterable[list[float]]) -> tuple[float, ...]:

@@ -1,7 +1,8 @@
 """Instance masks as PNG files, in a `masks` folder or named `x_mask.png`.
 
 Either one file an image, in which each value or colour is an object and 0 is background; or a
-folder an image, `masks/IMAGE/CLASS_1.png`, with one file an object.
+folder an image, `masks/IMAGE/CLASS_1.png`, with one file an object. Beside VOC's
+`SegmentationObject`, `SegmentationClass` and `class_names.txt` give the classes.
 """
 
 from __future__ import annotations
@@ -18,8 +19,9 @@ from rgbdet.base.files import read_text
 from rgbdet.base.progress import track
 from rgbdet.data import naming
 from rgbdet.data.images import open_picture
-from rgbdet.data.readers.listing import Label, Listing, Search
-from rgbdet.structures import Masks
+from rgbdet.data.readers.listing import Entry, Label, Listing, Search
+from rgbdet.data.readers.shapes import mask_label
+from rgbdet.data.readers.soft_edges import as_ids, hardened
 
 IDS_PER_CLASS = 1000
 MAX_OBJECTS = 2000
@@ -31,6 +33,8 @@ def read(search: Search) -> Listing | None:
     files = [name for name in tree.pictures("mask") if name.lower().endswith(".png")]
     if not files:
         return None
+    classes = {_class_map(name) for name in files if _class_map(name) != name}.intersection(files)
+    files = [name for name in files if name not in classes]
     stems = {naming.parts(name)[1] for name in tree.pictures()}
     sources = defaultdict(list)
     for name in files:
@@ -40,8 +44,9 @@ def read(search: Search) -> Listing | None:
     pairs = search.pair_labels(sources, naming.MASK_WORDS | {"ped", "gt"})
     if not pairs:
         return None
-    tree.claimed.update(files)
-    listed = tree.called("classes.txt")
+    tree.claimed.update(name for key in pairs.values() for name in sources[key])
+    tree.claimed.update(classes)
+    listed = tree.called("classes.txt") or tree.called("class_names.txt") * bool(classes)
     names = read_text(tree.path(listed[0])).strip().splitlines() if listed else []
 
     entries = []
@@ -49,17 +54,16 @@ def read(search: Search) -> Listing | None:
         with search.problems.catching():
             entry = search.entry(image, sources[key][0])
             for name in sources[key]:
-                ids = _read_ids(tree.path(name))
-                if ids.shape != entry.size:
-                    cause = f"its size is not that of its image, {image}"
-                    raise RgbdetError(tree.path(name), cause, "Export the masks at full size.")
+                ids = read_ids(tree.path(name), entry)
                 if name != key:
                     category = re.sub(r"[\W_]*\d+$", "", naming.parts(name)[1]) or DEFAULT_CLASS
                     entry.objects += [label for _, label in labels_of(ids > 0, category)]
+                elif (twin := _class_map(name)) in classes:
+                    numbers = read_ids(tree.path(twin), entry)
+                    entry.objects += _with_class_map(tree.path(twin), ids, numbers, names)
                 else:
                     entry.objects += _classed(tree.path(name), ids, names)
             entries.append(entry)
-    search.note_unlabelled(pairs)
     return Listing(entries)
 
 
@@ -68,24 +72,59 @@ def labels_of(ids: np.ndarray, category: str = "") -> Iterator[tuple[int, Label]
     ids = np.asfortranarray(ids)
     for value in np.unique(ids).tolist():
         if value:
-            mask = Masks.from_pixels([ids == value], ids.shape)
-            yield value, Label(category, tuple(mask.boxes()[0]), mask.segments[0])
+            yield value, mask_label(category, ids == value)
 
 
-def _read_ids(path: Path) -> np.ndarray:
+def read_ids(path: Path, entry: Entry) -> np.ndarray:
+    """(H, W) with one value for each object of `entry`, and 0 for the background."""
     with open_picture(path) as picture:
-        ids = np.array(picture)
-        if picture.mode == "P" and len(np.unique(ids)) > 2:
-            ids[ids == 255] = 0  # VOC's outline between objects.
-    if ids.ndim == 3 and (ids.shape[2] == 2 or not np.ptp(ids[..., :3], axis=2).any()):
-        ids = ids[..., 0]
-    elif ids.ndim == 3:
-        ids = -(ids[..., :3] @ np.array([1 << 16, 1 << 8, 1]))  # Below 0, so that no class is read.
+        if (picture.height, picture.width) != entry.size:
+            cause = f"its size is not that of its image, {entry.name}"
+            raise RgbdetError(path, cause, "Export the masks at full size.")
+        pixels = colours = _channels(np.array(picture))
+        if picture.mode == "P":
+            colours = _channels(np.array(picture.convert("RGBA")))
+            if len(np.unique(pixels)) > 2:
+                pixels[pixels == 255] = 0  # VOC's outline between objects.
+    hard = hardened(colours)
+    ids = as_ids(pixels if hard is None else hard)
     if len(np.unique(ids)) > MAX_OBJECTS:
         raise RgbdetError(
             path, f"it has over {MAX_OBJECTS} values", "Save masks without smoothing, as PNG."
         )
     return ids
+
+
+def _channels(pixels: np.ndarray) -> np.ndarray:
+    """(H, W, 1) if grey, else (H, W, 3). What is transparent is background."""
+    pixels = np.atleast_3d(pixels.astype(np.uint8) if pixels.dtype == bool else pixels)
+    if pixels.shape[2] in (2, 4):
+        pixels, alpha = pixels[..., :-1], pixels[..., -1:]
+        if alpha.min() < alpha.max() / 2:
+            opaque = alpha > alpha.max() / 2
+            pixels = pixels * opaque if (pixels * opaque).any() else opaque.astype(np.uint8)
+    grey = (pixels == pixels[..., :1]).all()
+    return np.ascontiguousarray(pixels[..., :1] if grey else pixels)
+
+
+def _class_map(name: str) -> str:
+    return f"/{name}".replace("/SegmentationObject/", "/SegmentationClass/")[1:]
+
+
+def _with_class_map(
+    path: Path, ids: np.ndarray, numbers: np.ndarray, names: list[str]
+) -> Iterator[Label]:
+    """Each object takes the commonest class under it. `names` starts with the background's."""
+    skipped = bool(names) and "background" not in names[0].lower()
+    for value, label in labels_of(ids):
+        found, counts = np.unique(numbers[ids == value], return_counts=True)
+        number = int(found[counts.argmax()])
+        if names and not 0 <= number - skipped < len(names):
+            cause = f"the value {abs(number)} names none of the listed classes"
+            raise RgbdetError(path, cause, "Save class numbers, and list a name for each.")
+        yield label._replace(
+            category=names[number - skipped].strip() if names else str(abs(number))
+        )
 
 
 def _classed(path: Path, ids: np.ndarray, names: list[str]) -> Iterator[Label]:

@@ -12,8 +12,9 @@ import numpy as np
 from rgbdet.base.files import parsing, read_json
 from rgbdet.data import naming
 from rgbdet.data.frame import DepthFile
-from rgbdet.data.readers.listing import Label, Listing, Search, extent, packed
+from rgbdet.data.readers.listing import Label, Listing, Search
 from rgbdet.data.readers.matlab import as_list, read_mat
+from rgbdet.data.readers.shapes import polygon_label
 from rgbdet.depth.cameras import read_camera
 
 
@@ -92,6 +93,6 @@ def _polygons(path: Path) -> list[Label]:
         for polygon in document["frames"][0].get("polygon", []):
             owner = document["objects"][polygon["object"]]
             if owner and np.size(polygon["x"]) >= 3:
-                outline = np.column_stack([polygon["x"], polygon["y"]]).ravel().tolist()
-                labels.append(Label(owner["name"], extent([outline]), packed([outline])))
+                outline = np.array([polygon["x"], polygon["y"]], float).T.ravel().tolist()
+                labels.append(polygon_label(str(owner["name"]), outline))
     return labels

@@ -7,7 +7,8 @@ from xml.etree.ElementTree import Element
 
 from rgbdet.base.files import parsing, read_text, read_xml
 from rgbdet.data import naming
-from rgbdet.data.readers.listing import Entry, Label, Listing, Search
+from rgbdet.data.readers.listing import Entry, Label, Listing, Search, stated_size
+from rgbdet.data.readers.shapes import rotated_box
 
 CURE = "Repair the file, or save it again from the labelling tool."
 SIDES = "xmin", "ymin", "xmax", "ymax"
@@ -33,11 +34,10 @@ def read(search: Search) -> Listing | None:
                 if image is None or pairs.setdefault(image, name) != name:
                     search.missing_image(name, written)
                     continue
-                size = [int(float(root.findtext(f"size/{n}") or 0)) for n in ("height", "width")]
-                entry = search.entry(image, name, (size[0], size[1]) if all(size) else None)
+                sides = (float(root.findtext(f"size/{n}") or 0) for n in ("height", "width"))
+                entry = search.entry(image, name, stated_size(path, image, *sides))
                 entry.objects = [_label(element) for element in root.findall("object")]
                 entries.append(entry)
-    search.note_unlabelled(pairs)
     return Listing(_with_image_sets(search, entries))
 
 
@@ -49,8 +49,11 @@ def _label(element: Element) -> Label:
         raise ValueError("an object lacks its name or bndbox")
     left, top, right, bottom = (float(side or "") for side in sides)
     difficult = element.findtext("difficult", "").strip().lower() in ("1", "true")
+    # CVAT stores a rotated rectangle upright, with its angle among the attributes.
+    degrees = float(element.findtext("attributes/attribute[name='rotation']/value") or 0)
     # VOC numbers pixels from 1 and includes both ends.
-    return Label(name, (left - 1, top - 1, right, bottom), difficult=difficult)
+    corners = rotated_box((left - 1, top - 1, right, bottom), degrees)
+    return Label(name, corners, difficult=difficult)
 
 
 def _with_image_sets(search: Search, entries: list[Entry]) -> list[Entry]:
@@ -79,4 +82,7 @@ def _with_image_sets(search: Search, entries: list[Entry]) -> list[Entry]:
             if missing := found_entries.count(None):
                 cause = f"{missing} of its names have no image with labels"
                 search.problems.warn(search.tree.path(name), cause, "They are left out.")
+    if listed:
+        unlisted = {entry.name for entry in entries} - {entry.name for entry in listed}
+        search.leave_out(unlisted, "in no list of ImageSets")
     return listed or entries

@@ -1,0 +1,123 @@
+"""COCO files whose boxes are corners, centres or shares of the image, as scripts often write them.
+
+The reader takes every box for x, y, width, height in pixels. This puts it right afterwards.
+"""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from rgbdet.base.errors import RgbdetError
+from rgbdet.data.readers import box_formats as formats
+from rgbdet.data.readers.listing import Entry, Label, Search, packed
+from rgbdet.structures import Masks, Size
+
+BOXES_TESTED, MASKS_TESTED = 2000, 25
+CURE = "Write each bbox as x, y, width, height in pixels, from the box's top left corner."
+Sized = tuple[Label, Size]
+
+
+def correct_boxes(search: Search, files: dict[Path, list[Entry]]) -> None:
+    samples = {path: sample for path, own in files.items() if (sample := _sample(own))}
+    with np.errstate(all="ignore"):
+        shown = {path: _shown_format(sample) for path, sample in samples.items()}
+        for path, sample in samples.items():
+            boxes, shares = _normalised(sample)
+            with search.problems.catching():
+                # A small file may show nothing, and was written by the same script as the others.
+                name = shown[path] or _likely_format(path, boxes, shares, set(shown.values()))
+                if shares or name != formats.XYWH:
+                    _convert(files[path], name, shares)
+                    unit = "as shares of the image" if shares else "in pixels"
+                    search.notes.append(f"the boxes of {path.name} are read as {name}, {unit}")
+
+
+def _sample(entries: list[Entry]) -> list[Sized]:
+    step = sum(len(entry.objects) for entry in entries) // BOXES_TESTED + 1
+    spread = [entry for entry in entries if entry.objects][::step]
+    return [(label, e.size) for e in spread for label in e.objects if label.box and e.size]
+
+
+def _written(labels: list[Label]) -> np.ndarray:
+    boxes = np.array([label.box for label in labels], float).reshape(-1, 4)
+    boxes[:, 2:] -= boxes[:, :2]
+    return boxes
+
+
+def _sides(sample: list[Sized]) -> np.ndarray:
+    return np.array([size[::-1] * 2 for _, size in sample], float)
+
+
+def _normalised(sample: list[Sized]) -> tuple[np.ndarray, bool]:
+    """The boxes' own numbers as shares of the image, and whether they were written so."""
+    boxes = _written([label for label, _ in sample])
+    shares = formats.are_shares(boxes)
+    return (boxes if shares else boxes / _sides(sample)), shares
+
+
+def _shown_format(sample: list[Sized]) -> str | None:
+    """The format that the file's masks, areas or image borders prove, if they prove one."""
+    boxes, shares = _normalised(sample)
+    sides = _sides(sample)
+    masked = [row for row, (label, _) in enumerate(sample) if label.segment]
+    extents = {}
+    for row in masked[:: len(masked) // MASKS_TESTED + 1]:
+        label, size = sample[row]
+        with suppress(
+            ValueError, msgspec.DecodeError
+        ):  # Checking the frame reports a damaged mask.
+            segment = _in_pixels(label.segment, size) if shares else label.segment
+            extents[row] = Masks((segment,), size).boxes()[0] / sides[row]
+    if extents and (name := formats.best_match(boxes[[*extents]], np.array([*extents.values()]))):
+        return name
+
+    fits = formats.fitting(boxes)
+    areas = np.array([label.area for label, _ in sample], float) / sides[:, :2].prod(1)
+    as_corners = np.isclose(areas, (boxes[:, 2:] - boxes[:, :2]).prod(1), rtol=0.01, atol=0)
+    as_sides = np.isclose(areas, boxes[:, 2:].prod(1), rtol=0.01, atol=0)
+    if formats.XYXY in fits and as_corners.mean() > 0.9 and as_sides.mean() < 0.5:
+        return formats.XYXY
+    if formats.are_corners(boxes, formats.XYWH):
+        return formats.XYXY
+    return fits[0] if shares and len(fits) == 1 else None
+
+
+def _likely_format(path: Path, boxes: np.ndarray, shares: bool, others: set[str | None]) -> str:
+    fits = formats.fitting(boxes)
+    if len(shown := others - {None}) == 1 and (name := shown.pop()) in fits:
+        return name
+    if shares:
+        cause = "its boxes are shares of the image, from a corner or a centre that cannot be told"
+        raise RgbdetError(path, cause, CURE)
+    wrong = formats.misfits(boxes, formats.XYWH)
+    if fits and wrong.sum() >= max(3, 0.25 * len(wrong)):
+        cause = f"{wrong.mean():.0%} of its boxes leave the image, but would fit as {fits[0]}"
+        raise RgbdetError(path, cause, CURE)
+    return formats.XYWH
+
+
+def _in_pixels(segment: bytes | None, size: Size) -> bytes | None:
+    """Polygons in shares of the image are scaled. Any other segment stays as it is."""
+    with suppress(ValueError, msgspec.DecodeError):
+        polygons = msgspec.json.decode(segment or b"", type=list[list[float]])
+        if formats.are_shares(np.concatenate(polygons)):
+            return packed(
+                [(np.reshape(p, (-1, 2)) * size[::-1]).ravel().tolist() for p in polygons]
+            )
+    return segment
+
+
+def _convert(entries: list[Entry], name: str, shares: bool) -> None:
+    for entry in entries:
+        assert entry.size
+        scale = entry.size[::-1] * 2 if shares else 1
+        for row, label in enumerate(entry.objects):
+            if label.box:
+                box = formats.TO_CORNERS[name](_written([label]))[0] * scale
+                segment = _in_pixels(label.segment, entry.size) if shares else label.segment
+                # The stated area may have been worked out from the misread box.
+                entry.objects[row] = label._replace(box=tuple(box), segment=segment, area=None)

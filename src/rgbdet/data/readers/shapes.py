@@ -1,0 +1,71 @@
+"""The shapes that labelling tools draw, as outlines and labels. An outline is flat x, y pixels."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from rgbdet.data.readers.listing import Label, extent, packed
+from rgbdet.structures import Masks, Size
+
+ELLIPSE_CORNERS = 48
+
+
+def rotated(outline: list[float], degrees: float, x: float, y: float) -> list[float]:
+    """An outline turned clockwise, as seen on the screen, about the point x, y."""
+    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    points = (np.reshape(outline, (-1, 2)) - (x, y)) @ [[cos, sin], [-sin, cos]] + (x, y)
+    return points.round(6).ravel().tolist()
+
+
+def rotated_box(
+    box: tuple[float, ...], degrees: float, pivot: tuple[float, float] | None = None
+) -> tuple[float, ...]:
+    """The upright box around x1, y1, x2, y2 turned about `pivot`, by default its centre."""
+    if not degrees:
+        return box
+    x1, y1, x2, y2 = box
+    x, y = pivot or ((x1 + x2) / 2, (y1 + y2) / 2)
+    return extent([rotated([x1, y1, x2, y1, x2, y2, x1, y2], degrees, x, y)])
+
+
+def ellipse(x: float, y: float, rx: float, ry: float, degrees: float = 0) -> list[float]:
+    angles = (math.tau * n / ELLIPSE_CORNERS for n in range(ELLIPSE_CORNERS))
+    outline = [value for a in angles for value in (x + rx * math.cos(a), y + ry * math.sin(a))]
+    return rotated(outline, degrees, x, y) if degrees else outline
+
+
+def polygon_label(category: str, outline: list[float]) -> Label:
+    if len(outline) % 2 or not all(map(math.isfinite, outline)):
+        raise ValueError("a polygon's points are not pairs of numbers")
+    return Label(category, extent([outline]), packed([outline]))
+
+
+def mask_label(category: str, pixels: np.ndarray) -> Label:
+    """From (H, W) bool at the image's size."""
+    mask = Masks.from_pixels([pixels], (pixels.shape[0], pixels.shape[1]))
+    return Label(category, tuple(mask.boxes()[0]), mask.segments[0])
+
+
+def pasted(patch: np.ndarray, left: int, top: int, size: Size) -> np.ndarray:
+    """(H, W) bool with `patch` at left, top. What lies outside the image is cut off."""
+    pixels = np.zeros(size, bool)
+    patch = patch[max(-top, 0) :, max(-left, 0) :]
+    window = pixels[max(top, 0) :, max(left, 0) :][: patch.shape[0], : patch.shape[1]]
+    window[:] = patch[: window.shape[0], : window.shape[1]]
+    return pixels
+
+
+def joined(parts: list[Label], size: Size) -> Label:
+    """One object from the shapes of a group. It has a mask if all of them have one."""
+    first = parts[0]
+    if len(parts) == 1:
+        return first
+    box = extent(list(part.box or ()) for part in parts)
+    if any(part.segment is None for part in parts):
+        return first._replace(box=box, segment=None)
+    pixels = np.zeros(size, bool)
+    for mask in Masks(tuple(part.segment for part in parts), size):
+        pixels |= mask
+    return mask_label(first.category, pixels)._replace(box=box)

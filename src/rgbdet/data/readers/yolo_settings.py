@@ -1,0 +1,140 @@
+"""YOLO's data.yaml: which images it puts in which split."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from rgbdet.base.errors import RgbdetError
+from rgbdet.base.files import read_text, read_yaml
+from rgbdet.data import naming
+from rgbdet.data.readers.listing import Search
+from rgbdet.data.sidecars import CAMERA_WORDS
+
+SUFFIXES = (".yaml", ".yml")
+
+
+def find_settings(search: Search) -> tuple[str, dict[str, Any]]:
+    found = {}
+    for name in [search.only] if search.only else search.tree.files(SUFFIXES):
+        own_name = naming.words(name.rpartition("/")[2])
+        if name.lower().endswith(SUFFIXES) and (search.only or CAMERA_WORDS.isdisjoint(own_name)):
+            document = read_yaml(search.tree.path(name))
+            keys = document.keys() if isinstance(document, dict) else set()
+            if "names" in keys or keys >= {"nc", "train"}:
+                found[name] = document
+    if len(found) > 1:
+        cause = f"it holds several YOLO settings files ({', '.join(found)})"
+        raise RgbdetError(search.tree.root, cause, "Give the one that you mean as DATA.")
+    return next(iter(found.items()), ("", {}))
+
+
+def _paths(value: Any) -> list[str]:
+    values = value if isinstance(value, list) else [value]
+    texts = (text for text in values if isinstance(text, str) and "\0" not in text)
+    return [text.replace("\\", "/") for text in texts if text not in ("", "null", "~")]
+
+
+def dataset_root(file: Path) -> Path:
+    """The folder that a data.yaml describes: its own, unless its images are only elsewhere."""
+    settings = read_yaml(file)
+    if isinstance(settings, dict):
+        base = file.parent.joinpath(*_paths(settings.get("path"))[:1])
+        for written in _paths(settings.get("train"))[:1]:
+            near = os.path.exists(file.parent / written.lstrip("./"))
+            if not near and os.path.exists(base / written):
+                root = base.joinpath(*[".."] * written.count("../")).resolve()
+                return file.parent if root.is_relative_to(file.parent.resolve()) else root
+    return file.parent
+
+
+def read_splits(search: Search, file: str, settings: dict[str, Any]) -> dict[str, list[str | None]]:
+    """Each image's splits."""
+    splits: dict[str, list[str | None]] = {}
+    keys = sorted(settings.keys() & naming.SPLITS.keys())
+    if not keys:
+        return splits
+    places = _Places(search, file, "".join(_paths(settings.get("path"))[:1]))
+    for key in keys:
+        split = naming.SPLITS[key]
+        for written in _paths(settings[key]):
+            images = places.images(written, split)
+            if not images and split != "test":
+                cause = f"{key}: {written} holds no images"
+                search.problems.error(search.tree.path(file), cause, "Correct the path.")
+            for image in images:
+                splits.setdefault(image, []).append(split)
+    if splits and all({"train", "val"} <= set(own) for own in splits.values()):
+        return {image: [None] for image in splits}  # One folder named for both is no split at all.
+    return splits
+
+
+class _Places:
+    """The folders and lists of a data set, found by paths that may be another machine's."""
+
+    def __init__(self, search: Search, file: str, base: str) -> None:
+        self.search, self.file, self.base = search, file, base
+        self.lists = {naming.fold(name): name for name in search.tree.files([".txt"])}
+        self.pictures = {naming.fold(name): name for name in search.tree.pictures()}
+        self.folders: dict[str, list[str]] = defaultdict(list)
+        for folder, name in self.pictures.items():
+            while folder:
+                folder = folder.rpartition("/")[0]
+                self.folders[folder].append(name)
+
+    def images(self, written: str, split: str) -> list[str]:
+        if written.lower().endswith(".txt"):
+            place = self._find(written, self.lists)
+            return [] if place is None else self._listed(self.lists[place], split)
+        place = self._find(written, self.folders)
+        return [] if place is None else self.folders[place]
+
+    def _find(self, written: str, known: dict[str, Any]) -> str | None:
+        if (place := next((p for p in self._guesses(written) if p in known), None)) is not None:
+            return place
+        # The data set may lie deeper than its data.yaml says. Only a single match will do.
+        foreign = written.startswith(("/", "..")) or ":" in written
+        for ending in list(_endings(written))[: None if foreign else 1]:
+            found = [place for place in known if f"/{place}".endswith(f"/{ending}")]
+            if len(found) > 1:
+                cause = f"{written} could be {found[0]} or {found[1]}"
+                cure = "Write the path from this file's folder, or set `path:`."
+                raise RgbdetError(self.search.tree.path(self.file), cause, cure)
+            if found:
+                return found[0]
+        return None
+
+    def _guesses(self, written: str) -> Iterator[str]:
+        """The path as it stands, then with ever less of the start of `path:` and of itself."""
+        root, home = self.search.tree.root.resolve(), naming.parts(self.file)[0]
+        exact = Path(os.path.realpath(root / home / self.base), written)
+        if (exact := Path(os.path.normpath(exact))).is_relative_to(root):
+            yield "/".join(naming.steps(exact.relative_to(root).as_posix()))
+        base = naming.steps(self.base)
+        tails = ["/".join(base[n:] + naming.steps(written)) for n in range(len(base) + 1)]
+        for tail in [*tails, *_endings(written)]:
+            yield naming.fold(f"{home}/{tail}").strip("/")
+            yield tail
+
+    def _listed(self, name: str, split: str) -> list[str]:
+        tree, images = self.search.tree, []
+        for line in filter(None, map(str.strip, read_text(tree.path(name)).splitlines())):
+            beside = posixpath.join(naming.parts(name)[0], line.replace("\\", "/"))
+            image = self.pictures.get(naming.fold(posixpath.normpath(beside)))
+            if image := image or tree.find_image(line, name, split):
+                images.append(image)
+            else:
+                self.search.missing_image(name, line)
+        return images
+
+
+def _endings(written: str) -> Iterator[str]:
+    """Ever shorter ends of a path, while they name its split: `images` alone would fit all."""
+    steps = naming.steps(written)
+    named = naming.split_in("/".join(steps))
+    endings = ("/".join(steps[start:]) for start in range(len(steps)))
+    return (ending for ending in endings if naming.split_in(ending) == named)
