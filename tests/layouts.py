@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 from PIL import Image
@@ -155,6 +156,91 @@ def labelme(root):
         put(root / f"{scene.split}/{scene.stem}.json", document)
 
 
+def cvat(root, shape="box"):
+    pictures(root)
+    images = []
+    for scene in SCENES:
+        shapes = ""
+        for label, (x1, y1, x2, y2) in scene.objects:
+            width, height = x2 - x1, y2 - y1
+            fields = {
+                "box": f'xtl="{x1}" ytl="{y1}" xbr="{x2}" ybr="{y2}" rotation="0"',
+                "polygon": f'points="{x1},{y1};{x2},{y1};{x2},{y2};{x1},{y2}"',
+                "mask": f'left="{x1}" top="{y1 - 1}" width="{width}" height="{height + 1}" '
+                f'rle="{width}, {width * height}"',
+            }
+            shapes += f'<{shape} label="{CLASSES[label]}" {fields[shape]}/>'
+        size = f'width="{WIDTH}" height="{HEIGHT}"'
+        images.append(
+            f'<image name="{scene.stem}.png" subset="{scene.split}" {size}>{shapes}</image>'
+        )
+    put(root / "annotations.xml", f"<annotations>{''.join(images)}</annotations>")
+
+
+def brush_runs(mask):
+    """A mask as Label Studio packs it: runs of RGBA bytes, here with lengths of 16 bits."""
+    values = mask.ravel().repeat(4) * 255
+    bits = f"{len(values):032b}{7:05b}" + "1111" * 4
+    for value, run in groupby(values):
+        bits += f"100{len(list(run)) - 1:016b}{value:08b}"
+    return np.packbits(list(map(int, bits))).tolist()
+
+
+def label_studio(root, shape="rectangle"):
+    pictures(root)
+    tasks = []
+    for scene in SCENES:
+        results = []
+        for (label, box), mask in zip(scene.objects, scene.masks(), strict=True):
+            points = np.reshape(outline(box), (4, 2)) / (WIDTH, HEIGHT) * 100
+            (x, y), (width, height) = points[0], points[2] - points[0]
+            values = {
+                "rectangle": {"x": x, "y": y, "width": width, "height": height, "rotation": 0},
+                "polygon": {"points": points.tolist()},
+                "brush": {"format": "rle", "rle": brush_runs(mask)},
+            }
+            results.append(
+                {"id": f"r{label}", "type": f"{shape}labels"}
+                | {"original_width": WIDTH, "original_height": HEIGHT}
+                | {"value": values[shape] | {f"{shape}labels": [CLASSES[label]]}}
+            )
+        data = {"image": f"/data/upload/3/0a1b2c3d-{scene.stem}.png"}
+        tasks.append({"annotations": [{"result": results, "was_cancelled": False}], "data": data})
+    put(root / "project-3-at-2025-01-01.json", tasks)
+
+
+def bop(root):
+    """Its classes are numbers, and its depth is in tenths of a millimetre."""
+    for split in ("train", "val"):
+        home, truth, infos, cameras = root / f"{split}_real/000001", {}, {}, {}
+        for n, scene in enumerate(SCENES):
+            if scene.split != split:
+                continue
+            put(home / f"rgb/{n:06d}.png", scene.image)
+            put(home / f"depth/{n:06d}.png", scene.millimetres * 10)
+            for row, mask in enumerate(scene.masks()):
+                put(home / f"mask_visib/{n:06d}_{row:06d}.png", mask * np.uint8(255))
+            truth[n] = [{"obj_id": label + 1} for label, _ in scene.objects]
+            infos[n] = [
+                {"bbox_visib": [x1, y1, x2 - x1, y2 - y1], "visib_fract": 1.0}
+                for _, (x1, y1, x2, y2) in scene.objects
+            ]
+            cameras[n] = {"cam_K": [60 + n, 0, 31.5, 0, 60, 23.5, 0, 0, 1], "depth_scale": 0.1}
+        for name, table in (("gt", truth), ("gt_info", infos), ("camera", cameras)):
+            put(home / f"scene_{name}.json", table)
+
+
+def replicator(root):
+    fields = [(name, "i4") for name in ("semanticId", "x_min", "y_min", "x_max", "y_max")]
+    for n, scene in enumerate(SCENES):
+        home = put(root / f"{scene.split}/rgb_{n:04d}.png", scene.image).parent
+        np.save(home / f"distance_to_image_plane_{n:04d}.npy", scene.millimetres / 1000)
+        rows = [(label, x1, y1, x2 - 1, y2 - 1) for label, (x1, y1, x2, y2) in scene.objects]
+        np.save(home / f"bounding_box_2d_tight_{n:04d}.npy", np.array(rows, fields))
+        names = {label: {"class": CLASSES[label]} for label, _ in scene.objects}
+        put(home / f"bounding_box_2d_tight_labels_{n:04d}.json", names)
+
+
 def mask_ids(root):
     pictures(root)
     put(root / "classes.txt", "cup\ntin\n")
@@ -246,12 +332,21 @@ LAYOUTS = {
     "yolo-polygons": (lambda root: yolo(root, True), "yolo", True),
     "voc": (voc, "voc", False),
     "labelme": (labelme, "labelme", True),
+    "cvat-boxes": (cvat, "cvat", False),
+    "cvat-polygons": (lambda root: cvat(root, "polygon"), "cvat", True),
+    "cvat-masks": (lambda root: cvat(root, "mask"), "cvat", True),
+    "labelstudio-boxes": (label_studio, "labelstudio", False),
+    "labelstudio-polygons": (lambda root: label_studio(root, "polygon"), "labelstudio", True),
+    "labelstudio-brush": (lambda root: label_studio(root, "brush"), "labelstudio", True),
+    "bop": (bop, "bop", True),
+    "replicator": (replicator, "replicator", False),
     "masks": (mask_ids, "masks", True),
     "kitti": (kitti, "kitti", False),
     "nyu": (nyu, "nyu", True),
     "sunrgbd-polygons": (sunrgbd, "sunrgbd", True),
     "sunrgbd-boxes": (lambda root: sunrgbd(root, True), "sunrgbd", False),
 }
+FIXED_NAMES = {"sunrgbd": ["bed", "chair"], "bop": ["1", "2"]}
 
 
 def assert_is_the_set(dataset, masks=True, depth=True, names=CLASSES):

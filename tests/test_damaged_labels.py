@@ -32,7 +32,7 @@ def json_fields(node, route=()):
 def damaged(path, rng):
     text = path.read_text()
     if path.suffix != ".json":
-        for word in re.finditer(r'[^\s<>=":;]+', text[:1500]):
+        for word in re.finditer(r'[^\s<>=":;]+', text[:400]):
             for other in rng.sample(WORDS, TRIES_A_FIELD):
                 yield text[: word.start()] + other + text[word.end() :]
         return

@@ -6,12 +6,17 @@ import shutil
 import numpy as np
 import pytest
 from layouts import (
+    CLASSES,
+    FIXED_NAMES,
     LAYOUTS,
     SCENES,
     assert_is_the_set,
+    bop,
     coco,
     coco_document,
+    cvat,
     kitti,
+    label_studio,
     labelme,
     pictures,
     put,
@@ -37,9 +42,7 @@ def test_one_set_reads_back_equal_from_every_format(root, layout):
     write(root)
     dataset = open_dataset(root)
     assert dataset.format == name
-    assert_is_the_set(
-        dataset, masks, names=["bed", "chair"] if name == "sunrgbd" else ["cup", "tin"]
-    )
+    assert_is_the_set(dataset, masks, names=FIXED_NAMES.get(name, CLASSES))
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -52,7 +55,7 @@ def test_marks_line_ends_and_desktop_litter_change_nothing(root, layout, encodin
             path.write_bytes((path.read_text() + "\n\n").replace("\n", "\r\n").encode(encoding))
         path.with_name(f"._{path.name}").write_bytes(b"\0\5\26\7")
         path.with_name(".DS_Store").write_bytes(b"\0\0\0\1Bud1")
-    names = ["bed", "chair"] if name == "sunrgbd" else ["cup", "tin"]
+    names = FIXED_NAMES.get(name, CLASSES)
     assert_is_the_set(open_dataset(root), masks, names=names)
 
 
@@ -213,6 +216,54 @@ def test_labelme_rectangles_circles_and_groups(root):
     truth = open_dataset(root).frames[0].truth
     np.testing.assert_allclose(truth.boxes, [[10, 5, 30, 20], [35, 15, 45, 25], [0, 40, 12, 46]])
     assert truth.masks.present.tolist() == [False, True, True]
+
+
+def test_cvat_rotation_ellipses_groups_and_tracks(root):
+    cvat(root)
+    shapes = (
+        '<box label="cup" xtl="10" ytl="20" xbr="30" ybr="26" rotation="90"/>'
+        '<ellipse label="tin" cx="40" cy="20" rx="8" ry="4" rotation="90"/>'
+        '<polygon label="tin" points="0,40;4,40;4,44" group_id="1"/>'
+        '<mask label="tin" left="8" top="40" width="2" height="2" rle="1, 3" group_id="1"/>'
+    )
+    box = 'xtl="1" ytl="2" xbr="3" ybr="4"'
+    track = f'<track label="cup"><box frame="7" {box}/><box frame="8" outside="1" {box}/></track>'
+    image = f'<image name="shot_0.png">{shapes}</image>'
+    put(root / "annotations.xml", f"<annotations>{image}{track}</annotations>")
+    put(root / "images/train/frame_000007.PNG", SCENES[1].image)
+    first, second = (frame.truth for frame in open_dataset(root).frames)
+    np.testing.assert_allclose(first.boxes, [[17, 13, 23, 33], [36, 12, 44, 28], [0, 40, 10, 44]])
+    assert np.asarray(first.masks)[2, 40:42, 8:10].tolist() == [[False, True], [True, True]]
+    assert second.boxes.tolist() == [[1, 2, 3, 4]]
+
+
+def test_label_studio_rotation_separate_labels_and_skipped_tasks(root):
+    label_studio(root)
+    (path,) = root.glob("*.json")
+    tasks = json.loads(path.read_text())
+    box = {"x": 50, "y": 25, "width": 25, "height": 12.5, "rotation": 90}
+    oval = {"x": 50, "y": 50, "radiusX": 25, "radiusY": 12.5, "ellipselabels": ["cup"]}
+    results = [
+        {"id": "a", "type": "rectangle", "value": box},
+        {"id": "a", "type": "labels", "value": box | {"labels": ["tin"]}},
+        {"id": "b", "type": "ellipselabels", "value": oval},
+    ]
+    tasks[0]["annotations"].append({"result": results})
+    tasks[0]["data"] = {"img": "/data/local-files/?d=set/images/train/shot%5F0.png"}
+    tasks[1]["annotations"][0]["was_cancelled"] = True
+    put(path, tasks)
+    frames = open_dataset(root).frames
+    assert (len(frames), frames[0].truth.names) == (5, ["tin", "cup"])
+    np.testing.assert_allclose(frames[0].truth.boxes, [[26, 12, 32, 28], [16, 18, 48, 30]])
+
+
+def test_bop_has_a_camera_for_each_frame_and_needs_no_masks(root):
+    bop(root)
+    for folder in list(root.glob("*/*/mask_visib")):
+        shutil.rmtree(folder)
+    dataset = open_dataset(root)
+    assert_is_the_set(dataset, masks=False, names=["1", "2"])
+    assert [frame.load().depth.camera.fx for frame in dataset.frames] == list(range(60, 66))
 
 
 def test_masks_as_palette_colours_or_one_file_an_object(root):

@@ -357,6 +357,8 @@ def test_check_accounts_for_every_picture(root):
     [
         ("cvat_mask_iscrowd", ["box", "can"], 8),
         ("cvat_rotated_box", ["box", "can"], 8),
+        ("cvat_xml", ["box", "can"], 8),
+        ("bop_no_coco", ["1", "2"], 8),
         ("labelme_ignore", ["box", "can"], 6),
         ("labelme2voc_npy", ["box", "can"], 4),
     ],

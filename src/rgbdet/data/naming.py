@@ -74,7 +74,8 @@ def parts(name: str) -> tuple[str, str, str]:
 
 def words(text: str) -> list[str]:
     """Runs of letters and runs of digits, without the tail that Roboflow adds to a stem."""
-    return _WORD.findall(_ROBOFLOW.sub("", fold(text)))
+    plain = _ROBOFLOW.sub("", fold(text))
+    return _WORD.findall(plain.replace("distance_to_image_plane", "depth"))  # Isaac's name for it.
 
 
 def _role_of(found: list[str], mask_words: frozenset[str]) -> Role | None:
@@ -119,6 +120,12 @@ def role(name: str) -> Role:
 def split_in(text: str) -> str | None:
     """The split that a folder's path or a label file's stem names; the innermost one wins."""
     return next((SPLITS[word] for word in reversed(words(text)) if word in SPLITS), None)
+
+
+def split_of_labels(name: str) -> str | None:
+    """The split of a label file for many images, by its stem or else its folder."""
+    folder, stem, _ = parts(name)
+    return split_in(stem) or split_in(folder)
 
 
 def natural(name: str) -> list[tuple[int, str]]:

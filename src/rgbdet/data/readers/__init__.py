@@ -9,6 +9,9 @@ from rgbdet.base.deferred import Deferred
 
 READERS: dict[str, Callable[..., Any]] = {
     name: Deferred(f"rgbdet.data.readers.{name}:read")
-    for name in ("sunrgbd", "nyu", "coco", "kitti", "voc", "yolo", "labelme", "masks", "make3d")
+    for name in (
+        *("sunrgbd", "nyu", "coco", "kitti", "voc", "yolo", "labelme"),
+        *("cvat", "labelstudio", "bop", "replicator", "masks", "make3d"),
+    )
 }
 """Each takes a `Search` and gives a `Listing`, or None if the folder is not of its kind."""

@@ -62,7 +62,8 @@ def read(search: Search) -> Listing | None:
     by_file: dict[Path, list[Entry]] = {}
     class_lists = []
     # Results are written for the scored split, so its ids win where files disagree.
-    for name in sorted(files, key=lambda name: ("val", "test", _split(name)).index(_split(name))):
+    order = {"val": 0, "test": 1}
+    for name in sorted(files, key=lambda name: order.get(naming.split_of_labels(name) or "", 2)):
         search.tree.claimed.add(name)
         with search.problems.catching():
             document = read_json(search.tree.path(name), _Document)
@@ -84,11 +85,6 @@ def _settle_crowds(search: Search, entries: list[Entry]) -> None:
             search.notes.append("every mask has iscrowd set, so all are read as single objects")
 
 
-def _split(name: str) -> str | None:
-    folder, stem, _ = naming.parts(name)
-    return naming.split_in(stem) or naming.split_in(folder)
-
-
 def _label_files(search: Search) -> list[str]:
     if search.only:
         return [search.only] if search.only.lower().endswith(".json") else []
@@ -98,8 +94,7 @@ def _label_files(search: Search) -> list[str]:
         stem = naming.parts(name)[1]
         if stem in stems or stem.lower().startswith(_OTHER_TASKS):
             continue
-        with search.tree.path(name).open("rb") as file:
-            head = file.read(1 << 16).replace(b"\0", b"")
+        head = search.head(name, 1 << 16)
         looks_it = re.search(rb'"(images|annotations|categories)"\s*:', head)
         if not looks_it and not (_SAYS_LABELS.search(stem.lower()) and b'"shapes"' not in head):
             continue
@@ -136,7 +131,7 @@ def _merge_classes(document: _Document, classes: dict[str, Category]) -> dict[st
 
 
 def _entries(search: Search, name: str, document: _Document, names: dict[str, str]) -> list[Entry]:
-    path, split, problems = search.tree.path(name), _split(name), search.problems
+    path, split, problems = search.tree.path(name), naming.split_of_labels(name), search.problems
     entries: dict[str, Entry] = {}
     places = {}
     for image in document.images:

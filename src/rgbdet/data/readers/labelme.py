@@ -38,8 +38,7 @@ def read(search: Search) -> Listing | None:
     tree = search.tree
     files = []
     for name in tree.files([".json"]):
-        with tree.path(name).open("rb") as file:
-            head = file.read(1 << 12).replace(b"\0", b"")
+        head = search.head(name)
         if b'"shapes"' in head or b'"imageData"' in head:
             files.append(name)
     if not files:

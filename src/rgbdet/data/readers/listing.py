@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from rgbdet.base.errors import RgbdetError
-from rgbdet.base.files import MAX_PIXELS
+from rgbdet.base.files import MAX_PIXELS, parsing
 from rgbdet.config.options import DataOptions
 from rgbdet.data import naming
 from rgbdet.data.frame import DepthSource, ImageSource
@@ -89,6 +89,11 @@ class Search:
         split = naming.split_in(naming.parts(image)[0])
         path = None if labels is None else self.tree.path(labels)
         return Entry(image, source, size or source.size(), [], path, split)
+
+    def head(self, name: str, length: int = 1 << 12) -> bytes:
+        """A file's start, to tell its format by. Without zero bytes, UTF-16 looks like ASCII."""
+        with parsing(path := self.tree.path(name), "a label file"), path.open("rb") as file:
+            return file.read(length).replace(b"\0", b"")
 
     def pair_labels(
         self, files: Iterable[str], words: Collection[str] = (), images: Iterable[str] | None = None

@@ -7,6 +7,7 @@ from xml.etree.ElementTree import Element
 
 from rgbdet.base.files import parsing, read_text, read_xml
 from rgbdet.data import naming
+from rgbdet.data.readers.cvat import CVAT_ROOT
 from rgbdet.data.readers.listing import Entry, Label, Listing, Search, stated_size
 from rgbdet.data.readers.shapes import rotated_box
 
@@ -16,7 +17,7 @@ SIDES = "xmin", "ymin", "xmax", "ymax"
 
 def read(search: Search) -> Listing | None:
     tree = search.tree
-    files = tree.files([".xml"])
+    files = [name for name in tree.files([".xml"]) if not CVAT_ROOT.search(search.head(name))]
     pairs = search.pair_labels(files)
     if not pairs and not any("annotations" in name.lower() for name in files):
         return None

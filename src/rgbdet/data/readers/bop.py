@@ -1,0 +1,95 @@
+"""BOP: a folder a scene, with `scene_gt.json`, `scene_camera.json`, `rgb`, `depth` and masks."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import msgspec
+
+from rgbdet.base.files import parsing, read_json
+from rgbdet.base.progress import track
+from rgbdet.data import naming
+from rgbdet.data.frame import DepthFile
+from rgbdet.data.readers.listing import Entry, Label, Listing, Search
+from rgbdet.data.readers.masks import read_ids
+from rgbdet.data.readers.shapes import mask_label
+from rgbdet.structures import Camera, Category
+
+CURE = "Keep scene_gt.json, scene_gt_info.json, scene_camera.json and mask_visib in step."
+LEAST_VISIBLE = 0.1  # The benchmark scores no object that shows less of itself.
+
+
+class _Object(msgspec.Struct, gc=False):
+    obj_id: int
+
+
+class _Info(msgspec.Struct, gc=False):
+    bbox_visib: tuple[float, float, float, float]
+    visib_fract: float = 1
+
+
+class _Camera(msgspec.Struct):
+    matrix: Annotated[list[float], msgspec.Meta(min_length=9, max_length=9)] = msgspec.field(
+        name="cam_K"
+    )
+    depth_scale: Annotated[float, msgspec.Meta(gt=0, lt=1e6)] = 1
+
+
+def read(search: Search) -> Listing | None:
+    tree = search.tree
+    scenes = tree.called("scene_gt.json")
+    if not scenes:
+        return None
+    pictures: dict[str, dict[str, str]] = defaultdict(dict)
+    for name in tree.roles:
+        folder, stem, _ = naming.parts(name)
+        pictures[folder][stem] = name
+    entries: list[Entry] = []
+    for name in scenes:
+        with search.problems.catching(), parsing(tree.path(name), "a BOP scene", CURE):
+            entries += _scene(search, name, pictures)
+    ids = sorted({int(label.category) for entry in entries for label in entry.objects})
+    classes = [Category(id, str(id)) for id in ids]
+    return Listing(entries, classes, own_depth=search.options.depth is None)
+
+
+def _scene(search: Search, name: str, pictures: dict[str, dict[str, str]]) -> Iterator[Entry]:
+    tree, home = search.tree, name[: -len("scene_gt.json")]
+
+    def table(file: str, row: Any) -> Any:
+        tree.claimed.add(home + file)
+        path = tree.path(home + file)
+        return read_json(path, dict[int, row]) if path.exists() else {}
+
+    infos, cameras = table("scene_gt_info.json", list[_Info]), table("scene_camera.json", _Camera)
+    images = pictures[f"{home}rgb"] or pictures[f"{home}gray"]
+    for number, objects in track(table("scene_gt.json", list[_Object]).items(), "reading masks"):
+        if (stem := f"{number:06d}") not in images:
+            search.missing_image(name, stem)
+            continue
+        entry = search.entry(images[stem], name)
+        for row, item in enumerate(objects):
+            info = infos[number][row] if infos else None
+            if mask := pictures[f"{home}mask_visib"].get(f"{stem}_{row:06d}"):
+                tree.claimed.add(mask)
+                label = mask_label(str(item.obj_id), read_ids(tree.path(mask), entry) != 0)
+            elif info:
+                x, y, width, height = info.bbox_visib
+                label = Label(str(item.obj_id), (x, y, x + width, y + height))
+            else:
+                raise ValueError(f"image {number} has neither masks nor boxes")
+            if label.box and label.box[2] > label.box[0]:  # Else it is wholly hidden.
+                faint = info is not None and info.visib_fract < LEAST_VISIBLE
+                entry.objects.append(label._replace(difficult=faint))
+        unit = search.options.depth_unit
+        if cameras:
+            fx, _, cx, _, fy, cy, *_ = cameras[number].matrix
+            if min(fx, fy) <= 0:
+                raise ValueError(f"the focal length of image {number} is not above 0")
+            entry.camera = Camera(fx, fy, cx, cy, entry.size)
+            unit = unit or cameras[number].depth_scale / 1000  # It gives millimetres a unit.
+        if depth := pictures[f"{home}depth"].get(stem):
+            entry.depth = DepthFile(tree.path(depth), unit)
+        yield entry

@@ -1,0 +1,107 @@
+"""CVAT's own XML, for images or for video. Shapes that share a label and a group are one object."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from rgbdet.base.files import parsing, read_xml, require_pixels
+from rgbdet.data import naming
+from rgbdet.data.readers import shapes
+from rgbdet.data.readers.listing import Entry, Label, Listing, Search, stated_size
+from rgbdet.structures import Category, Size
+
+CURE = "Export it again as CVAT for images 1.1."
+AREAS = ("box", "polygon", "ellipse", "mask")
+CVAT_ROOT = re.compile(rb"<annotations[\s>]")
+
+
+def read(search: Search) -> Listing | None:
+    tree = search.tree
+    files = [
+        name
+        for name in tree.files([".xml"])
+        if search.only in (None, name) and CVAT_ROOT.search(search.head(name))
+    ]
+    if not files:
+        return None
+    tree.claimed.update(files)
+    entries, class_lists = [], []
+    for name in files:
+        with search.problems.catching(), parsing(tree.path(name), "CVAT XML", CURE):
+            root = read_xml(tree.path(name))
+            class_lists.append([n.text for n in root.iterfind("meta//labels/label/name") if n.text])
+            for image in [*root.iterfind("image"), *_video_frames(root)]:
+                with search.problems.catching():
+                    entries += _entries(search, name, image)
+    used = sorted({label.category for entry in entries for label in entry.objects})
+    names = dict.fromkeys(name for own in [*class_lists, used] for name in own)
+    classes = [Category(number, name) for number, name in enumerate(names, 1)]
+    return Listing(entries, classes, class_lists=class_lists)
+
+
+def _video_frames(root: Element) -> Iterator[Element]:
+    """Tracks as <image> elements, under the names that CVAT gives the frames it exports."""
+    frames = defaultdict(list)
+    for track in root.iterfind("track"):
+        for shape in track:
+            if "frame" in shape.attrib and shape.get("outside") != "1":
+                shape.attrib = track.attrib | shape.attrib
+                frames[int(shape.attrib["frame"])].append(shape)
+    for number, own in sorted(frames.items()):
+        image = Element("image", name=f"frame_{number:06d}")
+        image.extend(own)
+        yield image
+
+
+def _entries(search: Search, name: str, image: Element) -> Iterator[Entry]:
+    path, written = search.tree.path(name), image.attrib["name"]
+    split = naming.split_in(image.get("subset", "")) or naming.split_of_labels(name)
+    endings = ("", ".png", ".jpg", ".jpeg")
+    found = next(
+        filter(None, (search.tree.find_image(written + e, name, split) for e in endings)), None
+    )
+    if found is None:
+        search.missing_image(name, written)
+        return
+    sides = (float(image.get(side, 0)) for side in ("height", "width"))
+    entry = search.entry(found, name, stated_size(path, found, *sides))
+    entry.split = split or entry.split
+    assert entry.size
+    groups = defaultdict(list)
+    for number, shape in enumerate(image):
+        if shape.tag in AREAS:
+            group = shape.get("group_id", "0")
+            label = _label(shape, entry.size)
+            groups[label.category, number if group == "0" else group].append(label)
+        elif shape.tag != "tag":
+            cause = f"a {shape.tag} of {found} is no box, polygon, ellipse or mask"
+            search.problems.warn(path, cause, "It is left out.")
+    entry.objects = [shapes.joined(parts, entry.size) for parts in groups.values()]
+    yield entry
+
+
+def _label(shape: Element, size: Size) -> Label:
+    def numbers(*keys: str) -> list[float]:
+        return [float(shape.attrib[key]) for key in keys]
+
+    name, degrees = shape.attrib["label"], float(shape.get("rotation", 0))
+    if shape.tag == "box":
+        return Label(name, shapes.rotated_box(tuple(numbers("xtl", "ytl", "xbr", "ybr")), degrees))
+    if shape.tag == "ellipse":
+        x, y, rx, ry = numbers("cx", "cy", "rx", "ry")
+        return shapes.polygon_label(name, shapes.ellipse(x, y, rx, ry, degrees))
+    if shape.tag == "polygon":
+        return shapes.polygon_label(name, [*map(float, re.split("[,;]", shape.attrib["points"]))])
+    # Runs of background and object in turn, row by row, inside the mask's own box.
+    left, top, width, height = map(int, numbers("left", "top", "width", "height"))
+    require_pixels(f"a mask of {name}", height, width)
+    runs = [*map(int, shape.attrib["rle"].split(","))]
+    if sum(runs) != height * width or min(runs) < 0:
+        raise ValueError("a mask's run lengths do not fill its box")
+    patch = np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(height, width)
+    return shapes.mask_label(name, shapes.pasted(patch, left, top, size))

@@ -1,0 +1,159 @@
+"""Label Studio's JSON export: a list of tasks, with coordinates in percent of the image."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import unquote
+
+import msgspec
+import numpy as np
+
+from rgbdet.base.errors import RgbdetError
+from rgbdet.base.files import parsing, read_json
+from rgbdet.data import naming
+from rgbdet.data.images import IMAGE_SUFFIXES
+from rgbdet.data.readers import shapes
+from rgbdet.data.readers.listing import Entry, Label, Listing, Search, stated_size
+from rgbdet.structures import Size
+
+CURE = "Export it again from Label Studio as JSON, not JSON-MIN."
+AREAS = ("rectangle", "polygon", "ellipse", "brush")
+_TASKS = re.compile(rb'\s*\W*\[\s*\{.*?"(annotations"\s*:\s*\[|annotation_id")', re.DOTALL)
+_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
+
+
+class _Result(msgspec.Struct):
+    type: str
+    id: str | int | None = None
+    value: dict[str, Any] = {}
+    original_width: float | None = None
+    original_height: float | None = None
+
+
+class _Annotation(msgspec.Struct):
+    result: list[_Result]
+    was_cancelled: bool = False
+    ground_truth: bool = False
+    updated_at: str | None = None
+
+
+class _Task(msgspec.Struct):
+    data: dict[str, Any]
+    annotations: list[_Annotation] = []
+
+
+def read(search: Search) -> Listing | None:
+    tree = search.tree
+    heads = (
+        (n, search.head(n, 1 << 16)) for n in tree.files([".json"]) if search.only in (None, n)
+    )
+    files = [
+        n for n, head in heads if _TASKS.match(head) and re.search(rb'"(result|lead_time)"', head)
+    ]
+    if not files:
+        return None
+    tree.claimed.update(files)
+    entries = []
+    for name in files:
+        with search.problems.catching(), parsing(tree.path(name), "Label Studio tasks", CURE):
+            for task in msgspec.convert(read_json(tree.path(name)), list[_Task], strict=False):
+                with search.problems.catching():
+                    entries += _entries(search, name, task)
+    return Listing(entries)
+
+
+def _entries(search: Search, name: str, task: _Task) -> Iterator[Entry]:
+    done = [annotation for annotation in task.annotations if not annotation.was_cancelled]
+    if not done:
+        return
+    # Where several people labelled a task: the one marked as ground truth, else the latest.
+    results = max(reversed(done), key=lambda a: (a.ground_truth, a.updated_at or "")).result
+    path, split = search.tree.path(name), naming.split_of_labels(name)
+    written = _image_of(task)
+    # An uploaded file gets a prefix, which the user's own copy lacks.
+    original = _UPLOAD_PREFIX.sub("", written.rpartition("/")[2])
+    find = search.tree.find_image
+    if (image := find(written, name, split) or find(original, name, split)) is None:
+        search.missing_image(name, written)
+        return
+    sizes = (stated_size(path, image, r.original_height, r.original_width) for r in results)
+    entry = search.entry(image, name, next(filter(None, sizes), None))
+    entry.split = split or entry.split
+    assert entry.size
+
+    # A shape and its class are one result, or two with the same id.
+    regions = defaultdict(list)
+    for number, result in enumerate(results):
+        regions[result.id or (number,)].append(result)
+    for own in regions.values():
+        names = [n for r in own for key, v in r.value.items() if key.endswith("labels") for n in v]
+        drawn = [r for r in own if r.type.removesuffix("labels") in AREAS]
+        if len(set(names)) > 1 and drawn:
+            cause = f"a region of {image} has the classes {', '.join(names)}"
+            raise RgbdetError(path, cause, "Give each region one class.")
+        if drawn:
+            entry.objects.append(_label(str(names[0]) if names else "object", drawn[0], entry.size))
+        elif names:
+            cause = f"a region of {image} is of the type {own[0].type}, which is not read"
+            search.problems.warn(path, cause, "It is left out.")
+    yield entry
+
+
+def _image_of(task: _Task) -> str:
+    """The path in a task's address, such as `/data/local-files/?d=set/1.jpg` or `s3://b/1.jpg`."""
+    for value in [task.data.get("image"), *task.data.values()]:
+        if isinstance(value, str):
+            written = unquote(value.rpartition("?d=")[2].partition("?")[0])
+            if naming.parts(written)[2] in IMAGE_SUFFIXES:
+                return written
+    raise ValueError("a task names no image")
+
+
+def _label(name: str, result: _Result, size: Size) -> Label:
+    value, kind = result.value, result.type.removesuffix("labels")
+    if kind == "brush":
+        return shapes.mask_label(name, _brush(bytes(iter(value["rle"])), size))
+
+    def pixels(percent: Any) -> list[float]:
+        return (np.array(percent, float).reshape(-1, 2) * size[::-1] / 100).ravel().tolist()
+
+    if kind == "polygon":
+        return shapes.polygon_label(name, pixels(value["points"]))
+    degrees = float(value.get("rotation") or 0)
+    sides = ("radiusX", "radiusY") if kind == "ellipse" else ("width", "height")
+    # x, y is an ellipse's centre, and the top left corner that a rectangle turns about.
+    x, y, w, h = pixels([value[key] for key in ("x", "y", *sides)])
+    if kind == "ellipse":
+        return shapes.polygon_label(name, shapes.ellipse(x, y, w, h, degrees))
+    return Label(name, shapes.rotated_box((x, y, x + w, y + h), degrees, (x, y)))
+
+
+def _brush(packed: bytes, size: Size) -> np.ndarray:
+    """(H, W) bool from the alpha of run-length coded RGBA.
+
+    The bits hold the count of values, their width, and four widths for run lengths. Each run then
+    says whether it repeats one value, which of those widths its length has, and that length.
+    """
+    bits, position = f"{int.from_bytes(packed):0{8 * len(packed)}b}", 0
+
+    def take(count: int) -> int:
+        nonlocal position
+        position += count
+        if position > len(bits):
+            raise ValueError("a brush mask is cut short")
+        return int(bits[position - count : position], 2)
+
+    total, width = take(32), take(5) + 1
+    widths = [take(4) + 1 for _ in range(4)]
+    if total != 4 * size[0] * size[1]:
+        raise ValueError("a brush mask has another size than its image")
+    opaque, start = np.zeros(total, bool), 0
+    while start < total:
+        repeats, length = take(1), take(widths[take(2)]) + 1
+        values = [take(width) > 127 for _ in range(1 if repeats else length)]
+        opaque[start : start + length] = values
+        start += length
+    return np.ascontiguousarray(opaque.reshape(*size, 4)[..., 3])
