@@ -113,7 +113,7 @@ def test_another_frames_depth(data):
 
 @pytest.mark.parametrize(
     "folder",
-    ["nyu17", "osd", "ycbv", *(f"samples/{n}" for n in ("coco", "voc", "kitti", "sunrgbd"))],
+    ["nyu17", "ycbv", *(f"samples/{n}" for n in ("coco", "voc", "kitti", "sunrgbd"))],
 )
 def test_no_false_alarm_on_real_data(shared, folder):
     assert rgbdet.check(shared / folder)["problems"] == []

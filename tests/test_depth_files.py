@@ -148,7 +148,7 @@ CAMERAS = {
 }
 
 
-@pytest.mark.parametrize("name", [*CAMERAS, "opencv.yml"])
+@pytest.mark.parametrize("name", [*CAMERAS, "opencv.yml", "opencv.xml"])
 def test_intrinsics(tmp_path, name):
     if name in CAMERAS:
         put(tmp_path / name, CAMERAS[name])

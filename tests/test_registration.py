@@ -104,6 +104,63 @@ def test_the_frames_tell_whether_depth_is_registered_already(data, aligned):
     assert rgbdet.check(data)["problems"] == []
 
 
+def test_ros_keeps_each_camera_in_its_own_file(tmp_path):
+    def info(camera):
+        k = [camera["fx"], 0, camera["ppx"], 0, camera["fy"], camera["ppy"], 0, 0, 1]
+        return f"width: {camera['width']}\nheight: {camera['height']}\nk: {k}\n"
+
+    put(tmp_path / "set/color_camera_info.yaml", info(COLOUR))
+    put(tmp_path / "set/depth_camera_info.yaml", info(DEPTH) + "depth_scale: 0.0001")
+    pose = f"rotation: {ROTATION.T.ravel().tolist()}\ntranslation: {SHIFT.tolist()}"
+    put(tmp_path / "set/depth_to_color.yaml", pose)
+    raw = 10000 * render(Camera(190, 190, 158, 101, (200, 320)), ROTATION, SHIFT)
+    put(tmp_path / "set/depth/a.png", raw.astype(np.uint16))
+    put(tmp_path / "set/images/a.png", np.zeros((180, 240, 3), np.uint8))
+    dataset = open_dataset(tmp_path / "set")
+    errors = dataset.frames[0].load().depth.values - render(Camera(300, 300, 121, 88, (180, 240)))
+    assert (list(dataset.problems), (np.abs(errors) < 0.01).mean() > 0.96) == ([], True)
+
+
+def test_a_pose_in_the_world_is_no_transform_between_the_cameras():
+    pose = {"rotation": [[1, 0, 0], [0, 0, -1], [0, 1, 0]], "translation": [0, 0, 0.4]}
+    assert read_rig(STREAMS | {"extrinsics": pose}).depth_to_colour is None
+
+
+def test_oak_follows_its_chain_of_extrinsics():
+    def camera(to, rotation, x):
+        link = {"toCameraSocket": to, "rotationMatrix": rotation}
+        return {
+            "width": 1280,
+            "height": 800,
+            "intrinsicMatrix": [[800, 0, 640], [0, 800, 400], [0, 0, 1]],
+            "extrinsics": link | {"translation": {"x": x, "y": 0, "z": 0}},
+        }
+
+    cameras = [
+        [1, camera(2, np.eye(3), -7.5)],
+        [2, camera(0, ROTATION, 3.75)],
+        [0, camera(-1, [], 0)],
+    ]
+    stereo = {"rightCameraSocket": 2, "rectifiedRotationRight": ROTATION}
+    dump = {"cameraData": cameras, "stereoRectificationData": stereo}
+    assert read_rig(dump).depth == ()
+    rig = read_rig(dump | {"depth_align": "rectified_right"})
+    assert rig.depth_to_colour == pytest.approx([1, 0, 0, 0.0375, 0, 1, 0, 0, 0, 0, 1, 0])
+    assert (rig.depth_at((720, 1280)).cy, rig.depth_at((400, 640)).fx) == (360, 400)
+
+
+def test_zed_gives_the_rectified_left_camera_of_each_mode(tmp_path):
+    text = "[STEREO]\nBaseline=120\n" + "".join(
+        f"[{side}_CAM_{mode}]\nfx={focal}\nfy={focal}\ncx={cx}\ncy={cy}\nk1=0\n"
+        for side in ("LEFT", "RIGHT")
+        for mode, focal, cx, cy in (("HD", 700, 639.5, 359.5), ("FHD", 1400, 959.5, 539.5))
+    )
+    file = put(tmp_path / "SN1.conf", text)
+    for size, focal in (((720, 1280), 700), ((1080, 1920), 1400)):
+        camera = read_depth(np.ones(size), camera=file).camera
+        assert (camera.fx, camera.cx) == pytest.approx((focal, size[1] / 2), abs=2)
+
+
 def test_azure_kinect_in_each_mode():
     def camera(location, parameters, translation):
         model = "CALIBRATION_LensDistortionModelBrownConrady"

@@ -35,18 +35,21 @@ def attach_depth(search: Search, listing: Listing, trained: UnitLike = None) -> 
     trained: what a model knows of the unit from its training.
     """
     option, entries = search.options.depth, listing.entries
+    unit = replace(
+        trained if isinstance(trained, UnitHints) else UnitHints(given_in_training=trained),
+        given=search.options.depth_unit,
+        format=listing.depth_unit or _format_unit(search.tree),
+    )
     if listing.own_depth:
+        for entry in entries:
+            if listing.depth_unit and isinstance(entry.depth, DepthFile):
+                entry.depth = replace(entry.depth, unit=unit)
         return
     if option is not None:
         for entry in entries:
             entry.depth = None
     if option == "none":
         return
-    unit = replace(
-        trained if isinstance(trained, UnitHints) else UnitHints(given_in_training=trained),
-        given=search.options.depth_unit,
-        format=listing.depth_unit or _format_unit(search.tree),
-    )
     if option is not None and Path(option).is_file():
         if len(entries) > 1:
             raise RgbdetError(

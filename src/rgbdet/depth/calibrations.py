@@ -40,7 +40,7 @@ def from_document(document: Any) -> Rig:
     if "calibrationinformation" in top:
         rig = azure_kinect(top["calibrationinformation"])
     elif "cameradata" in top:
-        rig = oak(top["cameradata"])
+        rig = oak(top)
     else:
         rig = _from_nodes(nodes)
     rig = replace(rig, scale=_scale(nodes), registered=_flag(top, "depthregistered"))
@@ -60,7 +60,7 @@ def _nodes(document: Any) -> list[Node]:
         if len(nodes) + len(pending) > MAX_NODES:
             raise ValueError("it has too many entries")
         if isinstance(value, list):
-            children = list(enumerate(value))
+            children: list[tuple[Any, Any]] = list(enumerate(value))
         else:
             fields = {plain(key): entry for key, entry in value.items()}
             nodes.append(Node("/".join(path), fields, around))
@@ -136,9 +136,13 @@ def _extrinsics(nodes: list[Node]) -> Transform | None:
                 found.append((key, matrix[:, :3].ravel().tolist(), matrix[:, 3].tolist()))
     if not found:
         return None
-    name, rotation, translation = found[0]
+    name, rotation, translation = max(found, key=lambda entry: bool(re.search(COLOUR, entry[0])))
     # No two lenses of one device are half a metre apart, or nearer than 8 mm.
-    if 0.5 < (length := float(np.linalg.norm(translation))) < 8:
+    length = float(np.linalg.norm(translation))
+    beside = sum(rotation[::4]) > 2.9 and (length < 0.2 or 8 <= length < 200)
+    if not (beside or re.search(COLOUR, name)):
+        return None  # Extrinsics that name no cameras may be the device's pose in the world.
+    if 0.5 < length < 8:
         raise ValueError("the translation's unit is unclear")
     backward = re.search(f"({COLOUR})(to|2){DEPTH}|{DEPTH}(from|t)?({COLOUR})", name)
     return rigid(rotation, translation, 0.001 if length >= 8 else 1, inverse=bool(backward))

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from rgbdet.base.errors import RgbdetError
-from rgbdet.base.files import MAX_SMALL_BYTES, parsing, read_json, read_text, read_yaml
-from rgbdet.depth.calibrations import from_document
+from rgbdet.base.files import MAX_SMALL_BYTES, parsing, read_json, read_text, read_xml, read_yaml
+from rgbdet.depth.calibrations import COLOUR, DEPTH, from_document
+from rgbdet.depth.devices import zed
 from rgbdet.depth.intrinsics import from_matrix
 from rgbdet.depth.rig import Rig
 from rgbdet.structures import Camera, Size, same_shape
@@ -48,20 +49,47 @@ def read_rig(source: CameraLike) -> Rig:
             return from_document(source)
         if not isinstance(source, str | PathLike):
             return Rig((from_matrix(np.ravel(source).tolist()),))
-        return _parse(Path(source), read_text(Path(source)))
+        files = {"color": Path(source)} | _companions(Path(source))
+        return _parse(tuple((role, path, read_text(path)) for role, path in files.items()))
+
+
+def _companions(path: Path) -> dict[str, Path]:
+    """Beside `color_camera_info.yaml`: `depth_camera_info.yaml` and `depth_to_color.yaml`."""
+    if not (word := re.search(COLOUR, path.stem)) or DEPTH in path.stem:
+        return {}
+    depth = path.with_stem(path.stem.replace(word[0], DEPTH))
+    between = (path.with_stem(f"{start}depth_to_{word[0]}") for start in ("", "extrinsics_"))
+    if not depth.is_file():
+        return {}
+    transform = next(filter(Path.is_file, between), None)
+    return {"depth": depth} | ({"depth_to_color": transform} if transform else {})
 
 
 @lru_cache(maxsize=32)
-def _parse(path: Path, text: str) -> Rig:
-    """Cached by content, since each frame of a data set reads its camera file."""
+def _parse(files: tuple[tuple[str, Path, str], ...]) -> Rig:
+    """Each file's role, path and text. Cached, since each frame of a data set reads its camera."""
+    (_, path, text), *others = files
+    if path.suffix.lower() == ".conf":
+        return zed(text)
+    document = _document(path, text)
+    for role, path, text in others:
+        with parsing(path, "camera intrinsics", CURE):
+            other = _document(path, text)
+            document = {role: other.get("K", other) if role != DEPTH else other} | document
+    return from_document(document)
+
+
+def _document(path: Path, text: str) -> Any:
+    """The file as a mapping. A bare matrix becomes its `K`."""
     if (suffix := path.suffix.lower()) in (".json", ".yaml", ".yml"):
         document = read_json(path, limit=MAX_SMALL_BYTES) if suffix == ".json" else read_yaml(path)
-        if not isinstance(document, list):
-            return from_document(document)
-        return Rig((from_matrix(document),))
-    if (kitti := kitti_matrices(text)).keys() & {"P2", "P_rect_02"}:
-        return Rig((from_matrix(kitti.get("P2") or kitti["P_rect_02"]),))
-    return Rig((from_matrix(re.sub(r"#.*|[][,;]", " ", text).split()),))
+        return {"K": document} if isinstance(document, list) else document
+    if suffix == ".xml":  # OpenCV's FileStorage.
+        return {e.tag: e.findtext("data", "").split() or e.text for e in read_xml(path)}
+    kitti = kitti_matrices(text)
+    return {
+        "K": kitti.get("P2") or kitti.get("P_rect_02") or re.sub(r"#.*|[][,;]", " ", text).split()
+    }
 
 
 def camera_for(camera: Camera, size: Size, source: object) -> Camera:

@@ -1,18 +1,32 @@
-"""The factory calibrations that Azure Kinect and OAK devices store."""
+"""The factory calibrations that Azure Kinect, OAK and ZED devices store."""
 
 from __future__ import annotations
 
+import configparser
+from dataclasses import replace
 from typing import Any
 
+import cv2
 import numpy as np
 
-from rgbdet.depth.intrinsics import checked, from_matrix, lens, number, numbers, with_lens
+from rgbdet.depth.intrinsics import (
+    Fields,
+    checked,
+    from_matrix,
+    lens,
+    number,
+    numbers,
+    plain,
+    with_lens,
+)
 from rgbdet.depth.rig import Rig, Transform
 from rgbdet.structures import Camera, Size
 
 # For each mode: the whole sensor's size, the top and left of the crop, and the image's size.
 KINECT_COLOUR = ((1440, 1920), (180, 0), (1080, 1920)), ((1536, 2048), (0, 0), (1536, 2048))
 KINECT_DEPTH = ((1024, 1024), (180, 192), (576, 640)), ((1024, 1024), (0, 0), (1024, 1024))
+ZED_SIZES = {"HD": (720, 1280), "FHD": (1080, 1920), "2K": (1242, 2208), "VGA": (376, 672)}
+OAK_COLOUR_SOCKET = 0
 
 
 def rigid(rotation: Any, translation: Any, metres: float = 1, inverse: bool = False) -> Transform:
@@ -58,12 +72,80 @@ def azure_kinect(information: Any) -> Rig:
     )
 
 
-def oak(camera_data: Any) -> Rig:
-    """depthai's calibration dump. Socket 0 is the colour camera, and type 1 a fisheye lens."""
-    colour = dict(camera_data).get(0)
-    if colour is None:
+def oak(dump: Fields) -> Rig:
+    """depthai's calibration dump.
+
+    It does not say which stereo camera depth is seen from, and depthai's default has changed. So
+    the depth camera is known only with an added `"depth_align": "rectified_right"`.
+    """
+    cameras = dict(dump["cameradata"])
+    if (colour := cameras.get(OAK_COLOUR_SOCKET)) is None:
         raise ValueError("it has no colour camera on socket 0")
-    size = int(number(colour["height"])), int(number(colour["width"]))
     model = {0: "brown_conrady", 1: "fisheye"}[colour.get("cameraType", 0)]
     distortion = lens(model, numbers(colour.get("distortionCoeff", [])))
-    return Rig((with_lens(from_matrix(colour["intrinsicMatrix"], size), distortion),))
+    rig = Rig((with_lens(_oak_pinhole(colour), distortion),))
+    if "depthalign" not in dump:
+        return rig
+    if plain(dump["depthalign"]) != "rectifiedright":
+        raise ValueError("depth_align can only be rectified_right")
+    stereo = dump["stereorectificationdata"]
+    right = _oak_pinhole(cameras[socket := stereo["rightCameraSocket"]])
+    unrectify = _square(rigid(stereo["rectifiedRotationRight"], [0, 0, 0], inverse=True))
+    (to_end, end), (colour_to_end, colour_end) = (
+        _oak_chain(cameras, start) for start in (socket, OAK_COLOUR_SOCKET)
+    )
+    if end != colour_end:
+        raise ValueError("no extrinsics lead from its stereo cameras to its colour camera")
+    transform = np.linalg.inv(colour_to_end) @ to_end @ unrectify
+    # The 720-row mode of the 800-row sensors crops the top and bottom.
+    cropped = [replace(right, cy=right.cy - 40, size=(720, 1280))] * (right.size == (800, 1280))
+    return replace(
+        rig, depth=(right, *cropped), depth_to_colour=tuple(transform[:3].ravel().tolist())
+    )
+
+
+def _oak_pinhole(camera: Any) -> Camera:
+    size = int(number(camera["height"])), int(number(camera["width"]))
+    return from_matrix(camera["intrinsicMatrix"], size)
+
+
+def _square(transform: Transform) -> np.ndarray:
+    return np.reshape([*transform, 0, 0, 0, 1], (4, 4))
+
+
+def _oak_chain(cameras: dict[int, Any], socket: int) -> tuple[np.ndarray, int]:
+    """The transform to the last camera, and its socket. Each links to the next, in centimetres."""
+    transform = np.eye(4)
+    for _ in cameras:
+        link = cameras[socket].get("extrinsics", {})
+        if link.get("toCameraSocket", -1) == -1:
+            return transform, socket
+        step = rigid(link["rotationMatrix"], [link["translation"][axis] for axis in "xyz"], 0.01)
+        transform, socket = _square(step) @ transform, link["toCameraSocket"]
+    raise ValueError("its extrinsics form a loop")
+
+
+def zed(text: str) -> Rig:
+    """The rectified left camera, which a ZED's images and depth share, from its SN*.conf."""
+    (settings := configparser.ConfigParser(interpolation=None)).read_string(text)
+    stereo, modes = settings["STEREO"], []
+    for mode, size in ZED_SIZES.items():
+        if f"LEFT_CAM_{mode}" not in settings:
+            continue
+        lenses = []
+        for side in (settings[f"LEFT_CAM_{mode}"], settings[f"RIGHT_CAM_{mode}"]):
+            c = checked(*(number(side[key]) for key in ("fx", "fy", "cx", "cy")), size=size)
+            terms = [number(side.get(key, "0")) for key in ("k1", "k2", "p1", "p2", "k3")]
+            with_lens(c, lens("brown_conrady", terms))
+            lenses += [np.array([[c.fx, 0, c.cx], [0, c.fy, c.cy], [0, 0, 1]]), np.array(terms)]
+        ty, tz, *angles = (
+            number(stereo.get(f"{key}_{mode}", stereo.get(key, "0")))
+            for key in ("TY", "TZ", "RX", "CV", "RZ")
+        )
+        shift = np.array([[-number(stereo["Baseline"])], [ty], [tz]])
+        rotation = cv2.Rodrigues(np.array(angles))[0]
+        projection = cv2.stereoRectify(*lenses, size[::-1], rotation, shift, alpha=0)[2]  # type: ignore[call-overload]
+        modes.append(from_matrix(projection, size))
+    if not modes:
+        raise ValueError("no focal length in it")
+    return Rig(tuple(modes))

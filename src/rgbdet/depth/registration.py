@@ -73,7 +73,7 @@ def register_depth(
         values[: height - side + 1, : width - side + 1], 1e30, 0, cv2.THRESH_TOZERO_INV
     )[1]
     if tables.lookup is not None:
-        values = cv2.remap(values, tables.lookup, None, cv2.INTER_NEAREST)  # type: ignore[call-overload]
+        values = cv2.remap(values, tables.lookup, None, cv2.INTER_NEAREST)
     return replace(depth, values=values, camera=colour)
 
 

@@ -57,4 +57,5 @@ def _mode(cameras: tuple[Camera, ...], size: Size) -> Camera | None:
             return same_shape(camera.size, size)
         return abs(camera.cx / size[1] - 0.5) < 0.1 and abs(camera.cy / size[0] - 0.5) < 0.1
 
-    return next(filter(fits, cameras), None)
+    exact = (camera for camera in cameras if camera.size == size)
+    return next(exact, None) or next(filter(fits, cameras), None)
