@@ -25,10 +25,12 @@ from rgbdet.data.splits import HELD_OUT, scored_split
 from rgbdet.data.subset import subset_size
 from rgbdet.data.training_data import TrainingData, planned_frames, prepare
 from rgbdet.inference.model import Model
+from rgbdet.inference.run import Run
 from rgbdet.models.build import validate
 from rgbdet.models.fusions import FUSIONS
+from rgbdet.training.earlier import EarlierWork
 from rgbdet.training.loop import Workplace
-from rgbdet.training.plan import cost, plan
+from rgbdet.training.plan import cost, job_of, plan
 from rgbdet.training.sources import with_estimates
 from rgbdet.training.train import train_run
 
@@ -43,10 +45,13 @@ def train(data: PathArg, out: PathArg | None = None, **options: Any) -> Model:
     estimates = asks_for_estimates(options) and FUSIONS[recipe.fusion].uses_depth
     estimator = estimator_for(options) if estimates else None
     dataset = open_dataset(data, build(DataOptions, options), all_cameras=estimates)
-    prepared = prepared_for(dataset, options)
-    prepared = with_estimates(prepared, estimator, at) if estimator else prepared
-    recipe = _for_data(recipe, prepared.depth is not None, options)
-    return train_run(prepared, plan(prepared, recipe), out, at, estimator)
+
+    def planned(prepared: TrainingData) -> tuple[TrainingData, Run]:
+        prepared = with_estimates(prepared, estimator, at) if estimator else prepared
+        return prepared, plan(prepared, _for_data(recipe, prepared.depth is not None, options))
+
+    earlier = EarlierWork(out, "train", lambda old: job_of(planned(old)[1]), estimator)
+    return train_run(*planned(prepared_for(dataset, options, earlier)), out, at, estimator)
 
 
 def plan_training(data: PathArg, **options: Any) -> dict[str, Any]:
@@ -57,8 +62,11 @@ def plan_training(data: PathArg, **options: Any) -> dict[str, Any]:
     return cost_of(dataset, _for_data(recipe, has_depth, options), options)
 
 
-def prepared_for(dataset: Dataset, options: dict[str, Any]) -> TrainingData:
-    return prepare(dataset, build(DataOptions, options), build(Selection, options))
+def prepared_for(
+    dataset: Dataset, options: dict[str, Any], earlier: EarlierWork | None = None
+) -> TrainingData:
+    reading, selection = build(DataOptions, options), build(Selection, options)
+    return prepare(dataset, reading, selection, earlier.depends_on if earlier else None)
 
 
 def cost_of(dataset: Dataset, recipe: Recipe, options: dict[str, Any]) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import cv2
@@ -14,6 +15,7 @@ from rgbdet.base.files import parsing
 from rgbdet.data.frame import DepthFile, Frame
 from rgbdet.data.images import Turn
 from rgbdet.data.problems import Problems
+from rgbdet.data.signature import Signature
 from rgbdet.data.truth import MASK_CURE
 from rgbdet.structures import Camera, DepthKind, DepthMap, Sample, Size
 
@@ -46,6 +48,7 @@ class Facts:
     thumbnail: np.ndarray
     depth: DepthFacts | None
     masks_read: bool
+    signature: Signature
 
     def depth_of(self, frame: Frame) -> DepthMap | None:
         """The frame's depth, without decoding its picture again."""
@@ -78,9 +81,15 @@ def examine(frame: Frame, problems: Problems) -> tuple[Sample, Facts] | None:
     if image is None:
         return None
     thumbnail = cv2.resize(image, THUMBNAIL, interpolation=cv2.INTER_AREA)
+    digest = picture_digest(image)
+    signature = Signature.of(digest, image, frame.truth)
     return Sample(image, depth, frame.truth, frame.name), Facts(
-        picture_digest(image), image.shape[:2], turn, thumbnail, facts, masks_read
+        digest, image.shape[:2], turn, thumbnail, facts, masks_read, signature
     )
+
+
+def signatures_of(frames: Iterable[Frame], facts: Mapping[Frame, Facts]) -> tuple[Signature, ...]:
+    return tuple(facts[frame].signature for frame in frames)
 
 
 def describe_depth(depth: DepthMap) -> DepthFacts | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,9 +12,9 @@ import numpy as np
 from rgbdet.base.progress import track
 from rgbdet.base.threads import chunks, map_ahead
 from rgbdet.data import alignment
-from rgbdet.data.facts import Facts, examine
+from rgbdet.data.duplicates import copy_sources, near_duplicates
+from rgbdet.data.facts import Facts, examine, signatures_of
 from rgbdet.data.frame import Frame
-from rgbdet.data.likeness import alike, signatures
 from rgbdet.data.problems import Problems
 from rgbdet.structures import DepthKind
 
@@ -115,34 +116,41 @@ def _compare_depth(facts: dict[Frame, Facts], problems: Problems) -> None:
 def _find_leaks(
     splits: Mapping[str, list[Frame]], facts: dict[Frame, Facts], problems: Problems
 ) -> None:
-    """Images in two splits: the same pixels, or the same picture and boxes, saved another way."""
-    placed = [(split, f) for split, frames in splits.items() for f in frames if f in facts]
-    if len(splits) < 2 or not placed:
-        return
-    originals: dict[str, int] = {}
-    twins = {}
-    for index, (split, frame) in enumerate(placed):
-        first = originals.setdefault(facts[frame].digest, index)
-        if placed[first][0] != split:
-            twins[index] = first
-    sides = np.unique([split for split, _ in placed], return_inverse=True)[1]
-    thumbnails = [facts[frame].thumbnail for _, frame in placed]
-    for a, b in alike(signatures(thumbnails), 0.995):
-        apart = sides[a] != sides[b]
-        for first, second in zip(np.minimum(a, b)[apart], np.maximum(a, b)[apart], strict=True):
-            if (
-                second not in twins
-                and np.abs(thumbnails[first].astype(int) - thumbnails[second]).max() <= 10
-                and _same_boxes(placed[first][1], placed[second][1])
-            ):
-                twins[int(second)] = int(first)
+    """Images that stand in two splits, and scored frames with a near duplicate in training."""
+    read = {name: [f for f in frames if f in facts] for name, frames in splits.items()}
+    repeated = set()
+    for (home, originals), (split, frames) in itertools.combinations(read.items(), 2):
+        sources = copy_sources(signatures_of(frames, facts), signatures_of(originals, facts))
+        for frame, source in zip(frames, sources, strict=True):
+            if source < 0 or not _same_image(frame, original := originals[source], facts):
+                continue
+            repeated.add(frame)
+            # Only a training frame with objects can raise a score.
+            report = problems.error if home == "train" and frame.truth else problems.warn
+            cause = f"this image stands in two splits: in {split}, and as {original.name} in {home}"
+            report(frame.image.path, cause, "Remove it from one, or scores will be too high.")
 
-    for second, first in sorted(twins.items()):
-        (home, original), (split, frame) = placed[first], placed[second]
-        # Only a training frame with objects can raise a score.
-        report = problems.error if home == "train" and frame.truth else problems.warn
-        cause = f"this image stands in two splits: in {split}, and as {original.name} in {home}"
-        report(frame.image.path, cause, "Remove it from one, or scores will be too high.")
+    trained = signatures_of(read.get("train", []), facts)
+    for split, frames in read.items():
+        if split in ("train", "trainval") or not (trained and frames):
+            continue
+        found = near_duplicates(signatures_of(frames, facts), trained)
+        twins = list(itertools.compress(frames, found))
+        if not repeated.issuperset(twins):
+            cause = (
+                f"{len(twins)} of the {len(frames)} frames of {split}, such as this one, have a "
+                "near duplicate in train, which raises the score"
+            )
+            cure = "Split by whole recordings; until then, scores are also given without these."
+            problems.warn(next(f for f in twins if f not in repeated).image.path, cause, cure)
+
+
+def _same_image(a: Frame, b: Frame, facts: dict[Frame, Facts]) -> bool:
+    """The same pixels, or the same image and boxes saved another way: no mere neighbour."""
+    if facts[a].digest == facts[b].digest:
+        return True
+    difference = np.abs(facts[a].thumbnail.astype(int) - facts[b].thumbnail).max()
+    return difference <= 10 and _same_boxes(a, b)
 
 
 def _same_boxes(a: Frame, b: Frame) -> bool:

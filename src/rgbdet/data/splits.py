@@ -2,40 +2,46 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from rgbdet.base.errors import RgbdetError, choose
 from rgbdet.data import naming
 from rgbdet.data.dataset import Dataset
-from rgbdet.data.facts import Facts
+from rgbdet.data.duplicates import connect, duplicate_pairs
+from rgbdet.data.facts import Facts, signatures_of
 from rgbdet.data.frame import Frame
-from rgbdet.data.likeness import alike, signatures
 
 SPLIT_FILE = "split.json"
 HELD_OUT = 0.2
 SPLIT_SEED = 0
-# Frames count as one recording if they follow each other and are similar, or are near twins.
-FOLLOWING, TWINS, FRAMES_AHEAD = 0.7, 0.95, 3
-MOSTLY_ONE, STILL = 0.9, 0.998
+# Roboflow names each augmented copy of NAME.png `NAME_png.rf.HASH.jpg`.
+_ROBOFLOW_COPY = re.compile(r"(.+)\.rf\.[0-9a-z]+", re.IGNORECASE)
+
+Grouping = Callable[[list[Frame], dict[Frame, Facts]], np.ndarray]
 
 
 @dataclass(frozen=True)
 class RecordedSplit:
-    """What `split.json` holds: each frame's name, with the digest of its pixels."""
+    """What `split.json` holds: each frame's name, with the digest of its pixels.
+
+    calibration: the digests of those in `train` that were set aside for calibration.
+    """
 
     train: dict[str, str]
     scored: dict[str, str]
+    calibration: list[str] = field(default_factory=list)
 
     @classmethod
     def of(
         cls, train: list[Frame], scored: list[Frame], facts: dict[Frame, Facts]
     ) -> RecordedSplit:
         return cls(
-            *({frame.name: facts[frame].digest for frame in side} for side in (train, scored))
+            {frame.name: facts[frame].digest for frame in train},
+            {frame.name: facts[frame].digest for frame in scored},
         )
 
 
@@ -58,42 +64,38 @@ def training_splits(dataset: Dataset, wanted: str, scored: str) -> list[str]:
 
 
 def recordings(frames: list[Frame], facts: dict[Frame, Facts]) -> np.ndarray:
-    """A group number for each frame. `frames` must be in the natural order of their names."""
-    thumbnails = [facts[frame].thumbnail for frame in frames]
-    rows = signatures(thumbnails)
-    groups = _connect(len(frames), _similar(rows))
-    if np.bincount(groups).max() > MOSTLY_ONE * len(frames):
-        # One backdrop can make all frames alike. Then judge by how each departs from it.
-        departures = _similar(signatures(thumbnails, less_their_mean=True))
-        groups = _connect(len(frames), itertools.chain(departures, alike(rows, STILL)))
-    return groups
+    """A group number for each frame. `frames` must be in the natural order of their names.
+
+    A group is a chain of near duplicates, with the frames that state the same source.
+    """
+    pairs, first = list(duplicate_pairs(signatures_of(frames, facts))), dict[str, int]()
+    for index, frame in enumerate(frames):
+        if source := stated_source(frame):
+            pairs.append((first.setdefault(source, index), index))
+    a, b = np.array(pairs, int).reshape(-1, 2).T
+    return connect(len(frames), [(a, b)])
 
 
-def _similar(rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    for gap in range(1, min(FRAMES_AHEAD, len(rows) - 1) + 1):
-        following = np.flatnonzero(np.einsum("ij,ij->i", rows[:-gap], rows[gap:]) >= FOLLOWING)
-        yield following, following + gap
-    yield from alike(rows, TWINS)
+def stated_source(frame: Frame) -> str | None:
+    """The recording or photo that a frame says it was taken from."""
+    return _photo(frame)
 
 
-def _connect(count: int, links: Iterable[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    groups = np.arange(count)
-    for a, b in links:
-        if (apart := groups[a] != groups[b]).any():
-            edges = np.ones(apart.sum(), bool), (groups[a[apart]], groups[b[apart]])
-            groups = connected_components(coo_array(edges, shape=(count, count)), False)[1][groups]
-    return np.unique(groups, return_inverse=True)[1]
+def _photo(frame: Frame) -> str | None:
+    copy = _ROBOFLOW_COPY.fullmatch(naming.parts(frame.name)[1])
+    return copy[1] if copy else None
 
 
 def seeded_split(
-    frames: list[Frame], facts: dict[Frame, Facts], notes: list[str], share: float = HELD_OUT
+    frames: list[Frame],
+    facts: dict[Frame, Facts],
+    notes: list[str],
+    share: float = HELD_OUT,
+    grouping: Grouping = recordings,
 ) -> tuple[list[Frame], list[Frame]]:
     """Hold out about that share, in whole recordings. The frames alone decide it, not --seed."""
     frames = sorted(frames, key=lambda frame: naming.natural(frame.name))
-    groups = recordings(frames, facts)
+    groups = grouping(frames, facts)
     sizes, target = np.bincount(groups), max(1, round(share * len(frames)))
     order = np.random.default_rng(SPLIT_SEED).permutation(len(sizes))
     chosen, count = [], 0
@@ -111,9 +113,18 @@ def seeded_split(
             "most frames look like one recording, so its end is held out; "
             "the score says little about other scenes"
         )
+        if grouping is recordings:
+            held = _with_copies(held, frames, facts)
     scored = [frame for frame, out in zip(frames, held, strict=True) if out]
     taken = {facts[frame].digest for frame in scored}
     return [frame for frame in frames if facts[frame].digest not in taken], scored
+
+
+def _with_copies(held: np.ndarray, frames: list[Frame], facts: dict[Frame, Facts]) -> np.ndarray:
+    """A cut through a recording must not part the augmented copies of one of its frames."""
+    photos = [_photo(frame) or facts[frame].digest for frame in frames]
+    whole = np.isin(photos, np.array(photos)[held])
+    return held if whole.all() else whole
 
 
 def refuse_seen(estimator: str, known: frozenset[str], digests: dict[str, str]) -> None:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -17,14 +18,19 @@ from rgbdet.data.dataset import Dataset
 from rgbdet.data.facts import Facts
 from rgbdet.data.frame import Frame
 from rgbdet.data.inspection import QUICK_ALIGNMENT, DepthSummary, inspect, summarise_depth
-from rgbdet.data.splits import scored_split, seeded_split, training_splits
+from rgbdet.data.old_splits import old_recordings
+from rgbdet.data.splits import Grouping, recordings, scored_split, seeded_split, training_splits
 from rgbdet.data.subset import keep_shares
 from rgbdet.structures import Category
 
 
 @dataclass(frozen=True, eq=False)
 class TrainingData:
-    """`scored` is never trained on, and nothing is chosen by it. `seeded`: the split is ours."""
+    """`scored` is never trained on, and nothing is chosen by it. `seeded`: the split is ours.
+
+    left_out: that split's training frames that `--subset` dropped.
+    grouping: what counts as one recording, in that split and in the one for calibration.
+    """
 
     root: Path
     format: str
@@ -36,6 +42,8 @@ class TrainingData:
     scored_name: str
     seeded: bool
     facts: dict[Frame, Facts]
+    left_out: list[Frame] = field(default_factory=list)
+    grouping: Grouping = recordings
 
     @cached_property
     def depth(self) -> DepthSummary | None:
@@ -90,46 +98,74 @@ def planned_frames(dataset: Dataset, options: DataOptions, selection: Selection)
     return [frame for name in names for frame in dataset.splits[name]]
 
 
-def prepare(dataset: Dataset, options: DataOptions, selection: Selection) -> TrainingData:
-    """Read every frame that will be used, and stop at an error before any time is spent."""
+def prepare(
+    dataset: Dataset,
+    options: DataOptions,
+    selection: Selection,
+    was_begun: Callable[[TrainingData], bool] | None = None,
+) -> TrainingData:
+    """Read every frame that will be used, and stop at an error before any time is spent.
+
+    was_begun: given the data under the seeded split of 0.3.0, whether earlier work depends on it.
+    """
     train = planned_frames(dataset, options, selection)
     name, classes = scored_split(dataset, options.split), len(dataset.classes)
-    if name is None:
-        facts = inspect({"all": train}, dataset.problems, dataset.notes, QUICK_ALIGNMENT)
-        dataset.problems.settle()
-        train, scored = seeded_split(train, facts, dataset.notes)
-        dataset.notes.append("the data has no split to score, so a seeded one is held out as val")
-    else:
-        scored = dataset.splits[name]
-    train = keep_shares(train, selection.subset, classes)
-    scored = keep_shares(scored, options.score_subset, classes)
+    splits = {"all": train}
     if name is not None:
-        splits = {"train": train, name: scored}
-        facts = inspect(splits, dataset.problems, dataset.notes, QUICK_ALIGNMENT)
-        dataset.problems.settle()
-
+        splits = {
+            "train": keep_shares(train, selection.subset, classes),
+            name: keep_shares(dataset.splits[name], options.score_subset, classes),
+        }
+    facts = inspect(splits, dataset.problems, dataset.notes, QUICK_ALIGNMENT)
+    dataset.problems.settle()
     data = TrainingData(
         dataset.root,
         dataset.format,
         dataset.notes,
         options,
         dataset.classes,
-        train,
-        scored,
+        splits.get("train", train),
+        splits[name] if name else [],
         name or "val",
         name is None,
         facts,
     )
-    note(f"data: {dataset.root} ({dataset.format}), {classes} classes")
-    for split, frames in (("train", train), (data.scored_name, scored)):
+    if data.seeded:
+        old = _seeded(data, selection, old_recordings)
+        data = _seeded(data, selection, recordings)
+        if was_begun and (old.train, old.scored) != (data.train, data.scored) and was_begun(old):
+            data = old
+            data.notes.append("the split of rgbdet 0.3.0 is kept, since earlier work used it")
+        data.notes.append("the data has no split to score, so a seeded one is held out as val")
+    _describe(data)
+    return data
+
+
+def _seeded(data: TrainingData, selection: Selection, grouping: Grouping) -> TrainingData:
+    notes, classes = list(data.notes), len(data.classes)
+    side, scored = seeded_split(data.train, data.facts, notes, grouping=grouping)
+    train = keep_shares(side, selection.subset, classes)
+    kept = set(train)
+    return replace(
+        data,
+        notes=notes,
+        train=train,
+        scored=keep_shares(scored, data.options.score_subset, classes),
+        left_out=[frame for frame in side if frame not in kept],
+        grouping=grouping,
+    )
+
+
+def _describe(data: TrainingData) -> None:
+    note(f"data: {data.root} ({data.format}), {len(data.classes)} classes")
+    for split, frames in (("train", data.train), (data.scored_name, data.scored)):
         objects = sum(int((~frame.truth.ignored).sum()) for frame in frames if frame.truth)
         if not objects:
             cure = "Label more frames, or give the data train and val splits of its own."
-            raise RgbdetError(dataset.root, f"its {split} split has no objects", cure)
+            raise RgbdetError(data.root, f"its {split} split has no objects", cure)
         with_depth = len(data.with_depth(frames))
         note(f"  {split}: {len(frames)} frames, {objects} objects, {with_depth} with depth")
     if data.depth:
         note(f"  depth: {data.depth}")
-    for line in dataset.notes:
+    for line in data.notes:
         note(f"  note: {line}")
-    return data

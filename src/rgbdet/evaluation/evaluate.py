@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,11 +18,19 @@ from rgbdet.base.threads import map_ahead
 from rgbdet.config.options import DataOptions
 from rgbdet.data.class_sets import spellings
 from rgbdet.data.dataset import UNSPLIT, Dataset
-from rgbdet.data.facts import Facts
+from rgbdet.data.duplicates import copy_sources
+from rgbdet.data.facts import Facts, signatures_of
 from rgbdet.data.frame import Frame
 from rgbdet.data.inspection import QUICK_ALIGNMENT, inspect, summarise_depth
 from rgbdet.data.splits import SPLIT_FILE, RecordedSplit, refuse_seen, scored_split
 from rgbdet.data.subset import keep_shares
+from rgbdet.evaluation.leakage import (
+    divide,
+    read_signatures,
+    twins_across_splits,
+    twins_of,
+    with_thumbnails,
+)
 from rgbdet.evaluation.results import Result, from_results, read_results, to_results
 from rgbdet.evaluation.scores import in_id_order, score
 from rgbdet.inference.predictor import Predictor
@@ -69,11 +79,27 @@ def detect_all(
 
 
 def score_results(
-    results: list[Result], frames: list[Frame], where: str | Path, voc_iou: float = 0.5
+    results: list[Result],
+    frames: list[Frame],
+    where: str | Path,
+    voc_iou: float = 0.5,
+    twins: Collection[Frame] = (),
 ) -> dict[str, Any]:
-    frames = in_id_order(frames)
+    """twins: the frames with a near duplicate in training. The rest are also scored alone."""
+    frames, twins = in_id_order(frames), set(twins)
     assert frames[0].truth is not None
-    return score(frames, from_results(results, frames, frames[0].truth.classes, where), voc_iou)
+    found = from_results(results, frames, frames[0].truth.classes, where)
+    scores = score(frames, found, voc_iou)
+    if twins:
+        kept = [frame not in twins for frame in frames]
+        rest = list(compress(frames, kept))
+        scorable = any(frame.truth and not frame.truth.ignored.all() for frame in rest)
+        scores["near_duplicates"] = {
+            "images": len(twins),
+            "names": [frame.name for frame in frames if frame in twins],
+            "scores": score(rest, list(compress(found, kept)), voc_iou) if scorable else None,
+        }
+    return scores
 
 
 def evaluate_model(
@@ -86,23 +112,27 @@ def evaluate_model(
         frames = keep_shares(frames, options.score_subset, len(dataset.classes))
     facts = inspect({"scored": frames}, dataset.problems, dataset.notes, QUICK_ALIGNMENT)
     dataset.problems.settle()
-    digests = model.trained_on
-    trained = {frame for frame, fact in facts.items() if fact.digest in digests}
+    known, at_hand = model.provenance, signatures_of(frames, facts)
     if name is None:
-        # Data without a split of its own: `val` is whatever this run did not train on.
+        # Data without a split of its own: `val` is whatever is new to this model.
         name = options.split or "val"
-        wanted = [frame for frame in frames if (frame in trained) == (name == "train")]
-        if name != UNSPLIT and (wanted or name != "train"):
-            frames = wanted
+        if name != UNSPLIT:
+            trained, unseen = divide(frames, facts, known)
+            frames = (trained or frames) if name == "train" else unseen
         if not frames:
             cure = "Give other frames, or pass --split all to score these anyway."
             raise RgbdetError(dataset.root, "the model was trained on all of its frames", cure)
         frames = keep_shares(frames, options.score_subset, len(dataset.classes))
-    if name != "train" and (seen := len(trained.intersection(frames))):
-        note(f"warning: the model was trained on {seen} of these {len(frames)} frames")
+    elif name != "train" and not all(signature.thumbnail for signature in known.train):
+        at_hand += tuple(read_signatures(tuple(dataset.splits.get("train", ()))).values())
+    twins = []
+    if name != "train":
+        if seen := int((copy_sources(signatures_of(frames, facts), known.train) >= 0).sum()):
+            note(f"warning: the model was trained on {seen} of these {len(frames)} frames")
+        twins = twins_of(frames, facts, with_thumbnails(known.train, at_hand))
     own = _with_own_depth(model, frames, facts, options.depth == "none")
     results = detect_all(model, own, dataset.classes)
-    scores = {"split": name} | score_results(results, frames, model.folder, voc_iou)
+    scores = {"split": name} | score_results(results, frames, model.folder, voc_iou, twins)
     return Evaluation(
         scores,
         results,
@@ -152,5 +182,6 @@ def evaluate_file(path: Path, dataset: Dataset, options: DataOptions, voc_iou: f
         raise RgbdetError(path, cause, "Write the data's own class ids.")
     frames = keep_shares(frames, options.score_subset, len(dataset.classes))
     results = [result for result in results if str(result.category_id) in known]
-    scores = {"split": name} | score_results(results, frames, path, voc_iou)
+    twins = [] if name == "train" else twins_across_splits(dataset, frames)
+    scores = {"split": name} | score_results(results, frames, path, voc_iou, twins)
     return Evaluation(scores, results, frames)

@@ -5,11 +5,13 @@ from __future__ import annotations
 import json
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
 from rgbdet.base.errors import RgbdetError
 from rgbdet.base.files import parsing
 from rgbdet.base.sessions import open_session
+from rgbdet.data.provenance import Provenance
 from rgbdet.inference.predictor import Predictor
 from rgbdet.inference.run import parse_run
 from rgbdet.structures import DepthMap, Detections, Masks, Sample
@@ -29,8 +31,11 @@ class ExportedModel(Predictor):
         return frozenset(self._stated.get("estimator_frames", "").split())
 
     @property
-    def trained_on(self) -> set[str]:
-        return set(self._stated.get("training_frames", "").split())
+    def provenance(self) -> Provenance:
+        if "signatures" not in self._stated:
+            return Provenance.of_digests(self._stated.get("training_frames", "").split())
+        with parsing(self.folder, "an exported model", "Export it again."):
+            return msgspec.json.decode(self._stated["signatures"], type=Provenance)
 
     def detect(self, sample: Sample, threshold: float = 0.0, masks: bool = True) -> Detections:
         return self._outputs(sample, threshold, masks)[0]

@@ -11,10 +11,10 @@ import torch
 from safetensors.torch import load_file
 
 from rgbdet.base.cache import ArrayCache
-from rgbdet.base.files import parsing, read_json
+from rgbdet.base.files import parsing
 from rgbdet.base.stored import WEIGHTS_FILE
 from rgbdet.data.batches import Viewer
-from rgbdet.data.splits import SPLIT_FILE, RecordedSplit
+from rgbdet.data.provenance import Provenance, read_provenance
 from rgbdet.inference.predictor import Predictor
 from rgbdet.inference.restore import restore
 from rgbdet.inference.run import Run, read_run
@@ -48,9 +48,8 @@ class Model(Predictor):
         return cls(folder, run, detector, device)
 
     @property
-    def trained_on(self) -> set[str]:
-        path = self.folder / SPLIT_FILE
-        return set(read_json(path, RecordedSplit).train.values()) if path.is_file() else set()
+    def provenance(self) -> Provenance:
+        return read_provenance(self.folder)
 
     @torch.inference_mode()
     def detect(self, sample: Sample, threshold: float = 0.0, masks: bool = True) -> Detections:

@@ -28,6 +28,7 @@ from rgbdet.models.fusions import FUSIONS
 from rgbdet.structures import Camera, Category, DepthMap, Detections, Sample, Size, same_shape
 
 if TYPE_CHECKING:
+    from rgbdet.data.provenance import Provenance
     from rgbdet.estimation.estimator import Estimator
 
 # Depth this many times beyond all that training saw is taken for a wrong unit.
@@ -94,8 +95,12 @@ class Predictor:
         return self.run.metrics
 
     @property
-    def trained_on(self) -> set[str]:
+    def provenance(self) -> Provenance:
         raise NotImplementedError
+
+    @property
+    def trained_on(self) -> set[str]:
+        return {signature.digest for signature in self.provenance.train}
 
     @property
     def estimator_trained_on(self) -> frozenset[str]:

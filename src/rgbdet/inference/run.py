@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from rgbdet.base.errors import RgbdetError
 from rgbdet.base.files import read_json
@@ -58,6 +58,7 @@ class Run:
     depth_optional: whether training showed it frames without depth.
     depth_unit: `--depth-unit` as it was given for training.
     calibration, threshold: fitted to training frames that were set aside.
+    calibrated_on: `held-out` frames, or `trained` ones if none could be spared; None if unknown.
     metrics: of the final weights on the held-out split.
     """
 
@@ -72,6 +73,7 @@ class Run:
     estimator: OwnEstimator | None = None
     calibration: Calibration = field(default_factory=Calibration)
     threshold: float = UNCALIBRATED_THRESHOLD
+    calibrated_on: Literal["held-out", "trained"] | None = None
     data: dict[str, Any] = field(default_factory=dict)
     metrics: dict[str, Any] = field(default_factory=dict)
     seconds: float = 0.0

@@ -7,17 +7,22 @@ from os import PathLike
 from pathlib import Path
 
 from rgbdet.base import team
-from rgbdet.base.files import write_json
+from rgbdet.base.files import read_json, write_json
 from rgbdet.base.outputs import claim_together
 from rgbdet.base.progress import note
 from rgbdet.base.stored import WEIGHTS_FILE
+from rgbdet.data import naming
+from rgbdet.data.facts import signatures_of
 from rgbdet.data.frame import Frame
+from rgbdet.data.old_splits import old_recordings
+from rgbdet.data.provenance import SIGNATURES_FILE, Provenance, without_thumbnails
 from rgbdet.data.splits import SPLIT_FILE, RecordedSplit, seeded_split
 from rgbdet.data.subset import spread_evenly
 from rgbdet.data.training_data import TrainingData
 from rgbdet.estimation.estimator import Estimator
 from rgbdet.evaluation.calibration import calibrate, judged
 from rgbdet.evaluation.evaluate import detect_all, score_results
+from rgbdet.evaluation.leakage import twins_of
 from rgbdet.evaluation.results import RESULTS_FILE, from_results, write_results
 from rgbdet.inference.model import Model
 from rgbdet.inference.run import RUN_FILE, OwnEstimator, Run, describe
@@ -50,10 +55,12 @@ def train_run(
             note(describe(run.recipe))
             model = _train(data, run, folder, at)
             results = detect_all(model, data.scored, data.classes)
-            metrics = {"split": data.scored_name} | score_results(results, data.scored, folder)
+            twins = twins_of(data.scored, data.facts, signatures_of(data.train, data.facts))
+            scores = score_results(results, data.scored, folder, twins=twins)
+            metrics = {"split": data.scored_name} | scores
             model.run = replace(model.run, metrics=metrics)
             team.by_leader(lambda: write_results(folder / RESULTS_FILE, results))
-            own = team.by_leader(lambda: _save(model, data, estimator), OwnEstimator)
+            own = team.by_leader(lambda: _save(model, estimator), OwnEstimator)
             model.run = replace(model.run, estimator=own)
     model.estimator = estimator if model.uses_depth else None
     return model
@@ -62,40 +69,78 @@ def train_run(
 def _train(data: TrainingData, run: Run, folder: Path, at: Workplace) -> Model:
     detector = build_detector(run.recipe, run.backbone, len(run.classes), run.masks, load=True)
     model = Model(folder, run, detector, at.device)
-    frames, aside = _set_aside(data, run.recipe.calibration)
+    frames, aside = _divide(data, run.recipe.calibration, folder)
+    if not aside:
+        note(
+            "note: no frames could be set aside for calibration, so it uses trained ones, "
+            "and scores will be too confident"
+        )
     with model.caching(features=run.recipe.augment == "mirror"):
         feed = LabelledFrames(frames, data.facts, model.viewer, run.recipe)
         seconds = fit(detector, feed, run.recipe, folder, at)
-    usable = aside if run.depth_optional else data.with_depth(aside)
+    usable = aside or spread_evenly(frames, MOST_SET_ASIDE // 4)
+    usable = usable if run.depth_optional else data.with_depth(usable)
     results = detect_all(model, usable, data.classes, masks=False, label="calibrating")
     found = from_results(results, usable, data.classes, folder)
     truth = [frame.truth for frame in usable if frame.truth is not None]
     calibration, threshold = calibrate(*judged(found, truth))
     model.run = replace(
-        run, calibration=calibration, threshold=threshold, seconds=round(seconds, 1)
+        run,
+        calibration=calibration,
+        threshold=threshold,
+        calibrated_on="held-out" if aside else "trained",
+        seconds=round(seconds, 1),
     )
     return model
 
 
-def _set_aside(data: TrainingData, share: float) -> tuple[list[Frame], list[Frame]]:
-    """The frames to train on, and those to calibrate on: other recordings, if there are enough."""
+def _divide(data: TrainingData, share: float, folder: Path) -> tuple[list[Frame], list[Frame]]:
+    """The frames to train on and to calibrate on, recorded so that a resumed run keeps to them."""
+
+    def recorded() -> RecordedSplit:
+        if (folder / SPLIT_FILE).is_file() and (folder / SIGNATURES_FILE).is_file():
+            return read_json(folder / SPLIT_FILE, RecordedSplit)
+        # 0.3.0 recorded its split only at the end.
+        begun = (folder / CHECKPOINT_FILE).is_file()
+        aside = _set_aside(replace(data, grouping=old_recordings) if begun else data, share)
+        split = RecordedSplit.of(data.train, data.scored, data.facts)
+        split = replace(split, calibration=[data.facts[frame].digest for frame in aside])
+        write_json(folder / SPLIT_FILE, split)
+        train, *others = (
+            signatures_of(side, data.facts) for side in (data.train, data.scored, data.left_out)
+        )
+        write_json(folder / SIGNATURES_FILE, Provenance(train, *map(without_thumbnails, others)))
+        return split
+
+    if not (digests := set(team.by_leader(recorded, RecordedSplit).calibration)):
+        return data.train, []
+    ordered = sorted(data.train, key=lambda frame: naming.natural(frame.name))
+    return (
+        [frame for frame in ordered if data.facts[frame].digest not in digests],
+        [frame for frame in ordered if data.facts[frame].digest in digests],
+    )
+
+
+def _set_aside(data: TrainingData, share: float) -> list[Frame]:
+    """The frames to calibrate on: other recordings, if there are enough."""
     count = min(round(share * len(data.train)), MOST_SET_ASIDE)
     if count >= FEWEST_SET_ASIDE:
-        frames, aside = seeded_split(data.train, data.facts, [], count / len(data.train))
+        frames, aside = seeded_split(
+            data.train, data.facts, [], count / len(data.train), data.grouping
+        )
         # A class that only the frames set aside show would never be learned.
         if _classes(frames) == _classes(data.train) and _classes(aside):
-            return frames, aside
-    return data.train, spread_evenly(data.train, MOST_SET_ASIDE // 4)
+            return aside
+    return []
 
 
 def _classes(frames: list[Frame]) -> set[int]:
     return {label for f in frames if f.truth for label in f.truth.labels[~f.truth.ignored].tolist()}
 
 
-def _save(model: Model, data: TrainingData, estimator: Estimator | None) -> OwnEstimator | None:
+def _save(model: Model, estimator: Estimator | None) -> OwnEstimator | None:
     folder, own = model.folder, None
     save_tensors(folder / WEIGHTS_FILE, model.detector.state_dict())
-    write_json(folder / SPLIT_FILE, RecordedSplit.of(data.train, data.scored, data.facts))
     if estimator is not None and model.uses_depth:
         (folder / ESTIMATOR_FOLDER).mkdir(exist_ok=True)
         copy = estimator.store(folder / ESTIMATOR_FOLDER)

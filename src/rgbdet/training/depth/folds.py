@@ -13,6 +13,8 @@ import numpy as np
 
 from rgbdet.base.errors import RgbdetError
 from rgbdet.base.progress import note
+from rgbdet.data.old_splits import old_recordings
+from rgbdet.data.splits import recordings
 from rgbdet.estimation.estimator import Estimator
 from rgbdet.estimation.opening import open_estimator
 from rgbdet.estimation.trained import DEPTH_RUN_FILE, TrainedEstimator
@@ -47,11 +49,12 @@ def open_folds(estimator: TrainedEstimator, nearby: Path, at: Workplace) -> list
 def _its_courses(estimator: TrainedEstimator, nearby: Path) -> list[Course]:
     run = estimator.run
     paths = [Path(source) if Path(source).exists() else nearby for source in run.sources]
-    courses = [open_course(path, run.reading, run.selection, run.recipe) for path in paths]
-    if {c.facts[frame].digest for c in courses for frame in c.frames} != estimator.seen:
-        cause = f"its folds need the data that it was trained on, as it was in {run.sources[0]}"
-        raise RgbdetError(estimator.name, cause, "Put that back, or train the estimator again.")
-    return courses
+    for grouping in (recordings, old_recordings):
+        courses = [open_course(p, run.reading, run.selection, run.recipe, grouping) for p in paths]
+        if {c.facts[frame].digest for c in courses for frame in c.frames} == estimator.seen:
+            return courses
+    cause = f"its folds need the data that it was trained on, as it was in {run.sources[0]}"
+    raise RgbdetError(estimator.name, cause, "Put that back, or train the estimator again.")
 
 
 def _without(course: Course, fold: int) -> Course:

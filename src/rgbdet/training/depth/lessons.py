@@ -18,9 +18,9 @@ from rgbdet.data.facts import Facts
 from rgbdet.data.frame import Frame
 from rgbdet.data.images import ImageFile
 from rgbdet.data.inspection import QUICK_ALIGNMENT, inspect
-from rgbdet.data.likeness import signatures
+from rgbdet.data.likeness import unit_rows
 from rgbdet.data.problems import Problems
-from rgbdet.data.splits import recordings, scored_split, seeded_split, training_splits
+from rgbdet.data.splits import Grouping, recordings, scored_split, seeded_split, training_splits
 from rgbdet.data.subset import spread_evenly
 from rgbdet.data.videos import Video, VideoPicture, is_video
 from rgbdet.depth.cameras import kitti_matrices
@@ -59,7 +59,11 @@ class Course:
 
 
 def open_course(
-    path: Path, reading: DataOptions, selection: Selection, recipe: DepthRecipe
+    path: Path,
+    reading: DataOptions,
+    selection: Selection,
+    recipe: DepthRecipe,
+    grouping: Grouping = recordings,
 ) -> Course:
     supervised, stereo = recipe.supervision == "depth", recipe.supervision in ("stereo", "both")
     dataset = (
@@ -81,9 +85,9 @@ def open_course(
     splits = {"train": frames + list(partners.values()), name or "val": scored}
     facts = inspect(splits, dataset.problems, dataset.notes, QUICK_ALIGNMENT)
     dataset.problems.settle()
-    groups = dict(zip(frames, recordings(frames, facts).tolist() if frames else [], strict=True))
+    groups = dict(zip(frames, grouping(frames, facts).tolist() if frames else [], strict=True))
     if not name and sum(bool(frame.depth) for frame in frames) >= FEWEST_TO_SPLIT:
-        frames, scored = seeded_split(frames, facts, dataset.notes)
+        frames, scored = seeded_split(frames, facts, dataset.notes, grouping=grouping)
     lessons = _lessons(groups, facts, set(frames), partners, recipe.supervision)
     if supervised:
         lessons = [lesson for lesson in lessons if _in_metres(facts, lesson.views[0])]
@@ -156,7 +160,7 @@ def _lessons(
         views = [frame]
         if supervision in ("video", "both"):
             views += order[max(index - 1, 0) : index] + order[index + 1 : index + 2]
-            rows = signatures([facts[view].thumbnail for view in views])
+            rows = unit_rows(np.stack([facts[view].thumbnail for view in views]).mean(3))
             folders = {naming.parts(view.name)[0] for view in views}
             if len(views) < 3 or len(folders) > 1 or (rows @ rows[0]).min() < NEIGHBOURS:
                 continue

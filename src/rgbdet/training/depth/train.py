@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import cache
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,8 @@ from rgbdet.base.progress import note
 from rgbdet.base.stored import WEIGHTS_FILE
 from rgbdet.config.options import DataOptions, DepthRecipe, DepthScoreOptions, Selection
 from rgbdet.config.presets import Shape, scale_schedule
-from rgbdet.data.splits import SPLIT_FILE, RecordedSplit
+from rgbdet.data.old_splits import old_recordings
+from rgbdet.data.splits import SPLIT_FILE, Grouping, RecordedSplit, recordings
 from rgbdet.estimation.networks.monodepth2 import BASELINE
 from rgbdet.estimation.networks.table import NETWORKS
 from rgbdet.estimation.trained import (
@@ -34,7 +36,8 @@ from rgbdet.models.backbones import BackboneSpec, find_backbone
 from rgbdet.models.frozen import caching_features
 from rgbdet.training.checkpoint import CHECKPOINT_FILE, save_tensors
 from rgbdet.training.depth.feeds import OtherViews, TrueDepth
-from rgbdet.training.depth.lessons import Course, stereo_baseline
+from rgbdet.training.depth.lessons import Course, open_course, stereo_baseline
+from rgbdet.training.earlier import holds_job
 from rgbdet.training.loop import Workplace, fit
 
 
@@ -75,6 +78,30 @@ def _job(courses: list[Course], run: DepthRun) -> str:
         for facts in [course.facts[frame]]
     )
     return fingerprint("depth train", run.recipe, run.backbone, run.scale, *views)
+
+
+def open_courses(
+    paths: list[Path],
+    reading: DataOptions,
+    selection: Selection,
+    recipe: DepthRecipe,
+    out: str | PathLike[str] | None,
+) -> list[Course]:
+    """Under today's seeded split, unless `out` holds work that 0.3.0 began under its own."""
+
+    @cache
+    def courses(grouping: Grouping) -> list[Course]:
+        return [open_course(path, reading, selection, recipe, grouping) for path in paths]
+
+    def is_held(grouping: Grouping) -> bool:
+        def job() -> str:
+            own = courses(grouping)
+            return _job(own, plan_estimator(own, recipe, reading, selection))
+
+        return holds_job(out, "depth-train", job)
+
+    resumes_old = not is_held(recordings) and is_held(old_recordings)
+    return courses(old_recordings if resumes_old else recordings)
 
 
 def train_estimator(

@@ -1,0 +1,213 @@
+"""Near duplicates: what counts as one, and that none raises a score unnoticed."""
+
+import json
+from pathlib import Path
+
+import cv2
+import msgspec
+import numpy as np
+import pytest
+from layouts import put
+
+import rgbdet
+from rgbdet.data import naming, training_data
+from rgbdet.data.dataset import open_dataset
+from rgbdet.data.duplicates import near_duplicates
+from rgbdet.data.facts import signatures_of
+from rgbdet.data.inspection import inspect
+from rgbdet.data.old_splits import old_recordings
+from rgbdet.data.provenance import Provenance
+from rgbdet.data.registration import map_boxes
+from rgbdet.data.splits import recordings, seeded_split
+from rgbdet.evaluation.leakage import divide
+
+SIDE = 128
+
+
+def texture(random, side, cells):
+    coarse = random.integers(20, 256, (cells, cells, 3), np.uint8)
+    return cv2.resize(coarse, (side, side), interpolation=cv2.INTER_CUBIC)
+
+
+def scene(seed, background=None, side=28, moved=0):
+    """An image and its boxes: the same three objects, at places that the seed decides."""
+    random = np.random.default_rng(seed)
+    image = texture(np.random.default_rng(seed if background is None else background), SIDE, 16)
+    cells = np.array(np.divmod(random.permutation(9)[:3], 3)).T
+    corners = 6 + 36 * cells + random.integers(0, 8, (3, 2)) + [moved, 0]
+    for number, (x, y) in enumerate(corners):
+        image[y : y + side, x : x + side] = texture(np.random.default_rng(900 + number), side, 5)
+    return image, np.hstack([corners, corners + side]).astype(float)
+
+
+def warped(image, boxes, matrix):
+    matrix = np.array(matrix, float)
+    return cv2.warpAffine(image, matrix, (SIDE, SIDE)), map_boxes(boxes, matrix).clip(0, SIDE)
+
+
+AUGMENTATIONS = {
+    "flip": lambda *own: warped(*own, [[-1, 0, SIDE - 1], [0, 1, 0]]),
+    "turn": lambda *own: warped(*own, [[0, 1, 0], [-1, 0, SIDE - 1]]),
+    "rotation": lambda *own: warped(*own, cv2.getRotationMatrix2D((64, 64), 12, 1)),
+    "crop": lambda *own: warped(*own, [[1.2, 0, -8], [0, 1.2, -14]]),
+    "mirrored crop": lambda *own: warped(*own, [[-1.2, 0, 140], [0, 1.2, -10]]),
+    "colour": lambda image, boxes: ((image * [0.8, 0.7, 0.5]).astype(np.uint8), boxes),
+    "size": lambda image, boxes: (cv2.resize(image, (192, 96)), boxes * [1.5, 0.75, 1.5, 0.75]),
+}
+
+
+def write(root, frames, split="labels"):
+    """frames: (image, boxes) by file name."""
+    images, objects = [], []
+    for number, (name, (image, boxes)) in enumerate(frames.items(), 1):
+        put(Path(root, "images", name), image)
+        images.append({"id": number, "file_name": name})
+        objects += [
+            {"image_id": number, "category_id": 1, "bbox": [x1, y1, x2 - x1, y2 - y1]}
+            for x1, y1, x2, y2 in boxes.tolist()
+        ]
+    objects = [own | {"id": number} for number, own in enumerate(objects, 1)]
+    labels = {"images": images, "annotations": objects, "categories": [{"id": 1, "name": "part"}]}
+    put(Path(root, f"{split}.json"), labels)
+    return root
+
+
+def videos(count, length, suffix="png"):
+    """Objects that creep across one background, and are laid out anew for each video."""
+    return {
+        f"{length * take + n}.{suffix}": scene(take, background=99, moved=n)
+        for take in range(count)
+        for n in range(length)
+    }
+
+
+def read(root):
+    dataset = open_dataset(root)
+    facts = inspect({"all": dataset.frames}, dataset.problems, [], 1)
+    return sorted(dataset.frames, key=lambda frame: naming.natural(frame.name)), facts
+
+
+def groups(root):
+    return recordings(*read(root)).tolist()
+
+
+@pytest.mark.parametrize("kind", AUGMENTATIONS)
+def test_an_augmented_copy_joins_its_original_under_any_name(kind):
+    frames = {f"{n}.jpg": scene(n) for n in range(6)}
+    frames |= {f"{n + 6}.jpg": AUGMENTATIONS[kind](*scene(n)) for n in range(6)}
+    assert groups(write("data", frames)) == [*range(6)] * 2
+
+
+def test_roboflow_copies_stay_on_one_side_however_they_were_changed():
+    frames = {f"p{n // 3}_png.rf.{n:032x}.jpg": scene(n) for n in range(30)}
+    sides = seeded_split(*read(write("data", frames)), [])
+    train, val = ({frame.name.split("_")[0] for frame in side} for side in sides)
+    assert (len(train), len(val), train & val) == (8, 2, set())
+
+
+@pytest.mark.parametrize("side", [28, 4])
+def test_new_arrangements_before_a_fixed_camera_are_no_duplicates(side):
+    frames = {f"{n}.png": scene(n, background=99, side=side) for n in range(12)}
+    assert groups(write("data", frames)) == [*range(12)]
+
+
+def test_slow_video_from_a_fixed_camera_is_one_recording():
+    assert groups(write("data", videos(4, 5))) == np.repeat(range(4), 5).tolist()
+
+
+def test_real_recordings(shared):
+    assert max(np.bincount(groups(shared / "osd"))) <= 2
+    assert max(np.bincount(groups(shared / "washington-table"))) >= 120
+    assert set(groups(shared / "samples/video")) == {0}
+    assert not any("near duplicate" in p["cause"] for p in rgbdet.check(shared / "osd")["problems"])
+
+
+def test_near_duplicates_across_a_users_split_are_counted_and_scored_apart(quick):
+    write("data", {f"a{n}.png": scene(n) for n in range(6)}, "train")
+    val = {f"b{n}.png": warped(*scene(n), [[1, 0, 5], [0, 1, 2]]) for n in (0, 1, 10, 11, 12)}
+    write("data", val, "val")
+    (problem,) = rgbdet.check("data")["problems"]
+    assert (problem["severity"], problem["cause"][:26]) == ("warning", "2 of the 5 frames of val, ")
+
+    metrics = rgbdet.train("data", "run", **quick).metrics
+    twins = metrics["near_duplicates"]
+    assert (twins["images"], twins["names"]) == (2, ["images/b0.png", "images/b1.png"])
+    assert twins["scores"]["images"] == 3
+    assert rgbdet.evaluate("run", "data") == rgbdet.evaluate("run/results.json", "data") == metrics
+
+    # Results that are right on the near duplicates alone.
+    objects = json.loads(Path("data/val.json").read_text())["annotations"]
+    put(Path("known.json"), [
+        own | {"score": 1.0} if own["image_id"] <= 2 else own | {"score": 0.1, "bbox": [0, 0, 3, 3]}
+        for own in objects
+    ])  # fmt: skip
+    scores = rgbdet.evaluate("known.json", "data")
+    assert scores["box"]["AP"] == pytest.approx(40, abs=1)
+    assert scores["near_duplicates"]["scores"]["box"]["AP"] == 0
+
+
+@pytest.mark.parametrize("older", [False, True])
+def test_training_frames_saved_again_are_not_scored(quick, older):
+    model = rgbdet.train(write("data", videos(5, 3)), "run", **quick)
+    assert "near_duplicates" not in model.metrics
+    if older:
+        Path("run/signatures.json").unlink()
+    again = {name: AUGMENTATIONS["size"](*own) for name, own in videos(5, 3, "jpg").items()}
+    rgbdet.evaluate("run", write("again", again), "out")
+    ours, theirs = (
+        {Path(name).stem for name in json.loads(Path(run, "split.json").read_text())["scored"]}
+        for run in ("run", "out")
+    )
+    assert (ours, len(ours)) == (theirs, 3)
+
+
+def test_an_export_recognises_copies_without_holding_the_images():
+    frames, facts = read(write("data", videos(5, 3)))
+    signatures = signatures_of(frames, facts)
+    stated = Provenance(signatures[:12]).for_export()
+    known = msgspec.json.decode(stated, type=Provenance)
+    assert [own.thumbnail for own in known.train] == [b""] * 12
+    again, facts = read(write("again", videos(5, 3, "jpg")))
+    assert divide(again, facts, known) == (again[:12], again[12:])
+    assert near_duplicates(signatures_of(again, facts), known.train) == (True,) * 12 + (False,) * 3
+
+
+@pytest.mark.parametrize("older", [False, True])
+def test_frames_that_a_subset_left_out_are_not_scored(quick, older):
+    model = rgbdet.train(write("data", videos(5, 4)), "run", subset=12, **quick)
+    if older:
+        Path("run/signatures.json").unlink()
+    assert rgbdet.evaluate("run", "data") == model.metrics
+    assert model.metrics["images"] == 4
+
+
+def test_a_run_says_which_frames_calibrated_it(quick, capsys):
+    for count, expected in ((10, "trained"), (45, "held-out")):
+        data = write(f"data{count}", {f"{n}.png": scene(n) for n in range(count)})
+        rgbdet.train(data, f"run{count}", **quick)
+        assert json.loads(Path(f"run{count}/run.json").read_text())["calibrated_on"] == expected
+        assert ("too confident" in capsys.readouterr().err) == (expected == "trained")
+
+
+def test_a_run_begun_under_the_older_split_resumes_under_it(quick, monkeypatch):
+    data = write("data", {f"{n}.png": scene(n, background=99) for n in range(45)})
+    with monkeypatch.context() as older:
+        older.setattr(training_data, "recordings", old_recordings)
+        rgbdet.train(data, "whole", **quick)
+        older.setattr(Path, "unlink", lambda *_, **__: None)  # Keeps the last checkpoint.
+        rgbdet.train(data, "half", **quick)
+    for name in ("run.json", "split.json", "signatures.json", "model.safetensors"):
+        Path("half", name).unlink()
+    rgbdet.train(data, "half", **quick)
+    rgbdet.train(data, "new", **quick)
+    whole, half, new = (Path(run, "split.json").read_text() for run in ("whole", "half", "new"))
+    assert whole == half != new
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_blank_images_are_duplicates_of_each_other_alone(count):
+    blank = {f"{n}.png": (np.full((9, 9, 3), 7, np.uint8), np.zeros((0, 4))) for n in range(count)}
+    frames, facts = read(write("data", blank | {"9.png": scene(0)}))
+    assert recordings(frames, facts).tolist() == [0] * count + [1]
+    *blanks, other = signatures_of(frames, facts)
+    assert near_duplicates((other,), tuple(blanks)) == (False,)
