@@ -16,6 +16,8 @@ TRIES_A_FIELD = 3
 VALUES = [None, -64, 0, 0.5, 1e300, 10**30, True, "", "x", "nan", "\0", [], [[]], [-1, "a"], {}]
 WORDS = ["", "-64", "0", "0.5", "1e300", "9" * 30, "nan", "inf", "x", "1,5", "[]", "{a: b}", "\0"]
 MISSING = object()
+# NYU has no text fields, and the others have none that another layout of their format lacks.
+SKIPPED = {"nyu", "coco-boxes", "roboflow", "sunrgbd-boxes"}
 
 
 def json_fields(node, route=()):
@@ -54,7 +56,7 @@ def damaged(path, rng):
                 yield json.dumps(holder)[1:-1]
 
 
-@pytest.mark.parametrize("layout", sorted(LAYOUTS.keys() - {"nyu"}))
+@pytest.mark.parametrize("layout", sorted(LAYOUTS.keys() - SKIPPED))
 def test_no_damaged_field_gives_a_traceback(tmp_path, layout):
     LAYOUTS[layout][0](root := tmp_path / "set")
     files = [p for p in sorted(root.rglob("*.*")) if p.suffix in (".json", ".txt", ".yaml", ".xml")]

@@ -99,6 +99,15 @@ def test_brush_masks_with_iscrowd_are_objects(root, attributes):
     assert all(frame.truth.crowd is None for frame in open_dataset(root).frames)
 
 
+def test_run_lengths_as_text(root):
+    pictures(root)
+    document = coco_document(segment="runs")
+    for row in document["annotations"]:
+        row["segmentation"]["counts"] = list(map(str, row["segmentation"]["counts"]))
+    put(root / "all.json", document)
+    assert_is_the_set(open_dataset(root))
+
+
 def test_real_crowds_stay_crowds(root):
     pictures(root)
     document = coco_document(segment="runs")

@@ -65,7 +65,8 @@ def _scene(search: Search, name: str, pictures: dict[str, dict[str, str]]) -> It
 
     infos, cameras = table("scene_gt_info.json", list[_Info]), table("scene_camera.json", _Camera)
     images = pictures[f"{home}rgb"] or pictures[f"{home}gray"]
-    for number, objects in track(table("scene_gt.json", list[_Object]).items(), "reading masks"):
+    truth = sorted(table("scene_gt.json", list[_Object]).items())
+    for number, objects in track(truth, "reading masks"):
         if (stem := f"{number:06d}") not in images:
             search.missing_image(name, stem)
             continue

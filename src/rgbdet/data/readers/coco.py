@@ -22,7 +22,7 @@ from rgbdet.structures import Category
 Id = int | str
 _SAYS_LABELS = re.compile(r"annot|instances|coco|label|train|val|test")
 _OTHER_TASKS = ("captions", "person_keypoints", "panoptic", "stuff", "image_info")
-_HOLDS_A_MASK = re.compile(rb'counts"\s*:\s*("[^"]|\[\s*\d)|^\[[^0-9]*([0-9][^,]*,[^0-9]*){5}')
+_HOLDS_A_MASK = re.compile(rb'counts"\s*:\s*("[^"]|\[\s*"?\d)|^\[[^0-9]*([0-9][^,]*,[^0-9]*){5}')
 
 
 class _Image(msgspec.Struct, gc=False):

@@ -40,8 +40,9 @@ def read(search: Search) -> Listing | None:
     images = [
         n for n in tree.pictures() if (n in splits if splits else naming.parts(n)[0] in homes)
     ]
-    if splits:
-        search.leave_out(set(tree.pictures()) - set(images), f"in no split of {settings_file}")
+    reason = "their folder has no label files; an empty one says that there are no objects"
+    reason = f"in no split of {settings_file}" if splits else reason
+    search.leave_out(set(tree.pictures()) - set(images), reason)
     keypoints = "kpt_shape" in settings
     if not keypoints and (files := [tree.path(pairs[n]) for n in images if n in pairs]):
         rows = yolo_rows.sample_rows(files)
