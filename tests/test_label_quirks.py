@@ -134,7 +134,7 @@ def test_an_impossible_image_size_is_named(root, width):
     document = coco_document()
     document["images"][0]["width"] = width
     put(root / "all.json", document)
-    (problem,) = rgbdet.check(root)["problems"]
+    (problem,) = rgbdet.check(root, depth="none")["problems"]
     assert "shot_0.png a size of" in problem["cause"]
 
 

@@ -30,7 +30,8 @@ def read(search: Search) -> Listing | None:
     if not files:
         return None
     tree.claimed.update(files)
-    entries, class_lists = [], []
+    entries: list[Entry] = []
+    class_lists = []
     for name in files:
         with search.problems.catching(), parsing(tree.path(name), "CVAT XML", CURE):
             root = read_xml(tree.path(name))

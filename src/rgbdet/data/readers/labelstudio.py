@@ -56,7 +56,7 @@ def read(search: Search) -> Listing | None:
     if not files:
         return None
     tree.claimed.update(files)
-    entries = []
+    entries: list[Entry] = []
     for name in files:
         with search.problems.catching(), parsing(tree.path(name), "Label Studio tasks", CURE):
             for task in msgspec.convert(read_json(tree.path(name)), list[_Task], strict=False):

@@ -52,7 +52,7 @@ def _alone(ids: np.ndarray) -> np.ndarray:
     """Pixels that equal none of their eight neighbours, as the ringing of JPEG leaves them."""
     padded, (height, width) = np.pad(ids, 1), ids.shape
     windows = (padded[y : y + height, x : x + width] for y in range(3) for x in range(3))
-    return sum((window == ids).view(np.uint8) for window in windows) == 1
+    return np.sum([window == ids for window in windows], 0, np.uint8) == 1
 
 
 def _object_values(
