@@ -1,3 +1,4 @@
+import importlib
 import json
 import os
 import shutil
@@ -19,7 +20,34 @@ SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     os.environ["RGBDET_CACHE"] = str(tmp_path_factory.mktemp("cache"))
-    os.environ["RGBDET_PRECISION"] = "float32"  # Tolerances must hold on every processor.
+    os.environ["RGBDET_PRECISION"] = "float32"  # Unless a test asks for `precision`.
+
+
+@pytest.fixture(params=["float32", "bfloat16"])
+def precision(request, monkeypatch):
+    """Runs a test at both. Keep it small: many CPUs only emulate bfloat16."""
+    monkeypatch.setenv("RGBDET_PRECISION", request.param)
+    return request.param
+
+
+@pytest.fixture
+def narrow_heads(monkeypatch):
+    """R-CNN and SOLOv2 with the same layers, but few channels and grid cells."""
+    settings = {
+        "PYRAMID_WIDTH": (32, "trunk", "rcnn.fpn", "solo.heads"),
+        "HIDDEN": (128, "rcnn.fpn"),
+        "RPN_WIDTH": (32, "rcnn.c4"),
+        "MASK_WIDTH": (32, "solo.heads"),
+        "KERNEL_WIDTH": (32, "solo.heads"),
+        "GROUPS": (4, "solo.heads"),
+        "LIGHT_TOWER": ((32, 2), "solo.heads"),
+        "GRIDS": ((20, 12, 8, 4, 4), "solo.heads", "solo.assignment", "solo.detector"),
+    }
+    for module in ("rcnn.fpn", "solo.detector"):  # First, or they would keep the patched values.
+        importlib.import_module(f"rgbdet.models.{module}")
+    for name, (value, *modules) in settings.items():
+        for module in modules:
+            monkeypatch.setattr(f"rgbdet.models.{module}.{name}", value)
 
 
 @pytest.fixture(autouse=True)
@@ -99,6 +127,30 @@ def quick(tiny_dinov2):
 @pytest.fixture(scope="session")
 def model(scenes, quick, tmp_path_factory):
     return rgbdet.train(scenes, tmp_path_factory.mktemp("run"), **quick | {"steps": 120})
+
+
+def with_code(config):
+    """A transformers config that names a kernel and classes of its own, in its backbone's too."""
+    code = {
+        "attn_implementation": "nobody/kernel",
+        "experts_implementation": "nobody/kernel",
+        "use_kernels": True,
+        "auto_map": {"AutoBackbone": "own.Model", "AutoModelForObjectDetection": "own.Model"},
+    }
+    return config | code | {"backbone_config": config["backbone_config"] | code}
+
+
+@pytest.fixture
+def no_kernels(monkeypatch):
+    """Fails the test where transformers would fetch a kernel."""
+    from transformers import modeling_utils
+    from transformers.integrations import hub_kernels
+
+    def fail(*_, **__):
+        pytest.fail("transformers was asked for a kernel")
+
+    monkeypatch.setattr(hub_kernels, "get_kernel", fail)
+    monkeypatch.setattr(modeling_utils, "kernelize", fail, raising=False)
 
 
 def words(*arguments, **options):

@@ -23,7 +23,7 @@ from rgbdet.models.build import build_detector, validate
 from rgbdet.models.detectors import DETECTORS
 from rgbdet.models.fusions import FUSIONS
 from rgbdet.models.rcnn.pooling import RoiAlign
-from rgbdet.models.rcnn.proposals import Proposals
+from rgbdet.models.rcnn.proposals import Rpn
 from rgbdet.models.solo.assignment import positives
 from rgbdet.models.solo.matrix_nms import matrix_nms
 from rgbdet.structures.batch import Batch, Target
@@ -248,7 +248,7 @@ def test_roi_align_equals_torchvisions_with_its_gradients():
 
 def test_the_sparse_proposal_loss_equals_torchvisions_with_its_gradients():
     torch.manual_seed(0)
-    rpn = Proposals(8, 8, [(16,), (32,)], (50, 50), (20, 20)).train()
+    rpn = Rpn(8, 8, [(16,), (32,)], (50, 50), (20, 20)).train()
     maps = [torch.randn(1, 8, 96 // s, 128 // s, requires_grad=True) for s in (4, 8)]
     images = ImageList(torch.zeros(1, 3, 96, 128), [(96, 128)])
     boxes = torch.tensor([[0.0, 3, 30, 40], [70, 60, 128, 96]])

@@ -2,11 +2,13 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 import transformers
+from conftest import with_code
 from PIL import Image
 
 import rgbdet
@@ -108,6 +110,28 @@ def test_it_fine_tunes_with_depth_into_a_run_of_its_own(checkpoint, scenes):
     assert set(found.names) <= {"ball", "cube", "can"}
     np.testing.assert_allclose(loaded.scores, found.scores, atol=1e-6)
     assert not np.array_equal(model.predict(image, "none", threshold=0).scores, found.scores)
+
+
+def test_no_code_comes_from_a_config(checkpoint, no_kernels):
+    path = shutil.copytree(checkpoint, "copy") + "/config.json"
+    with open(path) as file:
+        config = with_code(json.load(file))
+    with open(path, "w") as file:
+        json.dump(config, file)
+    published = rgbdet.load("copy")
+    # As in a run.json that somebody else wrote.
+    spec = published.run.backbone
+    stored = replace(spec, settings=spec.settings | {"config": json.dumps(config)})
+    rebuilt = build_detector(published.run.recipe, stored, 4, masks=False, load=False)
+    for model in (published.detector.model, rebuilt.model):
+        for own in (model.config, model.config.backbone_config):
+            assert own._attn_implementation in ("eager", "sdpa")
+            assert not hasattr(own, "auto_map")
+
+    with open(path, "w") as file:
+        json.dump(config | {"quantization_config": {"quant_method": "mxfp4"}}, file)
+    with pytest.raises(RgbdetError, match="quantization_config"):
+        rgbdet.load("copy")
 
 
 def test_refusals(tiny_dinov2, scenes):

@@ -1,10 +1,12 @@
-"""Each detector and each fusion really learns a tiny set. All but one are in the slow tier."""
+"""Each detector and each fusion really learns a tiny set. Those at full width are slow."""
 
 import pytest
+import torch
 
 import rgbdet
 from rgbdet.data.synthetic import write_synthetic
 from rgbdet.models.fusions import FUSIONS
+from rgbdet.training.muon import Muon
 
 SMALL = {"backbone": "test_resnet", "pretrained": False, "heads": "light"}
 CASES = [
@@ -21,15 +23,38 @@ def test_closeup_learns_and_generalises(model):
     assert model.metrics["mask"]["AP50"] > 40
 
 
+def scores_on_two_frames(folder, detector, fusion, size, steps, rate=1e-3):
+    data = write_synthetic(folder / "data", train=2, val=1, size=(96, 128), seed=1)
+    options = SMALL | {"detector": detector, "fusion": fusion, "steps": steps, "batch_size": 1}
+    options |= {"learning_rate": rate, "depth_dropout": 0, "size": size}
+    scores = rgbdet.evaluate(rgbdet.train(data, **options), data, split="train")
+    return [scores[shape]["AP50"] for shape in ("box", "mask") if scores.get(shape)]
+
+
+@pytest.mark.parametrize(
+    ("detector", "steps", "floor"), [("mask-rcnn", 100, 70), ("solov2", 200, 30)]
+)
+def test_learns_with_narrow_heads(tmp_path, narrow_heads, detector, steps, floor):
+    """They reach about 100 and 67 AP50, and 0 with a broken mask loss."""
+    box, mask = scores_on_two_frames(tmp_path, detector, "stack", 96, steps, 5e-3)
+    assert min(box, mask) > floor
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(("detector", "fusion", "size", "steps"), CASES)
 def test_learns_two_frames(tmp_path, monkeypatch, detector, fusion, size, steps):
-    for module in ("heads", "assignment", "detector"):  # Such small pictures need no finer grids.
+    for module in ("heads", "assignment", "detector"):  # Such small images need no finer grids.
         monkeypatch.setattr(f"rgbdet.models.solo.{module}.GRIDS", (20, 12, 8, 4, 4))
-    data = write_synthetic(tmp_path / "data", train=2, val=1, size=(96, 128), seed=1)
-    options = SMALL | {"detector": detector, "fusion": fusion, "steps": steps, "batch_size": 1}
-    options |= {"learning_rate": 1e-3, "depth_dropout": 0, "size": size}
-    model = rgbdet.train(data, **options)
-    scores = rgbdet.evaluate(model, data, split="train")
-    assert scores["box"]["AP50"] > 70
-    assert not model.run.masks or scores["mask"]["AP50"] > 70
+    assert min(scores_on_two_frames(tmp_path, detector, fusion, size, steps)) > 70
+
+
+def test_muon_takes_pytorchs_steps_on_a_matrix():
+    torch.manual_seed(0)
+    ours, theirs = (torch.nn.Parameter(torch.ones(32, 48)) for _ in range(2))
+    peer = torch.optim.Muon([theirs], 0.1, 0.05, momentum=0.9, adjust_lr_fn="match_rms_adamw")
+    optimizers = Muon([ours], 0.1, 0.05), peer
+    for _ in range(3):
+        ours.grad = theirs.grad = torch.randn(32, 48)
+        for optimizer in optimizers:
+            optimizer.step()
+    assert (ours - theirs).norm() < 0.05 * (theirs - 1).norm()

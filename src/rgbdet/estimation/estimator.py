@@ -24,12 +24,12 @@ from rgbdet.structures import DepthKind, DepthMap, Size
 
 FARTHEST = 10.0
 """Inverse depth has no scale and no zero, so its nearest pixel is put at 1, its farthest here."""
-MOST_PIXELS = 640 * 480
+MAX_PIXELS = 640 * 480
 
 
 def working_size(size: Size) -> Size:
     """The size of a picture's estimate: its own, or less where the network saw far less."""
-    scale = smaller((MOST_PIXELS / real(size[0] * size[1])) ** 0.5, 1.0)
+    scale = smaller((MAX_PIXELS / real(size[0] * size[1])) ** 0.5, 1.0)
     return rounded(size[0] * scale), rounded(size[1] * scale)
 
 
@@ -57,14 +57,14 @@ class Estimator(nn.Module):
         """Write a copy that `open_estimator` takes, and give its path."""
         raise NotImplementedError
 
-    def ingredients(self) -> Sequence[object]:
+    def identity_parts(self) -> Sequence[object]:
         """All that decides its output."""
         return [tensor.cpu().numpy() for tensor in self.state_dict().values()]
 
     @cached_property
     def identity(self) -> str:
         settings = ARITHMETIC, self.kind, self.boost, has_bfloat16(self.device)
-        return fingerprint(*settings, *self.ingredients())
+        return fingerprint(*settings, *self.identity_parts())
 
     @property
     def depth_kind(self) -> DepthKind:

@@ -27,7 +27,7 @@ ANY_SIZE = Viewer(448, 1344, grid=224)
 PLACEHOLDER = "rgbdet::Estimator"
 
 
-def _one_map(result: Any, name: str) -> Tensor:
+def _as_depth_tensor(result: Any, name: str) -> Tensor:
     values = np.array(result, np.float32).squeeze()
     if values.ndim != 2:
         cause = f"it gave an array of shape {np.shape(result)}"
@@ -35,7 +35,7 @@ def _one_map(result: Any, name: str) -> Tensor:
     return torch.from_numpy(values)
 
 
-class _Call(torch.autograd.Function):
+class _OnnxCall(torch.autograd.Function):
     """A call out of PyTorch. In an export it leaves a node, which the model's own nodes replace."""
 
     @staticmethod
@@ -72,14 +72,16 @@ class OnnxEstimator(Estimator):
             pixels = pixels.half() if self.input.type == "tensor(float16)" else pixels
         pixels = pixels if self.channels_first else pixels.permute(0, 2, 3, 1)
         batched = len(self.input.shape) > 3
-        maps = [_Call.apply(one[None] if batched else one, self._run) for one in pixels.unbind()]
+        maps = [
+            _OnnxCall.apply(one[None] if batched else one, self._run) for one in pixels.unbind()
+        ]
         return torch.stack(maps).to(images.device)
 
     def _run(self, pixels: np.ndarray) -> Tensor:
         with parsing(self.path, "a depth model", "Give a model whose one input is a picture."):
-            return _one_map(self.session.run(None, {self.input.name: pixels})[0], self.name)
+            return _as_depth_tensor(self.session.run(None, {self.input.name: pixels})[0], self.name)
 
-    def ingredients(self) -> Sequence[object]:
+    def identity_parts(self) -> Sequence[object]:
         return self.scaling, np.fromfile(self.path, np.uint8)
 
     def store(self, folder: Path) -> Path:
@@ -99,10 +101,12 @@ class FunctionEstimator(Estimator):
 
     def infer(self, images: Tensor, zoom: int = 1) -> Tensor:
         results = map(self.function[0], images.permute(0, 2, 3, 1).cpu().numpy())
-        maps = [_one_map(r.values if isinstance(r, DepthMap) else r, self.name) for r in results]
+        maps = [
+            _as_depth_tensor(r.values if isinstance(r, DepthMap) else r, self.name) for r in results
+        ]
         return torch.stack(maps).to(images.device)
 
-    def ingredients(self) -> Sequence[object]:
+    def identity_parts(self) -> Sequence[object]:
         """Nothing can tell whether a function has changed, so no later call reuses its maps."""
         return [uuid.uuid4()]
 

@@ -21,8 +21,8 @@ from rgbdet.estimation.estimator import Estimator
 from rgbdet.models.devices import FRAMES_AT_ONCE
 from rgbdet.structures import DepthMap
 
-FRAMES_A_TASK = 32
-_one_at_a_time = threading.Lock()
+FRAMES_PER_TASK = 32
+_estimator_lock = threading.Lock()
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,11 +42,11 @@ class Estimate:
         return fingerprint(self.estimator.identity, self.digest)
 
     def read(self) -> DepthMap:
-        def again() -> np.ndarray:
-            with _one_at_a_time:
+        def recompute() -> np.ndarray:
+            with _estimator_lock:
                 return self.estimator.estimate([self.frame.load_image()[0]])[0]
 
-        return self.estimator.as_map(ArrayCache.named("estimates").fetch(self.key, again))
+        return self.estimator.as_map(ArrayCache.named("estimates").fetch(self.key, recompute))
 
     def attached(self) -> Frame:
         return replace(self.frame, depth=self)
@@ -63,21 +63,21 @@ def estimates(
         yield from track(_estimates(frames, estimator), "estimating depth", len(frames))
         return
     cache = ArrayCache.named("estimates")
-    parts = spread(_for_the_driver, estimator, chunks(frames, FRAMES_A_TASK), cluster)
+    parts = spread(_estimate_on_worker, estimator, chunks(frames, FRAMES_PER_TASK), cluster)
     found = track(itertools.chain.from_iterable(parts), "estimating depth", len(frames))
     for (digest, values), frame in zip(found, frames, strict=True):
         source = Estimate(frame, digest, estimator)
         yield source, estimator.as_map(cache.fetch(source.key, values.copy))
 
 
-def _for_the_driver(estimator: Estimator, frames: list[Frame]) -> list[tuple[str, np.ndarray]]:
+def _estimate_on_worker(estimator: Estimator, frames: list[Frame]) -> list[tuple[str, np.ndarray]]:
     return [(source.digest, depth.values) for source, depth in _estimates(frames, estimator)]
 
 
 def _estimates(
     frames: Sequence[Frame], estimator: Estimator
 ) -> Iterator[tuple[Estimate, DepthMap]]:
-    cache, at_once = ArrayCache.named("estimates"), FRAMES_AT_ONCE[estimator.device.type]
+    cache, batch_size = ArrayCache.named("estimates"), FRAMES_AT_ONCE[estimator.device.type]
     estimator.identity  # noqa: B018  Computed here, and not by several threads at once.
 
     def look_up(frame: Frame) -> tuple[Estimate, np.ndarray, np.ndarray | None]:
@@ -88,7 +88,7 @@ def _estimates(
     found = map_ahead(look_up, frames)
     with keeping_freed_memory():
         for _, alike in itertools.groupby(found, lambda entry: entry[1].shape):
-            for chunk in chunks(alike, at_once):
+            for chunk in chunks(alike, batch_size):
                 missing = [image for _, image, values in chunk if values is None]
                 fresh = iter(estimator.estimate(missing) if missing else ())
                 for source, _, values in chunk:

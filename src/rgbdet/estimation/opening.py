@@ -28,7 +28,7 @@ def open_estimator(
     options: EstimatorOptions, device: torch.device, function: Callable[..., Any] | None = None
 ) -> Estimator:
     """`function` takes the place of `options.estimator`."""
-    estimator = FunctionEstimator(function, options) if function else _named(options)
+    estimator = FunctionEstimator(function, options) if function else _open_by_name(options)
     if options.estimator_kind not in (None, estimator.kind):
         cause = f"{estimator.name} gives {estimator.kind}"
         raise RgbdetError("--estimator-kind", cause, "Leave the option out.")
@@ -45,7 +45,7 @@ def reopen(options: EstimatorOptions, function: Any, identity: str) -> Estimator
     return estimator
 
 
-def _named(options: EstimatorOptions) -> Estimator:
+def _open_by_name(options: EstimatorOptions) -> Estimator:
     path = Path(name := options.estimator or DEFAULT_ESTIMATOR)
     if path.suffix.lower() == ".onnx":
         return OnnxEstimator(path, options)

@@ -82,7 +82,7 @@ class TrainedEstimator(Estimator):
     def open(cls, folder: Path) -> TrainedEstimator:
         run = read_depth_run(folder)
         estimator = cls(folder, run, build_network(run.recipe, run.backbone, load=False))
-        with parsing(folder / WEIGHTS_FILE, "this run's weights", "Copy the run again."):
+        with parsing(folder / WEIGHTS_FILE, "this run's weights", "Copy the run recompute."):
             estimator.network.load_state_dict(load_file(folder / WEIGHTS_FILE))
         estimator.seen = frozenset(read_json(folder / SPLIT_FILE, RecordedSplit).train.values())
         return estimator
@@ -91,8 +91,8 @@ class TrainedEstimator(Estimator):
         size = self.viewer.zoomed(zoom).input_size((images.shape[2], images.shape[3]))
         return self.network(resize_pictures(images, size)) * self.run.scale
 
-    def ingredients(self) -> Sequence[object]:
-        return [self.viewer, self.run.scale, self.run.backbone.settings, *super().ingredients()]
+    def identity_parts(self) -> Sequence[object]:
+        return [self.viewer, self.run.scale, self.run.backbone.settings, *super().identity_parts()]
 
     def store(self, folder: Path) -> Path:
         return _copy(self.folder, (DEPTH_RUN_FILE, WEIGHTS_FILE, SPLIT_FILE), folder)
@@ -125,8 +125,8 @@ class OfficialMonodepth2(Estimator):
         size = zoom * self.size[0], zoom * self.size[1]
         return self.network(resize_pictures(images, size)) * KITTI_SCALE
 
-    def ingredients(self) -> Sequence[object]:
-        return [self.size, *super().ingredients()]
+    def identity_parts(self) -> Sequence[object]:
+        return [self.size, *super().identity_parts()]
 
     def store(self, folder: Path) -> Path:
         return _copy(self.folder, OFFICIAL_FILES, folder)

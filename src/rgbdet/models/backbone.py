@@ -16,8 +16,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from rgbdet.base.errors import explaining
-from rgbdet.models.backbones import DINOV2, BackboneSpec
+from rgbdet.models.backbones import DINOV2, DINOV2_DEFAULTS, BackboneSpec
 from rgbdet.models.convs import fold_norms
+from rgbdet.models.timm_probe import feature_maps, probe
 from rgbdet.structures.batch import GRID
 
 IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
@@ -59,16 +60,13 @@ def build_backbone(spec: BackboneSpec, load: bool, strides: tuple[int, ...]) -> 
     return Dinov2(spec, load) if spec.architecture == DINOV2 else TimmFeatures(spec, load, strides)
 
 
-def offered_strides(spec: BackboneSpec) -> tuple[int, ...]:
-    """Found without a download, and without the memory for weights."""
+def offered_strides(spec: BackboneSpec, multiple: int = GRID) -> tuple[int, ...]:
+    """The strides of its maps, for any image whose sides are multiples of `multiple`."""
     if spec.architecture == DINOV2:
         return (GRID,)
-    try:
-        with torch.device("meta"):
-            model = timm.create_model(spec.architecture, features_only=True)
-    except (RuntimeError, AttributeError, NotImplementedError):
-        return ()
-    return tuple(model.feature_info.reduction())  # type: ignore[union-attr,operator]
+    usable = probe(spec.architecture, multiple)[1]
+    # A detector that reads a coarser map pads its images to that stride.
+    return usable + tuple(n for n in probe(spec.architecture, 32)[1] if n > multiple)
 
 
 def downloading(
@@ -95,26 +93,44 @@ def _with_group_norm(module: nn.Module) -> nn.Module:
 
 
 class TimmFeatures(Backbone):
+    """The last map at each stride. A plain ViT gives one map, at stride 16 whatever its patch."""
+
     def __init__(self, spec: BackboneSpec, load: bool, strides: tuple[int, ...]) -> None:
         super().__init__()
-        offered = offered_strides(spec)
-        last = {stride: index for index, stride in enumerate(offered)}
-        levels = [last[stride] for stride in strides]
-        self.body = timm_model(spec, load, features_only=True, out_indices=levels)
+        self.patch, options = (
+            spec.settings.get("patch_size", GRID),
+            spec.settings.get("options", {}),
+        )
+        levels = [spec.settings["block"]] if "block" in spec.settings else _levels(spec, strides)
+        self.body = timm_model(spec, load, features_only=True, out_indices=levels, **options)
         self.channels, self.strides = tuple(self.body.feature_info.channels()), strides
         self.statistics, self.settings = self.body.pretrained_cfg, spec.architecture
-        self.channels_come_last = getattr(self.body, "output_fmt", None) == "NHWC"
 
     def forward(self, image: Tensor) -> list[Tensor]:
-        return [m.permute(0, 3, 1, 2) if self.channels_come_last else m for m in self.body(image)]
+        if self.patch != GRID:
+            image = _resize_to_patches(image, self.patch)
+        return feature_maps(self.body, image)
+
+
+def _levels(spec: BackboneSpec, strides: tuple[int, ...]) -> list[int]:
+    with torch.device("meta"):
+        model: Any = timm.create_model(spec.architecture, features_only=True)
+    last = {stride: index for index, stride in enumerate(model.feature_info.reduction())}
+    return [last[stride] for stride in strides]
+
+
+def _resize_to_patches(image: Tensor, patch: int) -> Tensor:
+    """So that one patch covers 16 of the batch's pixels."""
+    size = [side // GRID * patch for side in image.shape[2:]]
+    return F.interpolate(image, size, mode="bilinear", antialias=True)
 
 
 class Dinov2(Backbone):
-    """One map at stride 16, from the last layer, which names things, and one that places them."""
+    """One map at stride 16, from the last layer and an earlier one that localises better."""
 
     def __init__(self, spec: BackboneSpec, load: bool) -> None:
         super().__init__()
-        settings = {"patch_size": 14, "image_size": 518, "mlp_ratio": 4} | spec.settings
+        settings = DINOV2_DEFAULTS | spec.settings
         layers, self.patch = settings["num_hidden_layers"], settings["patch_size"]
         self.body = VisionTransformer(
             settings["image_size"],
@@ -128,7 +144,7 @@ class Dinov2(Backbone):
             dynamic_img_size=True,
             weight_init="skip" if spec.weights else "",
         )
-        self.settings = spec.settings
+        self.settings, self.antialias = spec.settings, spec.settings.get("antialias", True)
         self.layers = sorted({max(0, layers * 3 // 4 - 1), layers - 1})
         self.channels, self.strides = (settings["hidden_size"] * len(self.layers),), (GRID,)
         if load and spec.weights:
@@ -136,13 +152,10 @@ class Dinov2(Backbone):
                 self.body.load_state_dict(_timm_names(load_file(_weights_file(spec.weights))))
 
     def forward(self, image: Tensor) -> list[Tensor]:
-        # Scaled so that one patch covers 16 of the batch's pixels.
         cells = [side // GRID for side in image.shape[2:]]
-        image = F.interpolate(
-            image, [n * self.patch for n in cells], mode="bilinear", antialias=True
-        )
+        image = _resize_to_patches(image, self.patch)
         body: Any = self.body
-        tokens = body.patch_embed.proj(image) + self._places(*cells)
+        tokens = body.patch_embed.proj(image) + self._position_embedding(*cells)
         first = (body.cls_token + body.pos_embed[:, :1]).expand(image.shape[0], -1, -1)
         tokens, kept = torch.cat([first, tokens.flatten(2).transpose(1, 2)], 1), []
         for number, block in enumerate(body.blocks):
@@ -150,11 +163,13 @@ class Dinov2(Backbone):
             kept += [body.norm(tokens[:, 1:])] if number in self.layers else []
         return [torch.cat(kept, 2).reshape(-1, *cells, *self.channels).permute(0, 3, 1, 2)]
 
-    def _places(self, rows: int, columns: int) -> Tensor:
-        """The position embedding, stretched over a picture's cells: (1, width, rows, columns)."""
+    def _position_embedding(self, rows: int, columns: int) -> Tensor:
+        """Resized to an image's grid of patches: (1, width, rows, columns)."""
         body: Any = self.body
         grid = body.pos_embed[:, 1:].reshape(1, *body.patch_embed.grid_size, -1).permute(0, 3, 1, 2)
-        return F.interpolate(grid.float(), [rows, columns], mode="bicubic", antialias=True)
+        return F.interpolate(
+            grid.float(), [rows, columns], mode="bicubic", antialias=self.antialias
+        )
 
 
 def _weights_file(weights: str) -> str | Path:

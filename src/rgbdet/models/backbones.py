@@ -2,27 +2,40 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from rgbdet.base.errors import RgbdetError, suggest
 
 DINOV2 = "dinov2"
+DINOV2_SIZES = "hidden_size", "num_hidden_layers", "num_attention_heads"
+DINOV2_DEFAULTS = {"mlp_ratio": 4, "patch_size": 14, "image_size": 518}
 
 
 @dataclass(frozen=True)
 class BackboneSpec:
     """Enough to build a backbone without a download.
 
-    architecture: `dinov2`, whose sizes are in `settings`, or a timm name.
+    architecture: `dinov2`, or a timm name.
     weights: the hub id or folder that it starts from; None for a random start.
+    settings: for `dinov2`, its sizes, and `antialias` (true if absent): whether the position
+        embedding is resized with antialiasing, which transformers does not use. For a timm
+        transformer, its constructor's `options`, and a plain ViT's `patch_size` and output `block`.
+    digest: of the weight files, where `weights` is a folder. None in runs of 0.3.0 and earlier.
     """
 
     architecture: str
     weights: str | None
     settings: dict[str, Any] = field(default_factory=dict)
+    # Not in the repr, by which 0.3.0 identified a run.
+    digest: str | None = field(default=None, repr=False)
+
+    def untrained(self) -> BackboneSpec:
+        return replace(self, weights=None, digest=None)
 
 
 def _dinov2(size: str, width: int, layers: int) -> BackboneSpec:
@@ -60,9 +73,25 @@ def is_published(name: str) -> bool:
     return owner is not None and owner[1] != "runs" and not Path(owner[1]).exists()
 
 
+def weights_digest(folder: Path) -> str:
+    """Of the safetensors files in a model's folder."""
+    digest = hashlib.sha256()
+    for path in sorted(folder.glob("*.safetensors")):
+        stat = path.stat()
+        digest.update(_file_digest(path.resolve(), stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino))
+    return digest.hexdigest()
+
+
+@cache
+def _file_digest(path: Path, *_version: int) -> bytes:
+    """Cached, since a study looks its backbone up for every arm."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
+
+
 def find_backbone(name: str, pretrained: bool = True) -> BackboneSpec:
-    spec = BACKBONES.get(name) or _from_folder(Path(name)) or _from_timm(name)
-    return spec if pretrained else replace(spec, weights=None)
+    spec = BACKBONES.get(name) or _from_folder(Path(name)) or _from_timm(name, pretrained)
+    return spec if pretrained else spec.untrained()
 
 
 def _from_folder(folder: Path) -> BackboneSpec | None:
@@ -74,14 +103,30 @@ def _from_folder(folder: Path) -> BackboneSpec | None:
     if config.get("model_type") != DINOV2 or config.get("use_swiglu_ffn"):
         cure = "Give a folder that transformers' Dinov2Model saved, or a timm name."
         raise RgbdetError(folder, "it holds no DINOv2 of size small to large", cure)
-    keys = (*BACKBONES["dinov2-small"].settings, "mlp_ratio", "patch_size", "image_size")
-    return BackboneSpec(DINOV2, str(folder.resolve()), {k: config[k] for k in keys if k in config})
+    keys = [*DINOV2_SIZES, *(key for key in DINOV2_DEFAULTS if key in config)]
+    settings: dict[str, Any] = {key: config.get(key) for key in keys}
+    cure = "Give the config.json that was saved with these weights."
+    for key, value in settings.items():
+        if not (type(value) is int or (key, type(value)) == ("mlp_ratio", float)) or value <= 0:
+            cause = f"its {key} is {'missing' if value is None else f'{value!r}, which is no size'}"
+            raise RgbdetError(folder / "config.json", cause, cure)
+    if config["hidden_size"] % config["num_attention_heads"]:
+        cause = "its hidden_size is no multiple of num_attention_heads"
+        raise RgbdetError(folder / "config.json", cause, cure)
+    return BackboneSpec(DINOV2, str(folder.resolve()), settings, weights_digest(folder))
 
 
-def _from_timm(name: str) -> BackboneSpec:
+def _from_timm(name: str, pretrained: bool) -> BackboneSpec:
     import timm
 
-    if not timm.is_model(name):
-        cure = f"{suggest(name, BACKBONES)} Any timm name or a DINOv2 folder works too."
+    from rgbdet.models.timm_probe import probe
+
+    tags = timm.models.get_arch_pretrained_cfgs(name.partition(".")[0])
+    if not timm.is_model(name) or ("." in name and name not in tags):
+        cure = f"{suggest(name, BACKBONES)} Most timm names and a DINOv2 folder work too."
         raise RgbdetError("--backbone", f"unknown value {name!r}", cure)
-    return _timm(name)
+    published = timm.models.get_pretrained_cfg(name)
+    if pretrained and not (published and published.has_weights):
+        cause = f"timm has no pretrained weights for {name}"
+        raise RgbdetError("--backbone", cause, "Choose another, or pass --pretrained false.")
+    return replace(_timm(name), settings=probe(name, 32)[0])

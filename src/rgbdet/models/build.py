@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import replace
 from typing import TypeVar
 
 import torch
+from timm.models import is_model_in_modules
 
 from rgbdet.base.errors import RgbdetError, choose
 from rgbdet.config.options import Recipe, Schedule
@@ -14,7 +14,7 @@ from rgbdet.depth.encodings import ENCODINGS
 from rgbdet.models.auxiliary import TaughtDepth
 from rgbdet.models.backbone import backbone_weights, offered_strides
 from rgbdet.models.backbones import BACKBONES, BackboneSpec, find_backbone
-from rgbdet.models.convs import quicken
+from rgbdet.models.convs import use_fast_convs
 from rgbdet.models.detector import Blueprint, Detector
 from rgbdet.models.detectors import DETECTORS, HUB, DetectorKind, find_detector
 from rgbdet.models.fusions import FUSIONS
@@ -41,11 +41,14 @@ def validate(recipe: Recipe) -> BackboneSpec:
         raise RgbdetError("--encoding", cause, "Use --encoding hha, or --fusion early.")
     if kind is HUB:
         spec = describe_checkpoint(recipe.detector)
-        return spec if recipe.pretrained else replace(spec, weights=None)
+        return spec if recipe.pretrained else spec.untrained()
     spec = find_backbone(recipe.backbone, recipe.pretrained)
     if not _fits(kind, spec):
         backbones = ", ".join(name for name, other in BACKBONES.items() if _fits(kind, other))
         cause = f"{recipe.detector} cannot stand on {recipe.backbone}"
+        if not kind.backbones:
+            strides = ", ".join(map(str, kind.strides))
+            cause += f": it needs feature maps at stride {strides} for images of any size"
         raise RgbdetError(
             "--backbone", cause, f"{recipe.detector} takes, among others: {backbones}."
         )
@@ -53,9 +56,9 @@ def validate(recipe: Recipe) -> BackboneSpec:
 
 
 def _fits(kind: DetectorKind, spec: BackboneSpec) -> bool:
-    return bool(re.match(kind.backbones, spec.architecture)) and set(kind.strides) <= set(
-        offered_strides(spec)
-    )
+    if kind.backbones and not is_model_in_modules(spec.architecture, kind.backbones):
+        return False
+    return set(kind.strides) <= set(offered_strides(spec, max(kind.strides)))
 
 
 def build_detector(
@@ -78,7 +81,7 @@ def build_detector(
 def ready_to_train(network: N, schedule: Schedule) -> N:
     for weight in backbone_weights(network) if schedule.backbone_rate == 0 else ():
         weight.requires_grad_(False)
-    return quicken(network).to(memory_format=torch.channels_last)
+    return use_fast_convs(network).to(memory_format=torch.channels_last)
 
 
 def count_parameters(network: torch.nn.Module) -> dict[str, int]:

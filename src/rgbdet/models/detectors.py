@@ -18,7 +18,7 @@ PYRAMID = (4, 8, 16, 32)
 class DetectorKind:
     """build: makes a `Detector` from a `Blueprint`. strides: the backbone maps that it needs.
 
-    backbones: a pattern that the backbone's architecture must start with.
+    backbones: the timm families that it takes; empty for any backbone.
     """
 
     build: Callable[..., Any]
@@ -26,7 +26,7 @@ class DetectorKind:
     strides: tuple[int, ...]
     masks: Literal["never", "if labelled", "needed"]
     summary: str = ""
-    backbones: str = ""
+    backbones: tuple[str, ...] = ()
 
 
 def _light_stem(fusion: Fusion) -> bool:
@@ -54,22 +54,22 @@ DETECTORS: dict[str, DetectorKind] = {
         "a dense head on frozen features, then a close-up of each candidate",
     ),
     "faster-rcnn": DetectorKind(
-        Deferred("rgbdet.models.rcnn.fpn:PyramidRcnn"),
+        Deferred("rgbdet.models.rcnn.fpn:FpnRcnn"),
         _before_the_heads,
         PYRAMID,
         "never",
         "Faster R-CNN with a feature pyramid",
     ),
     "faster-rcnn-c4": DetectorKind(
-        Deferred("rgbdet.models.rcnn.c4:SingleMapRcnn"),
+        Deferred("rgbdet.models.rcnn.c4:FasterRcnnC4"),
         _anywhere,
         (16,),
         "never",
         "Faster R-CNN on one map at stride 16, with the backbone's top as its head",
-        backbones=r"(resnet|vgg)\d|test_resnet",
+        backbones=("resnet", "vgg"),
     ),
     "mask-rcnn": DetectorKind(
-        Deferred("rgbdet.models.rcnn.fpn:PyramidRcnn"),
+        Deferred("rgbdet.models.rcnn.fpn:FpnRcnn"),
         _before_the_heads,
         PYRAMID,
         "needed",

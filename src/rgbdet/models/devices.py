@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import torch
@@ -13,8 +15,9 @@ from torch.utils._pytree import tree_map_only
 from rgbdet.base import team
 from rgbdet.base.errors import RgbdetError, choose, suggest
 
-# A processor is fastest on what fits its caches, and a GPU on many frames at once.
+# A CPU is fastest on what fits its caches, and a GPU on many frames at once.
 FRAMES_AT_ONCE = {"cpu": 1, "mps": 4, "cuda": 16}
+_float32_only = ContextVar("float32_only", default=False)
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -36,9 +39,19 @@ def choose_device(name: str = "auto") -> torch.device:
     return device
 
 
+@contextmanager
+def float32_only() -> Iterator[None]:
+    """Turn autocast off in this thread, whatever the device and RGBDET_PRECISION say."""
+    token = _float32_only.set(True)
+    try:
+        yield
+    finally:
+        _float32_only.reset(token)
+
+
 def has_bfloat16(device: torch.device) -> bool:
-    """Whether to use it. Where a processor only emulates it, it is many times slower."""
-    if torch.jit.is_tracing():
+    """Whether to use it. Where a CPU only emulates it, it is many times slower."""
+    if _float32_only.get() or torch.jit.is_tracing():
         return False
     if forced := os.environ.get("RGBDET_PRECISION"):
         return choose({"float32": False, "bfloat16": True}, forced, "RGBDET_PRECISION")

@@ -49,7 +49,8 @@ class Product(Merge):
     def forward(self, colour: Tensor, depth: Tensor) -> Tensor:
         product = colour * nn.functional.softplus(self.project(depth))
         root = product * (product.abs() + 1e-3).rsqrt()  # Signed, and with a finite slope at 0.
-        return torch.lerp(colour, root, self.share[:, None, None])
+        # Not `lerp`, which refuses the mix of types that autocast makes.
+        return colour + self.share[:, None, None] * (root - colour)
 
 
 class Join(Merge):

@@ -1,6 +1,7 @@
 """Muon (Jordan et al. 2024): momentum, with each weight matrix's update made orthogonal.
 
-PyTorch's own takes no conv weights and always computes in bfloat16, which many processors emulate.
+`torch.optim.Muon` refuses all but 2D weights, so it takes no conv. It also always orthogonalises
+in bfloat16, which is many times slower on a CPU that only emulates it.
 """
 
 from __future__ import annotations

@@ -17,11 +17,11 @@ from rgbdet.structures.batch import Batch, Losses, Mean
 
 WIDTH, FINE = 128, 16
 STRIDE = 4
-# The share of a frame's overall scale error that is forgiven, since one picture barely shows it.
-FORGIVEN = 0.5
+# Eigen et al.'s lambda: how much of an image's scale error the loss ignores.
+SCALE_INVARIANCE = 0.5
 
 
-class OnFeatures(DepthNetwork):
+class FeatureDecoder(DepthNetwork):
     def __init__(self, recipe: DepthRecipe, backbone: Callable[[], Backbone]) -> None:
         super().__init__()
         self.frozen = FrozenFeatures(backbone(), recipe.backbone_rate == 0)
@@ -60,7 +60,7 @@ class OnFeatures(DepthNetwork):
         error = (self._log_depth(batch) - truth / share.clamp_min(1e-9)) * known
         count = known.sum((1, 2, 3))
         mean, square = (e.sum((1, 2, 3)) / count.clamp_min(1) for e in (error, error.square()))
-        spread = (square - FORGIVEN * mean.square()).clamp_min(1e-9).sqrt()
+        spread = (square - SCALE_INVARIANCE * mean.square()).clamp_min(1e-9).sqrt()
         slopes, pairs = [], []
         for step in (1, 4):
             for e, k in ((error, known), (error.mT, known.mT)):

@@ -31,7 +31,7 @@ ADAM |= {"weight_decay": 0.0, "augment": "full"}
 
 NETWORKS: dict[str, NetworkKind] = {
     "dinov2": NetworkKind(
-        Deferred("rgbdet.estimation.networks.dinov2:OnFeatures"), "a light decoder on DINOv2"
+        Deferred("rgbdet.estimation.networks.dinov2:FeatureDecoder"), "a light decoder on DINOv2"
     ),
     "hu": NetworkKind(
         Deferred("rgbdet.estimation.networks.hu:Hu"),

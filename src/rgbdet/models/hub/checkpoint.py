@@ -7,7 +7,7 @@ from typing import Any
 
 from rgbdet.base.errors import RgbdetError
 from rgbdet.models.backbone import IMAGENET, downloading
-from rgbdet.models.backbones import BackboneSpec
+from rgbdet.models.backbones import BackboneSpec, weights_digest
 
 FAMILIES = ("detr", "rt_detr", "rt_detr_v2", "d_fine")
 
@@ -35,9 +35,9 @@ def describe_checkpoint(name: str) -> BackboneSpec:
         "statistics": statistics,
         "size": size,
     }
-    return BackboneSpec(
-        "transformers", str(Path(name).resolve()) if Path(name).is_dir() else name, settings
-    )
+    if (folder := Path(name)).is_dir():
+        return BackboneSpec("transformers", str(folder.resolve()), settings, weights_digest(folder))
+    return BackboneSpec("transformers", name, settings)
 
 
 def input_limits(spec: BackboneSpec) -> tuple[int, int]:

@@ -9,12 +9,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 from transformers import AutoConfig, AutoModelForObjectDetection
-from transformers.utils import logging
 
 from rgbdet.models.backbone import Standardise, downloading
 from rgbdet.models.boxes import centre_and_size, corners
 from rgbdet.models.detector import MAX_DETECTIONS, Blueprint, Detector
 from rgbdet.models.detectors import PYRAMID
+from rgbdet.models.hub.loading import from_config, from_pretrained
 from rgbdet.models.streams import light_stream
 from rgbdet.structures.batch import Batch, Found, Losses, Mean
 
@@ -25,16 +25,14 @@ def _model(blueprint: Blueprint) -> Any:
     config = AutoConfig.for_model(**json.loads(spec.settings["config"]))
     config.num_labels = blueprint.classes
     if not (blueprint.load and spec.weights):
-        return AutoModelForObjectDetection.from_config(config)
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
+        return from_config(AutoModelForObjectDetection, config, blueprint.recipe.detector)
     with downloading(spec.weights):
-        return AutoModelForObjectDetection.from_pretrained(
+        return from_pretrained(
+            AutoModelForObjectDetection,
+            config,
             spec.weights,
-            config=config,
             ignore_mismatched_sizes=True,
             use_safetensors=True,
-            dtype=torch.float32,
         )
 
 
@@ -64,21 +62,21 @@ class HubDetector(Detector):
             for (colour, mask), merge, depth in parts
         ]
 
-    def _run(self, batch: Batch, labels: list[dict[str, Tensor]] | None = None) -> Any:
+    def _forward(self, batch: Batch, labels: list[dict[str, Tensor]] | None = None) -> Any:
         inside, depth = batch.inside, batch.depth
         image = self.standardise(batch.image).mul_(inside)
         if self.fixed_size:
-            image = self._stretched(image, batch, "bilinear")
-            depth = None if depth is None else self._stretched(depth, batch, "nearest-exact")
+            image = self._resize_unpadded(image, batch, "bilinear")
+            depth = None if depth is None else self._resize_unpadded(depth, batch, "nearest-exact")
             inside = torch.ones_like(image[:, :1])
         self._depth = None if depth is None else depth[:, :-1]
         return self.model(pixel_values=image, pixel_mask=inside[:, 0].long(), labels=labels)
 
-    def _stretched(self, maps: Tensor, batch: Batch, mode: str) -> Tensor:
+    def _resize_unpadded(self, maps: Tensor, batch: Batch, mode: str) -> Tensor:
         unpadded = (one[None, :, :h, :w] for one, (h, w) in zip(maps, batch.sizes, strict=True))
-        smooth = mode == "bilinear"
+        antialias = mode == "bilinear"
         return torch.cat(
-            [F.interpolate(x, self.fixed_size, mode=mode, antialias=smooth) for x in unpadded]
+            [F.interpolate(x, self.fixed_size, mode=mode, antialias=antialias) for x in unpadded]
         )
 
     def loss(self, batch: Batch) -> Losses:
@@ -89,18 +87,22 @@ class HubDetector(Detector):
             labels.append({"class_labels": objects.labels, "boxes": boxes})
         # Not the sum of `loss_dict`, whose terms are unweighted and include a plain count.
         count = max(1, sum(len(label["boxes"]) for label in labels))
-        return {"set": Mean(self._run(batch, labels).loss * count, count)}
+        return {"set": Mean(self._forward(batch, labels).loss * count, count)}
 
     def predict(self, batch: Batch) -> list[Found]:
-        output, found = self._run(batch), []
-        for logits, shares, size in zip(output.logits, output.pred_boxes, batch.sizes, strict=True):
+        output, found = self._forward(batch), []
+        for logits, normalised, size in zip(
+            output.logits, output.pred_boxes, batch.sizes, strict=True
+        ):
             if logits.shape[1] > self.classes:  # DETR: one class a query, beside "no object".
-                table = logits.softmax(1)[:, :-1]
-                table = table * (table == table.amax(1, keepdim=True))
+                probabilities = logits.softmax(1)[:, :-1]
+                probabilities = probabilities * (
+                    probabilities == probabilities.amax(1, keepdim=True)
+                )
             else:
-                table = logits.sigmoid()
-            scores, flat = table.flatten().topk(min(MAX_DETECTIONS, len(table)))
-            boxes = corners(shares[:, :2], shares[:, 2:]) * _extent(size, shares)
+                probabilities = logits.sigmoid()
+            scores, flat = probabilities.flatten().topk(min(MAX_DETECTIONS, len(probabilities)))
+            boxes = corners(normalised[:, :2], normalised[:, 2:]) * _extent(size, normalised)
             found.append(Found(boxes[flat // self.classes], flat % self.classes, scores))
         return found
 

@@ -12,19 +12,19 @@ from torchvision.models.detection.image_list import ImageList
 
 from rgbdet.models.detector import MAX_DETECTIONS, Blueprint
 from rgbdet.models.merges import TwoStreams
-from rgbdet.models.rcnn.halves import Halves, cut
+from rgbdet.models.rcnn.c4_backbone import C4Backbone, build_c4_backbone
 from rgbdet.models.rcnn.pooling import RoiAlign
-from rgbdet.models.rcnn.proposals import Labels, Proposals
-from rgbdet.models.rcnn.two_stage import Heads, TwoStage
+from rgbdet.models.rcnn.proposals import Rpn, TargetDicts
+from rgbdet.models.rcnn.two_stage import RoiHeads, TwoStageDetector
 from rgbdet.models.streams import depth_stream
 from rgbdet.models.trunk import Trunk
 from rgbdet.structures.batch import Batch, Losses
 
 ANCHORS, ANCHORS_SIZE = (128, 256, 512), 600
-RPN_WIDTH, POOLED, RAW_SIDE = 512, 7, 64
+RPN_WIDTH, POOL_SIZE, RAW_DEPTH_SIZE = 512, 7, 64
 
 
-class WholeFrame(nn.Module):
+class ResizedDepth(nn.Module):
     """In place of pooling: the frame's depth resized to `side`, the same for each of its boxes."""
 
     def __init__(self, side: int) -> None:
@@ -46,7 +46,7 @@ class Flattened(nn.Module):
         return depth.flatten(1)[..., None, None] / depth.shape[1:].numel() ** 0.5
 
 
-class PoolBoth(nn.Module):
+class TwoStreamPooler(nn.Module):
     """Pools colour and depth at the same boxes."""
 
     def __init__(self, colour: nn.Module, depth: nn.Module) -> None:
@@ -66,49 +66,53 @@ class FusedHead(nn.Module):
         return self.after(self.streams(*pooled))
 
 
-class SingleMapRcnn(TwoStage):
+class FasterRcnnC4(TwoStageDetector):
     """Where each stream has an RPN, each trains on its own and supplies half of the proposals."""
 
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__()
-        halves, fusion, recipe = cut(blueprint), blueprint.fusion, blueprint.recipe
+        c4, fusion, recipe = build_c4_backbone(blueprint), blueprint.fusion, blueprint.recipe
         self.fuses_late = fusion.site in ("roi", "head")
         two_rpns = self.fuses_late and fusion.stream != "raw"
-        self.trunk = Trunk(halves.trunk, blueprint)
+        self.trunk = Trunk(c4.trunk, blueprint)
 
         scale = (recipe.size or ANCHORS_SIZE) / ANCHORS_SIZE
-        sides = [tuple(round(side * scale) for side in recipe.anchors or ANCHORS)]
-        before, after = (
+        anchor_sizes = [tuple(round(side * scale) for side in recipe.anchors or ANCHORS)]
+        pre_nms, post_nms = (
             ((2000, 1000), (300, 50)) if blueprint.light else ((12000, 6000), (2000, 300))
         )
-        after = (after[0] // 2, after[1] // 2) if two_rpns else after
-        self.rpn = Proposals(self.trunk.channels[0], RPN_WIDTH, sides, before, after)
+        post_nms = (post_nms[0] // 2, post_nms[1] // 2) if two_rpns else post_nms
+        self.rpn = Rpn(self.trunk.channels[0], RPN_WIDTH, anchor_sizes, pre_nms, post_nms)
 
-        pool: nn.Module = RoiAlign((16,), POOLED)
-        head, width = halves.head, halves.width
-        self.stream = depth_stream(blueprint, halves.trunk) if two_rpns else None
+        pool: nn.Module = RoiAlign((16,), POOL_SIZE)
+        head, width = c4.head, c4.width
+        self.stream = depth_stream(blueprint, c4.trunk) if two_rpns else None
         if self.stream is not None:
-            self.depth_rpn = Proposals(self.stream.channels[0], RPN_WIDTH, sides, before, after)
+            self.depth_rpn = Rpn(
+                self.stream.channels[0], RPN_WIDTH, anchor_sizes, pre_nms, post_nms
+            )
         if self.fuses_late:
-            side = POOLED if fusion.site == "roi" else RAW_SIDE
-            pool = PoolBoth(pool, pool if two_rpns else WholeFrame(side))
-            head, width = self._fused_head(blueprint, halves)
-        rois = 32 if blueprint.light else halves.rois
-        self.heads = Heads(pool, head, width, blueprint.classes, rois, 0.01, 0.3, MAX_DETECTIONS)
+            side = POOL_SIZE if fusion.site == "roi" else RAW_DEPTH_SIZE
+            pool = TwoStreamPooler(pool, pool if two_rpns else ResizedDepth(side))
+            head, width = self._fused_head(blueprint, c4)
+        rois = 32 if blueprint.light else c4.rois_per_image
+        self.heads = RoiHeads(pool, head, width, blueprint.classes, rois, 0.01, 0.3, MAX_DETECTIONS)
 
-    def _fused_head(self, blueprint: Blueprint, halves: Halves) -> tuple[nn.Module, int]:
-        fusion, (channels,), raw = blueprint.fusion, halves.trunk.channels, blueprint.depth_channels
+    def _fused_head(self, blueprint: Blueprint, c4: C4Backbone) -> tuple[nn.Module, int]:
+        fusion, (channels,), raw = blueprint.fusion, c4.trunk.channels, blueprint.depth_channels
         if fusion.site == "roi":
             depth = nn.Conv2d(raw, channels, 1) if self.stream is None else nn.Identity()
-            merge = fusion.merge(channels, (self.stream or halves.trunk).channels[0])
-            return FusedHead(TwoStreams(nn.Identity(), depth, [merge]), halves.head), halves.width
+            merge = fusion.merge(channels, (self.stream or c4.trunk).channels[0])
+            return FusedHead(TwoStreams(nn.Identity(), depth, [merge]), c4.head), c4.width
         if self.stream is None:
-            top, merge = Flattened(), fusion.merge(halves.width, raw * RAW_SIDE**2)
+            top, merge = Flattened(), fusion.merge(c4.width, raw * RAW_DEPTH_SIZE**2)
         else:
-            top, merge = copy.deepcopy(halves.head), fusion.merge(halves.width, halves.width)  # type: ignore[assignment]
-        return FusedHead(TwoStreams(halves.head, top, [merge]), nn.Identity()), merge.channels
+            top, merge = copy.deepcopy(c4.head), fusion.merge(c4.width, c4.width)  # type: ignore[assignment]
+        return FusedHead(TwoStreams(c4.head, top, [merge]), nn.Identity()), merge.channels
 
-    def first_stage(self, batch: Batch, labels: Labels | None) -> tuple[Any, list[Tensor], Losses]:
+    def first_stage(
+        self, batch: Batch, labels: TargetDicts | None
+    ) -> tuple[Any, list[Tensor], Losses]:
         inputs = self.trunk.inputs(batch)
         images, maps = ImageList(inputs.image, batch.sizes), self.trunk(inputs)
         proposals, losses = self.rpn.propose(images, maps, labels)

@@ -11,8 +11,8 @@ from torchvision.models.detection.mask_rcnn import MaskRCNNHeads, MaskRCNNPredic
 
 from rgbdet.models.detector import MAX_DETECTIONS, Blueprint
 from rgbdet.models.rcnn.pooling import RoiAlign
-from rgbdet.models.rcnn.proposals import Labels, Proposals
-from rgbdet.models.rcnn.two_stage import Heads, TwoStage
+from rgbdet.models.rcnn.proposals import Rpn, TargetDicts
+from rgbdet.models.rcnn.two_stage import RoiHeads, TwoStageDetector
 from rgbdet.models.trunk import PYRAMID_WIDTH, Pyramid, Trunk
 from rgbdet.structures.batch import Batch, Losses
 
@@ -20,7 +20,7 @@ ANCHORS: list[tuple[int, ...]] = [(32,), (64,), (128,), (256,), (512,)]
 HIDDEN = 1024
 
 
-class PyramidRcnn(TwoStage):
+class FpnRcnn(TwoStageDetector):
     """With `full` heads, the settings are those of torchvision's models."""
 
     def __init__(self, blueprint: Blueprint) -> None:
@@ -31,15 +31,19 @@ class PyramidRcnn(TwoStage):
         )
         self.trunk = Trunk(blueprint.backbone(), blueprint)
         self.pyramid = Pyramid(self.trunk.channels)
-        self.rpn = Proposals(width, width, ANCHORS, kept, kept)
+        self.rpn = Rpn(width, width, ANCHORS, kept, kept)
         head = TwoMLPHead(width * 7 * 7, HIDDEN)
-        self.heads = Heads(RoiAlign(strides, 7), head, HIDDEN, classes, rois, 0.05, 0.5, detections)
+        self.heads = RoiHeads(
+            RoiAlign(strides, 7), head, HIDDEN, classes, rois, 0.05, 0.5, detections
+        )
         if blueprint.masks:
             self.heads.mask_roi_pool = RoiAlign(strides, 14)
             self.heads.mask_head = MaskRCNNHeads(width, (width,) * 4, 1)
             self.heads.mask_predictor = MaskRCNNPredictor(width, width, classes + 1)
 
-    def first_stage(self, batch: Batch, labels: Labels | None) -> tuple[Any, list[Tensor], Losses]:
+    def first_stage(
+        self, batch: Batch, labels: TargetDicts | None
+    ) -> tuple[Any, list[Tensor], Losses]:
         inputs = self.trunk.inputs(batch)
         maps = self.pyramid(self.trunk(inputs))
         return maps, *self.rpn.propose(ImageList(inputs.image, batch.sizes), maps, labels)

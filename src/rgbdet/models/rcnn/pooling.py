@@ -1,4 +1,4 @@
-"""RoI Align as one `embedding_bag`: torchvision's numbers, several times faster on a processor."""
+"""RoI Align as one `embedding_bag`: torchvision's numbers, several times faster on a CPU."""
 
 from __future__ import annotations
 
@@ -12,13 +12,13 @@ from torchvision.ops import roi_align
 
 from rgbdet.models.boxes import area
 
-SAMPLES = 2
+SAMPLING_RATIO = 2
 # As in the FPN paper, a box of 224 px is pooled from the map at stride 16.
-USUAL_SIDE, USUAL_STRIDE = 224, 16
+CANONICAL_SIZE, CANONICAL_STRIDE = 224, 16
 
 
 class RoiAlign(nn.Module):
-    """Maps at `strides`, each twice the last, and boxes by picture, to (boxes, C, side, side)."""
+    """Maps at `strides`, each twice the last, and boxes by image, to (boxes, C, side, side)."""
 
     def __init__(self, strides: tuple[int, ...], side: int) -> None:
         super().__init__()
@@ -26,17 +26,19 @@ class RoiAlign(nn.Module):
 
     def forward(self, maps: list[Tensor], boxes: list[Tensor], sizes: Any = None) -> Tensor:
         maps, flat = maps[: len(self.strides)], torch.cat(boxes)
-        level = (area(flat).sqrt() / USUAL_SIDE).log2() + math.log2(USUAL_STRIDE / self.strides[0])
+        level = (area(flat).sqrt() / CANONICAL_SIZE).log2() + math.log2(
+            CANONICAL_STRIDE / self.strides[0]
+        )
         level = (level + 1e-6).floor().clamp(0, len(maps) - 1).long()
         if torch.jit.is_tracing():
             return self._with_onnx_operator(maps, flat, level)
 
-        pictures = torch.cat(
+        image_index = torch.cat(
             [flat.new_full((len(own),), n, dtype=torch.long) for n, own in enumerate(boxes)]
         )
         shapes = torch.tensor([level_map.shape[2:] for level_map in maps], device=flat.device)
         cells = shapes.prod(1)
-        first = (len(boxes) * (cells.cumsum(0) - cells))[level] + pictures * cells[level]
+        first = (len(boxes) * (cells.cumsum(0) - cells))[level] + image_index * cells[level]
         height, width = shapes[level].unbind(1)
         scaled = flat / flat.new_tensor(self.strides)[level, None]
         rows, row_weights = self._axis(scaled[:, 1], scaled[:, 3], height)
@@ -46,7 +48,7 @@ class RoiAlign(nn.Module):
         weights = row_weights[:, :, None, :, None] * column_weights[:, None, :, None, :]
 
         table = torch.cat([level_map.permute(0, 2, 3, 1).flatten(0, 2) for level_map in maps])
-        taps = (2 * SAMPLES) ** 2
+        taps = (2 * SAMPLING_RATIO) ** 2
         pooled = F.embedding_bag(
             index.reshape(-1, taps),
             table,
@@ -56,23 +58,23 @@ class RoiAlign(nn.Module):
         return pooled.view(len(flat), self.side, self.side, table.shape[1]).permute(0, 3, 1, 2)
 
     def _with_onnx_operator(self, maps: list[Tensor], boxes: Tensor, level: Tensor) -> Tensor:
-        """For one picture. ONNX has a RoI Align of its own, and only a slow `embedding_bag`."""
+        """For one image. ONNX has a RoI Align of its own, and only a slow `embedding_bag`."""
         rows = [(level == n).nonzero()[:, 0] for n in range(len(maps))]
         pooled = [
-            roi_align(one, F.pad(boxes[own], (1, 0)), self.side, 1 / stride, SAMPLES)
+            roi_align(one, F.pad(boxes[own], (1, 0)), self.side, 1 / stride, SAMPLING_RATIO)
             for one, own, stride in zip(maps, rows, self.strides, strict=True)
         ]
         return torch.cat(pooled)[torch.cat(rows).argsort()]
 
     def _axis(self, start: Tensor, end: Tensor, length: Tensor) -> tuple[Tensor, Tensor]:
         """For each bin along one axis, the cells that it reads and their weights: (N, side, 4)."""
-        points = self.side * SAMPLES
+        points = self.side * SAMPLING_RATIO
         steps = (torch.arange(points, device=start.device) + 0.5) / points
         at, last = start[:, None] + (end - start).clamp_min(1)[:, None] * steps, length[:, None] - 1
-        inside = ((at >= -1) & (at <= last + 1)) / SAMPLES
+        inside = ((at >= -1) & (at <= last + 1)) / SAMPLING_RATIO
         at = torch.minimum(at.clamp_min(0), last)
         low = at.floor()
         cells = torch.stack([low.long(), torch.minimum(low.long() + 1, last)], 2)
         weights = torch.stack([(1 - (at - low)) * inside, (at - low) * inside], 2)
-        shape = len(start), self.side, 2 * SAMPLES
+        shape = len(start), self.side, 2 * SAMPLING_RATIO
         return cells.view(shape), weights.view(shape)

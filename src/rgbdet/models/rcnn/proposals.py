@@ -20,21 +20,21 @@ from rgbdet.models.devices import quickly
 from rgbdet.structures.batch import Losses, Mean
 
 RATIOS = (0.5, 1.0, 2.0)
-Labels = list[dict[str, Tensor]]
+TargetDicts = list[dict[str, Tensor]]
 
 
-def sample_apart(sampler: Any, classes: list[Tensor], labels: Labels) -> list[Tensor]:
-    """Each picture's sampled rows, drawn from its own seed."""
+def sample_per_image(sampler: Any, classes: list[Tensor], labels: TargetDicts) -> list[Tensor]:
+    """Each image's sampled rows, drawn from its own seed."""
     rows = []
     for own, target in zip(classes, labels, strict=True):
         torch.manual_seed(int(target["seed"]))
-        (on_objects,), (on_background,) = sampler([own])
-        rows.append((on_objects | on_background).nonzero()[:, 0])
+        (foreground,), (background,) = sampler([own])
+        rows.append((foreground | background).nonzero()[:, 0])
     return rows
 
 
-class Proposals(RegionProposalNetwork):
-    """`before` and `after` are the proposals kept around NMS, in training and in testing."""
+class Rpn(RegionProposalNetwork):
+    """`pre_nms` and `post_nms` are the numbers of proposals kept, in training and in testing."""
 
     head: Any
 
@@ -42,60 +42,63 @@ class Proposals(RegionProposalNetwork):
         self,
         channels: int,
         width: int,
-        sides: list[tuple[int, ...]],
-        before: tuple[int, int],
-        after: tuple[int, int],
+        anchor_sizes: list[tuple[int, ...]],
+        pre_nms: tuple[int, int],
+        post_nms: tuple[int, int],
     ) -> None:
-        head = RPNHead(width, len(sides[0]) * len(RATIOS))
+        head = RPNHead(width, len(anchor_sizes[0]) * len(RATIOS))
         if channels != width:
             head.conv[0][0] = nn.Conv2d(channels, width, 3, padding=1)
             nn.init.normal_(head.conv[0][0].weight, std=0.01)
         super().__init__(
-            AnchorGenerator(tuple(sides), (RATIOS,) * len(sides)),
+            AnchorGenerator(tuple(anchor_sizes), (RATIOS,) * len(anchor_sizes)),
             head,
             fg_iou_thresh=0.7,
             bg_iou_thresh=0.3,
             batch_size_per_image=256,
             positive_fraction=0.5,
-            pre_nms_top_n={"training": before[0], "testing": before[1]},
-            post_nms_top_n={"training": after[0], "testing": after[1]},
+            pre_nms_top_n={"training": pre_nms[0], "testing": pre_nms[1]},
+            post_nms_top_n={"training": post_nms[0], "testing": post_nms[1]},
             nms_thresh=0.7,
         )
 
     def propose(
-        self, images: ImageList, maps: list[Tensor], labels: Labels | None
+        self, images: ImageList, maps: list[Tensor], labels: TargetDicts | None
     ) -> tuple[list[Tensor], Losses]:
         anchors = self.anchor_generator(images, maps)
-        # The loss reads 256 anchors a picture, so the pass over all of them needs no gradient.
+        # The loss reads 256 anchors an image, so the pass over all of them needs no gradient.
         with torch.no_grad():
-            logits, shifts = quickly(self.head, maps[0], maps)
+            logits, deltas = quickly(self.head, maps[0], maps)
             counts = [level.shape[1] * level.shape[2] * level.shape[3] for level in logits]
-            logits, shifts = concat_box_prediction_layers(logits, shifts)
-            boxes = self.box_coder.decode(shifts, anchors).view(len(anchors), -1, 4)
+            logits, deltas = concat_box_prediction_layers(logits, deltas)
+            boxes = self.box_coder.decode(deltas, anchors).view(len(anchors), -1, 4)
             proposals, _ = self.filter_proposals(boxes, logits, images.image_sizes, counts)
         return proposals, {} if labels is None else self._losses(anchors, maps, labels)
 
-    def _losses(self, anchors: list[Tensor], maps: list[Tensor], labels: Labels) -> Losses:
+    def _losses(self, anchors: list[Tensor], maps: list[Tensor], labels: TargetDicts) -> Losses:
         classes, matched = self.assign_targets_to_anchors(anchors, labels)
         for own, boxes, target in zip(classes, anchors, labels, strict=True):
             own[(own == 0) & lies_on(boxes, target["ignored"]).any(1)] = -1
-        rows = sample_apart(self.fg_bg_sampler, classes, labels)
-        is_object, wanted, chosen = (
+        rows = sample_per_image(self.fg_bg_sampler, classes, labels)
+        objectness, box_targets, chosen = (
             torch.cat([one[own] for one, own in zip(column, rows, strict=True)])
             for column in (classes, matched, anchors)
         )
-        logits, shifts = self._at(maps, rows)
-        on = is_object > 0
-        wanted = self.box_coder.encode_single(wanted[on], chosen[on])
-        naming = F.binary_cross_entropy_with_logits(logits, is_object, reduction="sum")
-        placing = F.smooth_l1_loss(shifts[on], wanted, beta=1 / 9, reduction="sum")
-        return {"objectness": Mean(naming, len(on)), "rpn_box_reg": Mean(placing, len(on))}
+        logits, deltas = self._head_at(maps, rows)
+        positive = objectness > 0
+        box_targets = self.box_coder.encode_single(box_targets[positive], chosen[positive])
+        objectness_loss = F.binary_cross_entropy_with_logits(logits, objectness, reduction="sum")
+        box_loss = F.smooth_l1_loss(deltas[positive], box_targets, beta=1 / 9, reduction="sum")
+        return {
+            "objectness": Mean(objectness_loss, len(positive)),
+            "rpn_box_reg": Mean(box_loss, len(positive)),
+        }
 
-    def _at(self, maps: list[Tensor], rows: list[Tensor]) -> tuple[Tensor, Tensor]:
-        """The head's logits (N,) and box shifts (N, 4) at each picture's anchors `rows`."""
+    def _head_at(self, maps: list[Tensor], rows: list[Tensor]) -> tuple[Tensor, Tensor]:
+        """The head's logits (N,) and box deltas (N, 4) at each image's anchors `rows`."""
         head, per_cell = self.head, self.head.cls_logits.out_channels
         anchors = torch.cat(rows)
-        pictures = torch.cat([torch.full_like(own, n) for n, own in enumerate(rows)])
+        image_index = torch.cat([torch.full_like(own, n) for n, own in enumerate(rows)])
         cells, around = anchors // per_cell, torch.arange(-1, 2, device=anchors.device)
         patches, first = maps[0].new_zeros(len(anchors), 3, 3, maps[0].shape[1]), 0
         for level in maps:
@@ -104,7 +107,7 @@ class Proposals(RegionProposalNetwork):
             own = (cells[here] - first)[:, None, None]
             y, x = own // width + around[:, None], own % width + around
             inside = (y >= 0) & (y < height) & (x >= 0) & (x < width)
-            index = ((pictures[here, None, None] * height + y) * width + x) * inside
+            index = ((image_index[here, None, None] * height + y) * width + x) * inside
             table = level.permute(0, 2, 3, 1).flatten(0, 2)
             patches[here] = F.embedding(index, table) * inside[..., None]
             first += height * width
@@ -116,5 +119,5 @@ class Proposals(RegionProposalNetwork):
 
         hidden = dense(head.conv[0][0], patches).relu()
         which = torch.arange(len(anchors), device=anchors.device), anchors % per_cell
-        shifts = dense(head.bbox_pred, hidden).unflatten(1, (-1, 4))
-        return dense(head.cls_logits, hidden)[which], shifts[which]
+        deltas = dense(head.bbox_pred, hidden).unflatten(1, (-1, 4))
+        return dense(head.cls_logits, hidden)[which], deltas[which]

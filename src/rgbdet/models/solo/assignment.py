@@ -1,4 +1,4 @@
-"""Which cells of SOLOv2's grids answer for which objects."""
+"""SOLOv2's label assignment: which grid cells are positive for which objects."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from rgbdet.models.solo.heads import GRIDS
 from rgbdet.structures import Size
 from rgbdet.structures.batch import Target
 
-SCALES = ((1, 96), (48, 192), (96, 384), (192, 768), (384, 2048))
-CENTRE_SHARE = 0.2
+SCALE_RANGES = ((1, 96), (48, 192), (96, 384), (192, 768), (384, 2048))
+CENTRE_RATIO = 0.2
 
 
 def cell_centres(padded: Size, device: torch.device) -> Tensor:
@@ -34,14 +34,14 @@ def positives(objects: Target, padded: Size) -> tuple[Tensor, Tensor]:
     ]
     extent = objects.boxes.new_tensor(padded[::-1])
     centre = torch.stack(moments, 1) / mass.clamp_min(1)[:, None] / extent
-    reach = centre_and_size(objects.boxes)[1] * (CENTRE_SHARE / 2) / extent
+    half_size = centre_and_size(objects.boxes)[1] * (CENTRE_RATIO / 2) / extent
     scale = area(objects.boxes).sqrt()
 
     levels = []
-    for grid, (least, most) in zip(GRIDS, SCALES, strict=True):
+    for grid, (least, most) in zip(GRIDS, SCALE_RANGES, strict=True):
         own = (centre * grid).floor()
-        low = torch.maximum(((centre - reach) * grid).floor(), own - 1)
-        high = torch.minimum(((centre + reach) * grid).floor(), own + 1)
+        low = torch.maximum(((centre - half_size) * grid).floor(), own - 1)
+        high = torch.minimum(((centre + half_size) * grid).floor(), own + 1)
         steps = torch.arange(grid, device=centre.device)
         x, y = ((steps >= low[..., None]) & (steps <= high[..., None])).unbind(1)
         fits = (scale >= least) & (scale <= most) & (mass > 0)

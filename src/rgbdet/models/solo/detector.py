@@ -26,7 +26,7 @@ LEVEL_STRIDES = (8, 8, 16, 32, 32)
 ADAPTIVE_KERNEL_SCALE = 1 / 32
 
 
-def _cells(levels: list[Tensor]) -> Tensor:
+def _flatten_grids(levels: list[Tensor]) -> Tensor:
     """Grids (B, C, S, S) as (B, cells, C)."""
     return torch.cat([level.flatten(2) for level in levels], 2).transpose(1, 2)
 
@@ -40,41 +40,41 @@ class Solo(Detector):
         self.mask_features = MaskFeatures()
         self.kernel_scale = 1.0 if blueprint.recipe.optimizer == "sgd" else ADAPTIVE_KERNEL_SCALE
 
-    def _run(self, batch: Batch) -> tuple[list[Tensor], Tensor, Tensor]:
+    def _forward(self, batch: Batch) -> tuple[list[Tensor], Tensor, Tensor]:
         maps = self.pyramid(self.trunk(self.trunk.inputs(batch)))
         logits, kernels = quickly(self.grid, maps[0], maps)
         features = quickly(self.mask_features, maps[0], maps)
-        return logits, _cells(kernels) * self.kernel_scale, features
+        return logits, _flatten_grids(kernels) * self.kernel_scale, features
 
     def loss(self, batch: Batch) -> Losses:
-        levels, kernels, features = self._run(batch)
-        logits = _cells(levels)
+        levels, kernels, features = self._forward(batch)
+        logits = _flatten_grids(levels)
         padded = features.shape[2] * MASK_STRIDE, features.shape[3] * MASK_STRIDE
         centres = cell_centres(padded, logits.device)
-        wanted, counts = torch.zeros_like(logits), torch.ones_like(logits[..., :1])
+        class_targets, loss_weights = torch.zeros_like(logits), torch.ones_like(logits[..., :1])
         dice = []
         for index, target in enumerate(batch.targets):
             counted = ~target.ignored & target.has_mask
             objects = target.take(counted)
             rows, cells = positives(objects, padded)
-            excused = lies_on(corners(centres, torch.ones_like(centres)), target.boxes[~counted])
-            counts[index, excused.any(1)], counts[index, cells] = 0, 1
-            wanted[index, cells, objects.labels[rows]] = 1
+            ignored = lies_on(corners(centres, torch.ones_like(centres)), target.boxes[~counted])
+            loss_weights[index, ignored.any(1)], loss_weights[index, cells] = 0, 1
+            class_targets[index, cells, objects.labels[rows]] = 1
 
             masks = (kernels[index, cells] @ features[index].flatten(1)).sigmoid()
             truth = _at_mask_stride(objects.masks, padded)[rows]
             sizes = masks.square().sum(1) + truth.square().sum(1) + 0.002
             dice.append(1 - 2 * (masks * truth).sum(1) / sizes)
         pairs = torch.cat(dice)
-        focal = sigmoid_focal_loss(logits, wanted, alpha=0.25, gamma=2) * counts
+        focal = sigmoid_focal_loss(logits, class_targets, alpha=0.25, gamma=2) * loss_weights
         return {
-            "class": Mean(focal.sum(), wanted.amax(2).sum()),
+            "class": Mean(focal.sum(), class_targets.amax(2).sum()),
             "dice": Mean(DICE_WEIGHT * pairs.sum(), len(pairs)),
         }
 
     def predict(self, batch: Batch) -> list[Found]:
-        levels, kernels, features = self._run(batch)
-        scores = _cells([_local_maxima(level.sigmoid()) for level in levels])
+        levels, kernels, features = self._forward(batch)
+        scores = _flatten_grids([_points_nms(level.sigmoid()) for level in levels])
         return [
             _decode(scores[n], kernels[n], features[n], size) for n, size in enumerate(batch.sizes)
         ]
@@ -87,7 +87,7 @@ def _at_mask_stride(masks: Tensor, padded: Size) -> Tensor:
     return (F.avg_pool2d(full, MASK_STRIDE) >= 0.5).flatten(1).float()
 
 
-def _local_maxima(scores: Tensor) -> Tensor:
+def _points_nms(scores: Tensor) -> Tensor:
     return scores * (F.max_pool2d(scores, 2, 1, 1)[..., :-1, :-1] == scores)
 
 
@@ -101,30 +101,32 @@ def _decode(table: Tensor, kernels: Tensor, features: Tensor, size: Size) -> Fou
     cells = flat[:count] // table.shape[1]
     labels = flat[:count] % table.shape[1]
     features = features[:, : size[0] // MASK_STRIDE, : size[1] // MASK_STRIDE]
-    soft = (kernels[cells] @ features.flatten(1)).sigmoid().reshape(-1, *features.shape[1:])
-    on = (soft > 0.5).float()
-    pixels = on.sum((1, 2))
+    soft_masks = (kernels[cells] @ features.flatten(1)).sigmoid().reshape(-1, *features.shape[1:])
+    binary = (soft_masks > 0.5).float()
+    pixels = binary.sum((1, 2))
     strides = cells.new_tensor(
         [n for n, grid in zip(LEVEL_STRIDES, GRIDS, strict=True) for _ in range(grid**2)]
     )
-    scores = scores * (soft * on).sum((1, 2)) / pixels.clamp_min(1) * (pixels > strides[cells])
+    scores = (
+        scores * (soft_masks * binary).sum((1, 2)) / pixels.clamp_min(1) * (pixels > strides[cells])
+    )
 
     scores, order = scores.topk(smaller(scores.shape[0], BEFORE_NMS))
-    scores, best = matrix_nms(on[order], labels[order], scores).topk(
+    scores, best = matrix_nms(binary[order], labels[order], scores).topk(
         smaller(order.shape[0], MAX_DETECTIONS)
     )
-    soft = soft[order[best]]
+    soft_masks = soft_masks[order[best]]
     labels = labels[order[best]]
     kept = (scores >= KEPT_SCORE).nonzero()[:, 0]
-    boxes = _boxes_around(soft, size)
-    windows = vector([0, 0, size[1], size[0]], soft).expand_as(boxes)
-    return Found(*(column[kept] for column in (boxes, labels, scores, soft, windows)))
+    boxes = _masks_to_boxes(soft_masks, size)
+    windows = vector([0, 0, size[1], size[0]], soft_masks).expand_as(boxes)
+    return Found(*(column[kept] for column in (boxes, labels, scores, soft_masks, windows)))
 
 
-def _boxes_around(soft: Tensor, size: Size) -> Tensor:
+def _masks_to_boxes(soft_masks: Tensor, size: Size) -> Tensor:
     """(N, 4) around masks (N, h, w), to the pixel, from each row's and column's greatest value."""
     ends = []
-    for profile, length in ((soft.amax(1), size[1]), (soft.amax(2), size[0])):
+    for profile, length in ((soft_masks.amax(1), size[1]), (soft_masks.amax(2), size[0])):
         inside = (F.interpolate(profile[:, None], [length], mode="linear")[:, 0] > 0.5).float()
         ends.append(torch.stack([inside.argmax(1), length - inside.flip(1).argmax(1)], 1))
     return torch.stack(ends, 2).flatten(1).float()

@@ -12,10 +12,11 @@ from rgbdet.models.trunk import PYRAMID_WIDTH
 GRIDS = (40, 36, 24, 16, 12)
 MASK_STRIDE, MASK_WIDTH, KERNEL_WIDTH = 4, 128, 256
 GROUPS = 32
+LIGHT_TOWER, FULL_TOWER = (256, 2), (512, 4)  # Channels and convs.
 
 
 def with_coordinates(maps: Tensor) -> Tensor:
-    """Two more channels, x and y from -1 to 1."""
+    """CoordConv: two more channels, x and y from -1 to 1."""
     rows, columns = (torch.linspace(-1, 1, n, device=maps.device) for n in maps.shape[2:])
     planes = torch.stack(torch.meshgrid(columns, rows, indexing="xy")).expand(
         maps.shape[0], -1, -1, -1
@@ -23,11 +24,11 @@ def with_coordinates(maps: Tensor) -> Tensor:
     return torch.cat([maps, planes], 1).contiguous(memory_format=torch.channels_last)
 
 
-def _resized(maps: Tensor, size: int | torch.Size) -> Tensor:
+def _resize(maps: Tensor, size: int | torch.Size) -> Tensor:
     return F.interpolate(maps, size, mode="bilinear")
 
 
-def _small_weights(module: nn.Module) -> None:
+def _init_weights(module: nn.Module) -> None:
     for layer in module.modules():
         if isinstance(layer, nn.Conv2d):
             nn.init.normal_(layer.weight, std=0.01)
@@ -40,7 +41,7 @@ class GridHead(nn.Module):
 
     def __init__(self, classes: int, light: bool) -> None:
         super().__init__()
-        width, depth = (256, 2) if light else (512, 4)
+        width, depth = LIGHT_TOWER if light else FULL_TOWER
 
         def tower(inputs: int, outputs: int) -> nn.Sequential:
             hidden = (conv(width if n else inputs, width, groups=GROUPS) for n in range(depth))
@@ -48,18 +49,18 @@ class GridHead(nn.Module):
 
         self.classify = tower(PYRAMID_WIDTH, classes)
         self.kernels = tower(PYRAMID_WIDTH + 2, KERNEL_WIDTH)
-        _small_weights(self)
+        _init_weights(self)
         start_unlikely(self.classify.get_parameter(f"{depth}.bias"), 0.01)
 
     def forward(self, maps: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
         # From strides 4 to 64, to strides 8, 8, 16, 32, 32.
         maps = [
-            _resized(maps[0], maps[1].shape[2:]),
+            _resize(maps[0], maps[1].shape[2:]),
             *maps[1:4],
-            _resized(maps[4], maps[3].shape[2:]),
+            _resize(maps[4], maps[3].shape[2:]),
         ]
         cells = [
-            _resized(with_coordinates(level), grid) for level, grid in zip(maps, GRIDS, strict=True)
+            _resize(with_coordinates(level), grid) for level, grid in zip(maps, GRIDS, strict=True)
         ]
         return [self.classify(level[:, :-2]) for level in cells], [
             self.kernels(level) for level in cells
@@ -72,15 +73,15 @@ class MaskFeatures(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.levels = nn.ModuleList([conv(PYRAMID_WIDTH, MASK_WIDTH, groups=GROUPS)])
-        for doublings in (1, 2, 3):
-            inputs = PYRAMID_WIDTH + 2 * (doublings == 3)
+        for upsamplings in (1, 2, 3):
+            inputs = PYRAMID_WIDTH + 2 * (upsamplings == 3)
             layers = nn.Sequential()
-            for n in range(doublings):
+            for n in range(upsamplings):
                 layers.append(conv(MASK_WIDTH if n else inputs, MASK_WIDTH, groups=GROUPS))
                 layers.append(nn.Upsample(scale_factor=2, mode="bilinear"))
             self.levels.append(layers)
         self.out = conv(MASK_WIDTH, KERNEL_WIDTH, 1, groups=GROUPS)
-        _small_weights(self)
+        _init_weights(self)
 
     def forward(self, maps: list[Tensor]) -> Tensor:
         inputs = [*maps[:3], with_coordinates(maps[3])]

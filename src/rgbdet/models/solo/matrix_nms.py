@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-SHARPNESS = 2.0
+SIGMA = 2.0
 
 
 def matrix_nms(masks: Tensor, labels: Tensor, scores: Tensor) -> Tensor:
@@ -16,4 +16,4 @@ def matrix_nms(masks: Tensor, labels: Tensor, scores: Tensor) -> Tensor:
     overlap = (overlap * (labels == labels[:, None])).triu(1)  # [i, j]: i is the better one.
     # A mask that is itself suppressed suppresses others less.
     suppressed = overlap.amax(0)[:, None]
-    return scores * torch.exp(-SHARPNESS * (overlap**2 - suppressed**2)).amin(0)
+    return scores * torch.exp(-SIGMA * (overlap**2 - suppressed**2)).amin(0)

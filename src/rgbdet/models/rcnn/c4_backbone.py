@@ -1,4 +1,4 @@
-"""A classification network cut in two: a trunk to stride 16, and its top as the RoI head."""
+"""A classifier split for Faster R-CNN C4: a trunk to stride 16, and its top as the RoI head."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from rgbdet.models.backbone import Backbone, timm_model
 from rgbdet.models.detector import Blueprint
 
 
-class Lower(Backbone):
+class C4Trunk(Backbone):
     def __init__(self, stem: list[nn.Module], rest: list[nn.Module], channels: int) -> None:
         super().__init__()
         self.stem, self.rest = nn.Sequential(*stem), nn.Sequential(*rest)
@@ -20,31 +20,31 @@ class Lower(Backbone):
         return [self.rest(self.stem(image))]
 
 
-class Halves(NamedTuple):
-    trunk: Lower
+class C4Backbone(NamedTuple):
+    trunk: C4Trunk
     head: nn.Module  # (N, trunk.channels[0], 7, 7) to (N, width, 1, 1)
     width: int
-    rois: int
+    rois_per_image: int
 
 
-def cut(blueprint: Blueprint) -> Halves:
+def build_c4_backbone(blueprint: Blueprint) -> C4Backbone:
     """A pretrained stem is frozen: VGG before conv3, a ResNet through layer1."""
     model = timm_model(blueprint.spec, blueprint.load, num_classes=0)
-    halves = _vgg(model) if hasattr(model, "pre_logits") else _resnet(model)
-    halves.trunk.statistics = model.pretrained_cfg
-    halves.trunk.stem.requires_grad_(blueprint.spec.weights is None)
-    return halves
+    parts = _vgg(model) if hasattr(model, "pre_logits") else _resnet(model)
+    parts.trunk.statistics = model.pretrained_cfg
+    parts.trunk.stem.requires_grad_(blueprint.spec.weights is None)
+    return parts
 
 
-def _resnet(model: Any) -> Halves:
+def _resnet(model: Any) -> C4Backbone:
     stem = [model.conv1, model.bn1, model.act1, model.maxpool, model.layer1]
-    trunk = Lower(stem, [model.layer2, model.layer3], model.feature_info[-2]["num_chs"])
-    return Halves(
+    trunk = C4Trunk(stem, [model.layer2, model.layer3], model.feature_info[-2]["num_chs"])
+    return C4Backbone(
         trunk, nn.Sequential(model.layer4, nn.AdaptiveAvgPool2d(1)), model.num_features, 128
     )
 
 
-def _vgg(model: Any) -> Halves:
+def _vgg(model: Any) -> C4Backbone:
     layers = list(model.features)[:-1]
     conv3 = [n for n, layer in enumerate(layers) if isinstance(layer, nn.MaxPool2d)][1] + 1
     head: list[nn.Module] = [nn.Flatten()]
@@ -53,5 +53,7 @@ def _vgg(model: Any) -> Halves:
         linear = nn.Linear(conv.weight[0].numel(), conv.out_channels, device="meta")
         linear.weight, linear.bias = nn.Parameter(conv.weight.detach().flatten(1)), conv.bias
         head += [linear, nn.ReLU(), nn.Dropout()]
-    trunk = Lower(layers[:conv3], layers[conv3:], model.num_features)
-    return Halves(trunk, nn.Sequential(*head, nn.Unflatten(1, (-1, 1, 1))), conv.out_channels, 256)
+    trunk = C4Trunk(layers[:conv3], layers[conv3:], model.num_features)
+    return C4Backbone(
+        trunk, nn.Sequential(*head, nn.Unflatten(1, (-1, 1, 1))), conv.out_channels, 256
+    )
