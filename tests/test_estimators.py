@@ -1,5 +1,6 @@
 """Estimators of every kind, their files and scores, and detectors that are fed by them."""
 
+import json
 import pickle
 import shutil
 from pathlib import Path
@@ -9,12 +10,14 @@ import onnx
 import pytest
 import torch
 import transformers
+from conftest import with_code
 from PIL import Image
 from torchvision.models import resnet18
 
 import rgbdet
 from rgbdet import RgbdetError
 from rgbdet.config.options import DepthScoreOptions, EstimatorOptions
+from rgbdet.data.synthetic import render
 from rgbdet.estimation.estimator import Estimator
 from rgbdet.estimation.opening import open_estimator
 from rgbdet.evaluation.depth import score_frame
@@ -78,19 +81,14 @@ def test_a_hub_model_equals_the_pipeline_with_near_and_far_in_order(tiny_estimat
     assert rgbdet.encode(depth, "hha").std() > 0
 
 
-@pytest.mark.parametrize("family", ["dpt", "zoedepth"])
-def test_other_hub_families(family, scenes, tmp_path):
-    layers = {
-        "hidden_size": 16,
-        "num_hidden_layers": 4,
-        "num_attention_heads": 2,
-        "intermediate_size": 16,
-        "image_size": 64,
-        "patch_size": 16,
-    }
-    neck = {"neck_hidden_sizes": [8] * 4, "fusion_hidden_size": 8}
+def saved_family(family, folder):
+    """A small DPT or ZoeDepth whose depth follows its input, as a trained one's does."""
+    layers = {"hidden_size": 16, "num_hidden_layers": 4, "num_attention_heads": 2}
+    layers |= {"intermediate_size": 16, "image_size": 64, "patch_size": 16}
+    neck = {"neck_hidden_sizes": [8] * 4, "fusion_hidden_size": 8, "initializer_range": 0.2}
     if family == "dpt":
         config = transformers.DPTConfig(**layers, **neck, backbone_out_indices=[0, 1, 2, 3])
+        processor = transformers.DPTImageProcessor(size={"height": 64, "width": 64})
     else:
         backbone = transformers.BeitConfig(
             **layers, out_indices=[1, 2, 3, 4], reshape_hidden_states=False
@@ -98,15 +96,44 @@ def test_other_hub_families(family, scenes, tmp_path):
         config = transformers.ZoeDepthConfig(
             backbone_config=backbone, **neck, bottleneck_features=8, num_relative_features=8
         )
+        processor = transformers.ZoeDepthImageProcessor(
+            size={"height": 64, "width": 96}, ensure_multiple_of=32
+        )
     torch.manual_seed(0)
-    transformers.AutoModelForDepthEstimation.from_config(config).save_pretrained(tmp_path / "m")
-    kind = (
-        transformers.DPTImageProcessor if family == "dpt" else transformers.ZoeDepthImageProcessor
-    )
-    kind(size={"height": 64, "width": 64}).save_pretrained(tmp_path / "m")
-    rgbdet.estimate_depth(scenes / PICTURE, "out", estimator=tmp_path / "m")
+    model = transformers.AutoModelForDepthEstimation.from_config(config)
+    for weight in model.parameters():
+        weight.data += 0.05 * torch.randn_like(weight)
+    model.save_pretrained(folder)
+    processor.save_pretrained(folder)
+    return folder
+
+
+@pytest.mark.parametrize("family", ["dpt", "zoedepth"])
+def test_other_hub_families(family, precision, scenes, tmp_path):
+    rgbdet.estimate_depth(scenes / PICTURE, "out", estimator=saved_family(family, tmp_path / "m"))
     depth = rgbdet.read_depth("out/0020.png")
     assert (depth.kind, depth.size) == ("relative" if family == "dpt" else "metres", (96, 128))
+
+
+def test_an_exported_zoedepth_gives_the_runs_depth(scenes, quick, tmp_path, monkeypatch):
+    options = quick | {"subset": 4, "score_subset": 1, "encoding": "gray"}
+    model = rgbdet.train(scenes, estimator=saved_family("zoedepth", tmp_path / "m"), **options)
+    session = rgbdet.load(rgbdet.export(model)["file"]).session
+    image = render(np.random.default_rng(1), (180, 320))[0]
+    feed = {"image": image, "intrinsics": np.zeros((3, 3), np.float32)}
+    (theirs,), (own,) = session.run(["estimated_depth"], feed), model.estimator.estimate([image])
+    assert np.corrcoef(own.ravel(), theirs.ravel())[0, 1] > 0.99
+
+    monkeypatch.setattr("rgbdet.estimation.hub.postprocess", lambda _, depth, size: depth)
+    with pytest.raises(RgbdetError, match="its exported estimator errs by"):
+        rgbdet.export(model, "uncropped.onnx")
+
+
+def test_no_code_comes_from_an_estimators_config(tiny_estimator, no_kernels):
+    path = Path(shutil.copytree(tiny_estimator, "copy"), "config.json")
+    path.write_text(json.dumps(with_code(json.loads(path.read_text()))))
+    image = [render(np.random.default_rng(1), (96, 128))[0]]
+    assert np.array_equal(opened("copy").estimate(image), opened(tiny_estimator).estimate(image))
 
 
 def test_a_default_that_cannot_be_fetched_names_the_ways_out(scenes, quick, monkeypatch):

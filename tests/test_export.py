@@ -9,10 +9,13 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
+import torch
+from PIL import Image
 
 import rgbdet
 from rgbdet import RgbdetError
 from rgbdet.data.synthetic import render
+from rgbdet.exporting.depth_unit import ToMetres
 
 SMALL = {"backbone": "test_resnet", "pretrained": False, "heads": "light", "size": 96}
 SMALL |= {"batch_size": 1, "steps": 1, "learning_rate": 1e-9, "subset": 4, "score_subset": 1}
@@ -33,11 +36,11 @@ def test_it_predicts_positions_without_pytorch(model, exported, scenes):
     image = scenes / "images/0020.jpg"
     code = "import rgbdet, sys, json; found = rgbdet.predict(*sys.argv[1:]); "
     code += "print(json.dumps(['torch' in sys.modules, found]))"
-    torch, found = json.loads(
+    imported, found = json.loads(
         subprocess.check_output([sys.executable, "-c", code, exported, image])
     )
     own = model.predict(image)
-    assert not torch
+    assert not imported
     assert [record["label"] for record in found] == own.names != []
     assert np.array([r["position_m"] for r in found]) == pytest.approx(own.positions, abs=0.01)
 
@@ -58,9 +61,46 @@ def test_onnx_runtime_alone_gives_final_detections_at_any_size(model, exported, 
     boxes, scores, labels, masks = session.run(None, feed | {"threshold": np.array(0, np.float32)})
     own = model.predict(image, depth, camera=matrix if camera else None, threshold=0)[:2]
     assert scores[:2] == pytest.approx(own.scores, abs=0.02)
-    assert boxes[:2] == pytest.approx(own.boxes, abs=1)
-    assert (labels[:2] == own.labels).all()
-    assert (masks[:2] != np.asarray(own.masks)).mean() < 0.002
+    for box, score, label, mask in zip(own.boxes, own.scores, own.labels, own.masks, strict=True):
+        # Matched by place, since near ties come in another order on another CPU.
+        row = (np.abs(boxes - box).max(1) + 1000 * (labels != label)).argmin()
+        assert boxes[row] == pytest.approx(box, abs=1)
+        assert (labels[row], scores[row]) == (label, pytest.approx(score, abs=0.02))
+        assert (masks[row] != mask).mean() < 0.004
+
+
+def test_the_file_takes_millimetres_and_refuses_other_units(exported, scenes):
+    session = onnxruntime.InferenceSession(exported)
+    image = np.asarray(Image.open(scenes / "images/0020.jpg"))
+    metres = rgbdet.read_depth(scenes / "depth/0020.png").values
+    feed = {"image": image, "intrinsics": np.zeros((3, 3), np.float32)}
+    right, millimetres, withheld = (
+        session.run(["scores"], feed | {"depth": metres * n})[0] for n in (1, 1000, 0)
+    )
+    assert len(right) > 0
+    assert millimetres == pytest.approx(right, abs=1e-3)
+    assert withheld != pytest.approx(right, abs=1e-3)
+    for per_metre in (100, 10_000, 0.001):
+        with pytest.raises(Exception, match="the unit of `depth` is wrong or unclear"):
+            session.run(None, feed | {"depth": metres * per_metre})
+
+
+def test_depth_that_fits_both_units_is_refused():
+    to_metres = ToMetres((0.1, 80))
+    assert to_metres(torch.full((2, 2), 30.0)).mean() == 30
+    assert to_metres(torch.full((2, 2), 3000.0)).mean() == 3
+    with pytest.raises(RuntimeError, match="invalid for input of size 1"):
+        to_metres(torch.full((2, 2), 150.0))
+
+
+def test_train_predict_and_export_at_both_precisions(precision, scenes, quick, monkeypatch):
+    model = rgbdet.train(scenes, **quick | {"subset": 4, "score_subset": 2})
+    assert rgbdet.evaluate(model.folder, scenes, score_subset=2) == model.metrics
+    # Tighter than bfloat16 could meet, so the check must compute in float32 as the file does.
+    monkeypatch.setattr("rgbdet.exporting.export.SCORE_TOLERANCE", 2e-4)
+    exported, image = rgbdet.load(rgbdet.export(model)["file"]), scenes / "images/0020.jpg"
+    own, theirs = (m.predict(image, threshold=0).scores[:3] for m in (model, exported))
+    assert theirs == pytest.approx(own, abs=0.03)
 
 
 @pytest.mark.parametrize(

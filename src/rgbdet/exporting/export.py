@@ -19,12 +19,15 @@ from rgbdet.exporting.tracing import trace
 from rgbdet.inference.exported import ExportedModel, inputs_for
 from rgbdet.inference.model import Model
 from rgbdet.inference.run import RUN_FORMAT
+from rgbdet.models.devices import float32_only
 from rgbdet.structures import Camera, DepthMap, Detections, Sample, Size
 
 # The first is traced. The others differ from it in shape, and in the size of their depth.
 SIZES = (300, 400), (270, 190), (500, 700)
 COMPARED, AGREEING = 10, 0.7
 SCORE_TOLERANCE, PIXEL_TOLERANCE, MASK_OVERLAP = 0.02, 1.5, 0.8
+DEPTH_TOLERANCE = 0.1
+"""The mean gap between two estimates of depth, over the mean deviation within the run's."""
 
 
 def _scenes(model: Model, sizes: tuple[Size, ...]) -> Iterator[Sample]:
@@ -42,10 +45,10 @@ def _scenes(model: Model, sizes: tuple[Size, ...]) -> Iterator[Sample]:
         yield sample
 
 
+@float32_only()  # As the file computes. In bfloat16 the run itself would be the inexact one.
 def write_onnx(model: Model, path: Path) -> None:
     """Trace `model` into `path`, and compare the two on frames of other sizes."""
     (sample,) = _scenes(model, SIZES[:1])
-    model.answer(sample)
     cure = "Predict from the run itself, or train closeup or one of the studies' detectors."
     with explaining(model.folder, "it cannot be exported", cure):
         exported = trace(Graph(model), inputs_for(model, sample, model.threshold))
@@ -63,6 +66,9 @@ def write_onnx(model: Model, path: Path) -> None:
     for sample in _scenes(model, SIZES):
         with explaining(model.folder, "it cannot be exported", cure):
             theirs = opened.answer(sample, 0.0)
+        if (error := _estimate_error(model, opened, sample)) > DEPTH_TOLERANCE:
+            cause = f"its exported estimator errs by {error:.0%} of the depth's spread"
+            raise RgbdetError(model.folder, cause, "No file was written. Predict from the run.")
         ours = model.answer(sample, 0.0)
         own = [*_found_in(ours[:COMPARED], theirs), *_found_in(theirs[:COMPARED], ours)]
         agreed.append(np.mean(own) if own else 1.0)
@@ -71,6 +77,18 @@ def write_onnx(model: Model, path: Path) -> None:
             f"its export gave only {min(agreed):.0%} of the run's best detections on a test frame"
         )
         raise RgbdetError(model.folder, cause, f"No file was written. {cure}")
+
+
+def _estimate_error(model: Model, exported: ExportedModel, sample: Sample) -> float:
+    """Compared by itself, since a detector that leans on colour hides a wrong estimate."""
+    if not model.uses_depth or (depth := model.estimated(sample)) is None:
+        return 0.0
+    (theirs,) = exported.session.run(["estimated_depth"], inputs_for(exported, sample, 1.0))
+    if theirs.shape != depth.size or not np.isfinite(theirs).all():
+        return np.inf
+    mean = depth.values.mean()
+    spread = np.abs(depth.values - mean).mean() + 1e-4 * mean  # Never 0, even if it is flat.
+    return float(np.abs(theirs - depth.values).mean() / spread)
 
 
 def _found_in(some: Detections, others: Detections) -> Iterator[bool]:

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from rgbdet.base.sizes import real, within
 from rgbdet.data.resizing import resize_nearest_maps, resize_pictures
+from rgbdet.exporting.depth_unit import ToMetres
 from rgbdet.inference.model import Model
 from rgbdet.models.boxes import vector
 from rgbdet.structures import Camera, Size
@@ -29,6 +30,9 @@ class Graph(nn.Module):
             own[0][own[1]] = {0: "depth_height", 1: "depth_width"}
             self.inputs["intrinsics"] = {}
         self.inputs["threshold"] = {}
+        encoder, self.to_metres = self.run.encoder, None
+        if encoder and encoder.kind == "metres" and "depth" in self.inputs:
+            self.to_metres = ToMetres(encoder.span)
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
         given, results = dict(zip(self.inputs, tensors, strict=True)), {}
@@ -61,6 +65,7 @@ class Graph(nn.Module):
         values = resize_nearest_maps(values[None, None], own)[0, 0]
         known = (values > 0) & (values < 1e7)  # False for NaN too.
         values = torch.where(known, values, torch.zeros_like(values))
+        values = values if self.to_metres is None else self.to_metres(values)
         levels = encoder.apply(values[None], [self._camera(intrinsics, size, own)])
         encoded = encoder.standardise(levels[0].permute(1, 2, 0), known.float())
         return encoded.half().float().permute(2, 0, 1)[None]

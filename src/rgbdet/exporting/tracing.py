@@ -70,6 +70,8 @@ def trace(graph: Graph, example: dict[str, np.ndarray]) -> onnx.ModelProto:
         )
     for node in model.graph.node:
         node.doc_string = ""
+    if graph.to_metres is not None:
+        graph.to_metres.name_the_error(model, "to_metres")
     if isinstance(graph.estimator, OnnxEstimator):
         _splice(model, onnx.load_from_string(graph.estimator.path.read_bytes()))
     return model
