@@ -25,7 +25,7 @@ def misfits(boxes: np.ndarray, box_format: str) -> np.ndarray:
     """(N,) bool: the normalised boxes that, read so, leave the image or are inside out."""
     corners = TO_CORNERS[box_format](boxes)
     outside = (corners < -MARGIN) | (corners > 1 + MARGIN)
-    return outside.any(1) | (corners[:, 2:] < corners[:, :2]).any(1)
+    return np.asarray(outside.any(1) | (corners[:, 2:] < corners[:, :2]).any(1))
 
 
 def fitting(boxes: np.ndarray) -> list[str]:
