@@ -18,7 +18,7 @@ from rgbdet.data.signature import SIDE, Signature
 
 # Correlations: of a copy, of a copy with no labels to confirm it, of images worth a closer look.
 COPY, CERTAIN_COPY, SIMILAR = 0.999, 0.9998, 0.65
-STILL = 0.7
+STILL, MOSTLY_UNCHANGED = 0.7, 0.8
 SAME_BACKGROUND, SAME_OBJECT, BETTER_THAN_STILL = 0.6, 0.78, 0.02
 LEAST_OVERLAP, LEAST_BACKGROUND, MOST_OBJECTS = 0.4, 0.15, 0.75
 # In the thumbnail's pixels and grey levels.
@@ -68,6 +68,9 @@ def is_near_duplicate(a: Signature, b: Signature, use_keypoints: bool = True) ->
     fits = [_background_fit(source, target, a.boxes, b.boxes, matrix) for matrix in maps]
     best = int(np.argmax(fits))
     still = fits[0] + BETTER_THAN_STILL >= fits[best]
+    # A smooth background correlates under any shift, but keeps its grey levels only under none.
+    kept = [(np.abs(i - target) <= FLAT).mean() for i in (source, _warp(source, maps[best])[0])]
+    still = still or kept[0] > max(kept[1], MOSTLY_UNCHANGED)
     # A blank background correlates with nothing, so a still camera may show in the whole image.
     if fits[best] < SAME_BACKGROUND and not (still and not flip and correlation >= STILL):
         return False
