@@ -28,8 +28,10 @@ class ToMetres(nn.Module):
         ambiguous = metres & self._median_in_range(depth / 1000, 1.0) & (depth.amax() > 0)
         usable = (metres | millimetres) & ~ambiguous
         scale = torch.where(metres, depth.new_ones(1), depth.new_full((1,), 1000))
-        # ONNX has no assertion, but every runtime refuses to reshape one number into two.
-        return depth / scale.reshape(2 - usable.long())
+        # ONNX has no assertion, but every runtime refuses to reshape one number into four.
+        # Both sides vary, since ONNX Runtime's optimiser turns a single variable side into -1.
+        side = 2 - usable.long()
+        return depth / scale.reshape(side, side)
 
     def _median_in_range(self, depth: Tensor, margin: float) -> Tensor:
         known = (depth > 0).float()
