@@ -70,7 +70,7 @@ def by_keypoints(source: Signature, target: Signature) -> Iterator[np.ndarray]:
             continue
         matrix, inliers = cv2.estimateAffine2D(
             ours.places[clear],
-            theirs.places[nearest[clear, 0]],
+            theirs.places[nearest[clear, 0].astype(int)],
             ransacReprojThreshold=INLIER_PIXELS,
             maxIters=200,
         )
