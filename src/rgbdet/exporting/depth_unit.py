@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import onnx
 import torch
 from torch import Tensor, nn
@@ -30,7 +32,7 @@ class ToMetres(nn.Module):
         scale = torch.where(metres, depth.new_ones(1), depth.new_full((1,), 1000))
         # ONNX has no assertion, but every runtime refuses to reshape one number into four.
         # Both sides vary, since ONNX Runtime's optimiser turns a single variable side into -1.
-        side = 2 - usable.long()
+        side: Any = 2 - usable.long()
         return depth / scale.reshape(side, side)
 
     def _median_in_range(self, depth: Tensor, margin: float) -> Tensor:
