@@ -19,7 +19,7 @@ from rgbdet.inference.positions import locate
 from rgbdet.inference.restore import restore
 from rgbdet.structures import box_scale
 from rgbdet.structures.batch import Found
-from rgbdet.study.trials import stress
+from rgbdet.study.running.robustness import ap_under_faults
 
 
 def calibration(model, frames, found):
@@ -70,6 +70,6 @@ if __name__ == "__main__":
     calibration(model, frames, found)
     with model.caching():
         positions(model, frames, found)
-    aps = [stress(model, frames, "coco") for model in models]
+    aps = [ap_under_faults(model, frames, "coco") for model in models]
     for fault in aps[0]:
         print(f"box AP, {fault}: {np.mean([own[fault] for own in aps]):.1f}")

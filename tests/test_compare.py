@@ -13,9 +13,10 @@ from rgbdet import RgbdetError
 from rgbdet.config.options import DataOptions, Selection, StudyOptions
 from rgbdet.data.dataset import open_dataset
 from rgbdet.data.training_data import prepare
-from rgbdet.study.design import NAMED, arms_of, read_design
-from rgbdet.study.report import write_report
-from rgbdet.study.statistics import Resampling
+from rgbdet.study.analysis.statistics import Bootstrap
+from rgbdet.study.design.arms import arms_of
+from rgbdet.study.design.study_file import NAMED, read_design
+from rgbdet.study.report.page import write_report
 from rgbdet.training.sources import with_borrowed_depth
 
 SMALL = {"backbone": "test_resnet", "pretrained": False, "heads": "light", "size": 64, "steps": 1}
@@ -84,13 +85,14 @@ def test_a_control_gets_another_frames_depth(scenes):
 def test_a_control_trains_when_a_gain_needs_it_and_can_withhold_the_verdict(
     scenes, quick, monkeypatch
 ):
-    judge = Resampling.judge
+    judge = Bootstrap.judge
 
     def lenient(self, baseline, arm, rate=0.05):
         verdict = "helps" if rate == 0.05 else "unclear"
         return replace(judge(self, baseline, arm, rate), verdict=verdict, interval=(1, 2))
 
-    monkeypatch.setattr(Resampling, "judge", lenient)
+    monkeypatch.setattr(Bootstrap, "judge", lenient)
+    monkeypatch.setattr("rgbdet.study.report.findings.LEARNED_AP", 0)
     result = rgbdet.compare(scenes, control="needed", seeds=2, **quick | {"steps": 1})
     assert [arm["name"] for arm in result["arms"]] == ["RGB", "RGB-D", "RGB-D control"]
     assert result["arms"][1]["verdict"] == "unclear"
@@ -109,7 +111,7 @@ def test_the_named_studies_have_arms_on_estimated_depth(scenes, study, count):
 
 
 def test_the_demo_says_that_it_is_synthetic(quick, shell, monkeypatch):
-    monkeypatch.setattr("rgbdet.study.trials.STRESSED_FRAMES", 4)
+    monkeypatch.setattr("rgbdet.study.running.robustness.ROBUSTNESS_FRAMES", 4)
     code, text, _ = shell("demo", seeds=1, **quick)
     assert code == 0
     for shown in (text, Path("runs/demo/report.html").read_text()):

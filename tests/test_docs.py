@@ -11,7 +11,7 @@ from rgbdet.api import estimating, training
 from rgbdet.cli.reference import reference
 from rgbdet.config import presets
 from rgbdet.models.fusions import FUSIONS
-from rgbdet.study import grid
+from rgbdet.study.design import grid
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -34,7 +34,7 @@ def my_data(scenes, quick, monkeypatch):
     monkeypatch.setattr(
         estimating, "choose_depth_recipe", lambda given, gpu: choose_depth(given | quick, gpu)
     )
-    monkeypatch.setattr("rgbdet.study.trials.STRESSED_FRAMES", 2)
+    monkeypatch.setattr("rgbdet.study.running.robustness.ROBUSTNESS_FRAMES", 2)
     monkeypatch.setattr(grid.Grid, "seeds", 1)
     yield
     FUSIONS.pop("scale", None)

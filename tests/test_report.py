@@ -17,6 +17,8 @@ from pycocotools.cocoeval import COCOeval
 
 import rgbdet
 from rgbdet import RgbdetError
+from rgbdet.api import reporting
+from rgbdet.data.dataset import open_dataset
 
 NAMES = ["<b>x", "$x^$", "=1+1", "</svg><script>document.title='run'</script>"]
 PROBE = """<script>document.title = JSON.stringify([
@@ -110,6 +112,74 @@ def test_the_report_shows_where_the_gain_is(scenes):
     ]
 
 
+def test_copies_of_one_file_are_no_seeds(scenes):
+    rows = json.loads(results(scenes, "a", 0).read_text())
+    rounded = [row | {"bbox": np.round(row["bbox"], 1).tolist()} for row in reversed(rows)]
+    put(Path("a-1.json"), rounded), results(scenes, "b", 2)
+    with pytest.raises(RgbdetError, match=r"a-1.json: it has the same results as a-0.json"):
+        rgbdet.compare(scenes, results=["a=a-*.json", "b=b-2.json"])
+
+
+@pytest.mark.parametrize(("kept", "message"), [(0.5, "only part of the images"), (0, "no result")])
+def test_a_baseline_that_skips_images_gets_no_verdict(scenes, kept, message):
+    rows = json.loads(results(scenes, "b", 0).read_text())
+    put(Path("a.json"), rows[: int(kept * len(rows))])
+    with pytest.raises(RgbdetError, match=f"a.json.*{message}"):
+        rgbdet.compare(scenes, results=["a.json", "b-0.json"])
+
+
+def test_arms_that_learned_nothing_get_no_verdict(scenes):
+    for seed in range(3):
+        rows = json.loads(results(scenes, "b", seed, 1).read_text())
+        false = [row | {"bbox": [seed, 0, 2, 2], "score": 1} for row in rows]
+        put(Path(f"a-{seed}.json"), false)
+        # Each class gets enough false detections to hold its AP under 1.
+        crowd = [
+            false[0] | {"image_id": image, "category_id": label}
+            for image in {row["image_id"] for row in rows}
+            for label in {row["category_id"] for row in rows}
+        ]
+        loose = [row | {"bbox": np.multiply(row["bbox"], [1, 1, 1.6, 1]).tolist()} for row in rows]
+        put(Path(f"b-{seed}.json"), crowd * 80 + loose)
+    result = rgbdet.compare(scenes, results=["a=a-*.json", "b=b-*.json"])
+    better = result["arms"][1]
+    assert 0 < better["interval"][0] < better["AP"] < 1
+    assert better["verdict"] == "unclear"
+    assert result["answer"].startswith("Nothing was learned")
+    assert "The model to use" not in Path(result["report"]).read_text()
+
+
+@pytest.mark.parametrize("count", [4, 10])
+def test_scores_are_given_without_near_duplicates(scenes, shell, monkeypatch, count):
+    duplicates = open_dataset(scenes).splits["val"][:count]
+    names, ids = sorted(f.name for f in duplicates), {f.id for f in duplicates}
+    evaluate_file = reporting.evaluate_file
+
+    def marked(*arguments):
+        evaluation = evaluate_file(*arguments)
+        evaluation.scores["near_duplicates"] = {"images": count, "names": names, "scores": None}
+        return evaluation
+
+    monkeypatch.setattr(reporting, "evaluate_file", marked)
+    files = results(scenes, "a", 0, 0.6), results(scenes, "b", 1, 1)
+    _, text, _ = shell("compare", scenes, "--results", *files, out="out")
+    rest = rgbdet.report("out")["near_duplicates"]
+    assert (rest["images"], rest["names"]) == (count, names)
+    sentence = "No object is left"
+    if count < 10:
+        truth, aps = COCO(scenes / "val.json"), []
+        for file in files:
+            peer = COCOeval(truth, truth.loadRes(str(file)), "bbox")
+            peer.params.imgIds = list(set(truth.getImgIds()) - ids)
+            peer.evaluate(), peer.accumulate(), peer.summarize()
+            aps.append(100 * peer.stats[0])
+        assert list(rest["AP"].values()) == pytest.approx(aps)
+        sentence = f"b-1 scores {aps[1]:.1f} AP (gain {aps[1] - aps[0]:+.1f})"
+    for shown in (text, Path("out/report.html").read_text()):
+        assert f"{count} of the 10 scored frames have a near duplicate" in shown
+        assert sentence in shown
+
+
 def test_labels_without_their_pictures_are_enough(data):
     arms = [str(results(data, name, 0)) for name in "ab"]
     shutil.rmtree(data / "images"), shutil.rmtree(data / "depth")
@@ -120,7 +190,7 @@ def test_labels_without_their_pictures_are_enough(data):
     ("options", "message"),
     [
         ({"results": ["a=a-0.json"]}, "two arms"),
-        ({"results": ["a=a-0.json,a-0.json", "b=b-0.json"]}, "one file twice"),
+        ({"results": ["a=a-0.json,a-0.json", "b=b-0.json"]}, "one seed twice"),
         ({"results": ["a=a-0.json", "b=c*.json"]}, "no such results file"),
         ({"results": ["a-0.json", "b-0.json"], "epochs": 3}, "--epochs.*nothing is trained"),
         ({"results": ["a-0.json", "b-0.json"], "groups": ["g=bal"]}, "Did you mean ball"),

@@ -91,6 +91,8 @@ def test_crowded_frames_raise_the_limit_of_detections(capsys):
     (arm,) = json.loads(Path("out/study.json").read_text())["arms"]
     assert arm["AP"] == pytest.approx(100)
     assert (arm["details"]["errors"]["missed"], arm["details"]["confusion"]) == (0, [[0, 0, 300]])
+    page = Path("out/report.html").read_text()
+    assert page.index("300 detections count") < page.index("AP at 100") < page.index("<td>66.3<")
     assert "max_detections" not in evaluate(labels(2, 100))
 
 

@@ -1,8 +1,7 @@
-"""`compare` and `demo`, and what a study would cost."""
+"""The main job, `compare`: index, check, split, plan, train, score, judge, report."""
 
 from __future__ import annotations
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -30,10 +29,16 @@ from rgbdet.data.dataset import Dataset, open_dataset
 from rgbdet.data.synthetic import write_synthetic
 from rgbdet.data.training_data import TrainingData
 from rgbdet.estimation.estimator import Estimator
-from rgbdet.study import wording
-from rgbdet.study.compare import Comparison
-from rgbdet.study.design import Source
-from rgbdet.study.grid import Grid
+from rgbdet.study.analysis.eval_set import EvalSet, class_groups
+from rgbdet.study.analysis.runs import score_arms
+from rgbdet.study.analysis.verdicts import featured_arms, judge_arms
+from rgbdet.study.design.grid import Grid
+from rgbdet.study.record import DataSummary, Source, Study, read_study
+from rgbdet.study.report import findings
+from rgbdet.study.report.saving import save_study
+from rgbdet.study.running.plan import earlier_arms, finished_seeds, plan_jobs
+from rgbdet.study.running.robustness import with_robustness
+from rgbdet.study.running.train import StudySetup, train_arms
 from rgbdet.training.sources import with_estimates
 
 DEMO_RECIPE = {"preset": "quick", "epochs": 12, "size": 192}
@@ -49,11 +54,72 @@ def compare(data: PathArg, out: PathArg | None = None, **options: Any) -> dict[s
     require_free(out)
     if build(StudyOptions, options).results:
         return compare_results(data, out, options)
-    dataset, grid = _laid_out(data, options)
-    estimator = _equipped(grid, options)
+
+    # Index the files. Which arms there are depends on whether they hold sensor depth.
+    dataset, grid = _index(data, options)
+    estimator = _connect(grid, options)
+
+    # Check every frame, and split.
     prepared = prepared_for(dataset, options)
     with claim_together(out, "compare", grid.job(prepared.digest)) as folder:
-        return document_of(_comparison(grid, prepared, estimator, folder, options).run(), folder)
+        return _run_study(grid, prepared, estimator, folder, options)
+
+
+def _run_study(
+    grid: Grid,
+    data: TrainingData,
+    estimator: Estimator | None,
+    folder: Path,
+    options: dict[str, Any],
+    synthetic: bool = False,
+) -> dict[str, Any]:
+    # Plan the first seed of each arm and control, on the data with that arm's depth.
+    setup = StudySetup(folder, workplace(options), estimator, build(Cluster, options).ray)
+    groups = class_groups(data.classes, grid.design.groups, grid.options.groups)
+    sources: dict[Source, TrainingData] = {}
+    if any(arm.depth == "sensor" for arm in grid.arms):
+        sources["sensor"] = data
+    if estimator:
+        sources["estimated"] = with_estimates(data, estimator, setup.at, setup.cluster)
+    jobs, controls = plan_jobs(grid, data, sources, folder, estimator.name if estimator else "")
+    eval_set = EvalSet(data.scored, data.facts, {k: v.scored for k, v in sources.items()}, groups)
+    if not eval_set.bootstrap.enough:
+        note(findings.TOO_FEW)
+    # Finished seeds always count, so that nobody can choose a verdict by leaving some out.
+    finished = [finished_seeds(folder, job.arm) for job in jobs]
+    seeds = max(grid.seeds, min(filter(None, finished), default=0))
+
+    # Train, score and judge.
+    early = [job for job in controls if grid.always_controls or finished_seeds(folder, job.arm)]
+    arms = train_arms(setup, jobs + early, seeds)
+    arms += earlier_arms(folder, arms, grid.options.metric)
+    runs = score_arms(eval_set, arms, folder)
+    results = judge_arms(eval_set, arms, runs)
+
+    # An arm that helps must also beat its control. If that is missing, train it and judge again.
+    helping = {arm.name for arm in results if arm.verdict == "helps"}
+    missing = {job.arm.control for job in jobs if job.arm.name in helping} - runs.keys()
+    if late := train_arms(setup, [job for job in controls if job.arm.name in missing], seeds):
+        runs |= score_arms(eval_set, late, folder)
+        results = judge_arms(eval_set, arms + late, runs)
+    results.sort(key=lambda arm: arm.is_control)
+
+    # Report. In distributed training one process writes, and the others wait for it.
+    if team.leads():
+        current = {job.arm.name for job in jobs}
+        featured = featured_arms([arm for arm in results if arm.name in current])
+        results = with_robustness(setup, jobs, results, featured)
+        depths = [str(own.depth) for own in sources.values()]
+        depths += [f"the estimator is {estimator.name}"] if estimator else []
+        summary = DataSummary(
+            data.root.resolve().name, data.format, len(data.train), data.scored_name,
+            len(data.scored), eval_set.objects, "; ".join(depths), synthetic, data.notes,
+            eval_set.bootstrap.recordings,
+        )  # fmt: skip
+        study = Study(grid.design.title, summary, results, [], grid.design.published, grid.changed)
+        save_study(folder, study, eval_set, runs, featured[0])
+    team.gather(None)
+    return document_of(read_study(folder), folder)
 
 
 def plan_study(data: PathArg, **options: Any) -> dict[str, Any]:
@@ -61,7 +127,7 @@ def plan_study(data: PathArg, **options: Any) -> dict[str, Any]:
     require_known(options, *TRAINING, StudyOptions, Cluster)
     if build(StudyOptions, options).results:
         raise RgbdetError("--dry-run", "with --results nothing is trained", "Leave it out.")
-    dataset, grid = _laid_out(data, options)
+    dataset, grid = _index(data, options)
     arms = [
         {"name": arm.name, "slug": arm.slug, "depth": arm.depth}
         | cost_of(dataset, grid.recipe(arm), options)
@@ -82,11 +148,21 @@ def demo(out: PathArg | None = None, **options: Any) -> dict[str, Any]:
     options = DEMO_RECIPE | {name: value for name, value in options.items() if value is not None}
     grid = _grid(options, ["sensor"])
     with claim_together(out, "demo", grid.job("demo")) as folder:
-        note(wording.SYNTHETIC)
+        note(findings.SYNTHETIC)
         dataset = open_dataset(team.by_leader(lambda: str(write_synthetic(folder / "synthetic"))))
-        estimator = _equipped(grid, options)
-        comparison = _comparison(grid, prepared_for(dataset, options), estimator, folder, options)
-        return document_of(replace(comparison, synthetic=True).run(), folder)
+        estimator, prepared = _connect(grid, options), prepared_for(dataset, options)
+        return _run_study(grid, prepared, estimator, folder, options, synthetic=True)
+
+
+def _index(data: PathArg, options: dict[str, Any]) -> tuple[Dataset, Grid]:
+    # Frames without depth get their intrinsics too, since their depth may be estimated.
+    dataset = open_dataset(data, build(DataOptions, options), all_cameras=True)
+    if any(frame.depth for frame in dataset.frames):
+        estimates = asks_for_estimates(options) or "estimated" in str(options.get("arms"))
+        return dataset, _grid(options, ["sensor", "estimated"] if estimates else ["sensor"])
+    dataset.require_labels()
+    note("there is no sensor depth, so depth is estimated from the pictures")
+    return dataset, _grid(options, ["estimated"])
 
 
 def _grid(options: dict[str, Any], sources: list[Source]) -> Grid:
@@ -94,36 +170,8 @@ def _grid(options: dict[str, Any], sources: list[Source]) -> Grid:
     return Grid.of(build(StudyOptions, options), given_for(Recipe, options), has_gpu, sources)
 
 
-def _laid_out(data: PathArg, options: dict[str, Any]) -> tuple[Dataset, Grid]:
-    estimates = asks_for_estimates(options) or "estimated" in str(options.get("arms"))
-    grid = _grid(options, ["sensor", "estimated"] if estimates else ["sensor"])
-    estimates |= any(arm.depth == "estimated" for arm in grid.arms)
-    dataset = open_dataset(data, reading := build(DataOptions, options), all_cameras=estimates)
-    if any(frame.depth for frame in dataset.frames):
-        return dataset, grid
-    dataset.require_labels()
-    note("there is no sensor depth, so depth is estimated from the pictures")
-    return open_dataset(data, reading, all_cameras=True), _grid(options, ["estimated"])
-
-
-def _equipped(grid: Grid, options: dict[str, Any]) -> Estimator | None:
+def _connect(grid: Grid, options: dict[str, Any]) -> Estimator | None:
     """Reach the cluster, and open the estimator if an arm needs one, before any frame is read."""
     if cluster := build(Cluster, options).ray:
         connect(cluster)
     return estimator_for(options) if any(arm.depth == "estimated" for arm in grid.arms) else None
-
-
-def _comparison(
-    grid: Grid,
-    data: TrainingData,
-    estimator: Estimator | None,
-    folder: Path,
-    options: dict[str, Any],
-) -> Comparison:
-    at, cluster = workplace(options), build(Cluster, options).ray
-    sources: dict[Source | None, TrainingData] = {None: data}
-    if any(arm.depth == "sensor" for arm in grid.arms):
-        sources["sensor"] = data
-    if estimator:
-        sources["estimated"] = with_estimates(data, estimator, at, cluster)
-    return Comparison(grid, sources, estimator, folder, at, cluster)

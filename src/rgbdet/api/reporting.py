@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +14,23 @@ from rgbdet.base.errors import RgbdetError
 from rgbdet.base.outputs import claim, first_free
 from rgbdet.base.progress import track
 from rgbdet.config.options import DataOptions, Runtime, ScoreOptions, StudyOptions, build, flag
-from rgbdet.data.dataset import open_dataset
+from rgbdet.data.dataset import Dataset, open_dataset
+from rgbdet.data.facts import Facts
 from rgbdet.data.frame import Frame
-from rgbdet.evaluation.evaluate import evaluate_file
-from rgbdet.study import wording
-from rgbdet.study.entries import Entry, Seed, results_arms
-from rgbdet.study.outside import facts_of, judge_results
-from rgbdet.study.record import REPORT_FILE, Study, read_study
-from rgbdet.study.report import write_report
-from rgbdet.study.scenes import class_groups
+from rgbdet.data.inspection import QUICK_ALIGNMENT, inspect, summarise_depth
+from rgbdet.evaluation.evaluate import Evaluation, evaluate_file
+from rgbdet.evaluation.plausibility import are_copies
+from rgbdet.evaluation.results import from_results
+from rgbdet.evaluation.scores import in_id_order
+from rgbdet.structures import Detections
+from rgbdet.study.analysis.eval_set import EvalSet, class_groups
+from rgbdet.study.analysis.runs import near_duplicates, score_run
+from rgbdet.study.analysis.verdicts import Runs, featured_arms, judge_arms
+from rgbdet.study.design.arms import Arm, results_arms
+from rgbdet.study.record import REPORT_FILE, DataSummary, Source, Study, read_study
+from rgbdet.study.report import findings
+from rgbdet.study.report.page import write_report
+from rgbdet.study.report.saving import save_study
 
 
 def report(study: PathArg) -> dict[str, Any]:
@@ -32,37 +41,95 @@ def report(study: PathArg) -> dict[str, Any]:
 
 def compare_results(data: PathArg, out: PathArg | None, options: dict[str, Any]) -> dict[str, Any]:
     wanted, reading = build(StudyOptions, options), build(DataOptions, options)
-    used = {
-        "results",
-        "metric",
-        "groups",
-        *given_for(DataOptions, options),
-        *given_for(Runtime, options),
-    }
+    used = {"results", "metric", "groups"}
+    used.update(given_for(DataOptions, options), given_for(Runtime, options))
     if idle := [name for name, value in options.items() if value is not None and name not in used]:
         raise RgbdetError(flag(idle[0]), "with --results nothing is trained", "Leave it out.")
     arms = results_arms(wanted.results or (), wanted.metric or "coco")
     dataset = open_dataset(data, reading)
     groups = class_groups(dataset.classes, {}, wanted.groups)
 
-    scores, frames = {}, list[Frame]()
-    for path in track([path for _, files in arms for path in files], "scoring"):
-        evaluation = evaluate_file(path, dataset, reading, ScoreOptions().voc_iou)
+    scores, found, frames = {}, dict[str, list[Detections]](), list[Frame]()
+    for name in track([name for arm in arms for name in arm.runs], "reading results"):
+        evaluation = evaluate_file(Path(name), dataset, reading, ScoreOptions().voc_iou)
         if frames and evaluation.frames != frames:
-            cause = f"it was made for other frames than {arms[0][1][0]}"
-            raise RgbdetError(path, cause, "Give results of one split.")
+            cause = f"it was made for other frames than {arms[0].runs[0]}"
+            raise RgbdetError(name, cause, "Give results of one split.")
         if wanted.metric == "mask" and "mask" not in evaluation.scores:
-            raise RgbdetError(path, "it or the data has no masks", "Use --metric coco.")
-        scores[path], frames = evaluation.scores, evaluation.frames
-    entries = [
-        Entry(arm, [Seed(path, scores[path]) for path in files], list(map(str, files)))
-        for arm, files in arms
-    ]
-    facts = facts_of(dataset, frames)
-    job = fingerprint("compare results", [(e.arm, [s.scores for s in e.seeds]) for e in entries])
+            raise RgbdetError(name, "it or the data has no masks", "Use --metric coco.")
+        scores[name], frames = evaluation.scores, evaluation.frames
+        found[name] = _detections(evaluation, dataset)
+        if not any(found[name]):
+            raise RgbdetError(name, "it has no result on these frames", "Run the detector again.")
+    for arm in arms:
+        for first, second in itertools.combinations(arm.runs, 2):
+            if are_copies(found[first], found[second]):
+                cause = f"it has the same results as {first}, so the two are one seed twice"
+                raise RgbdetError(second, cause, "Give each arm one file for each training run.")
+
+    eval_set, duplicates = (
+        _eval_set(dataset, frames, None, groups),
+        near_duplicates(scores.values()),
+    )
+    runs = {
+        arm.name: [
+            score_run(eval_set, found[n], scores[n], arm.metric, duplicates) for n in arm.runs
+        ]
+        for arm in track(arms, "scoring")
+    }
+    job = fingerprint("compare results", [(arm, [scores[n] for n in arm.runs]) for arm in arms])
     with claim(out or first_free("compare", job), job) as folder:
-        judge_results(folder, dataset, frames, facts, entries, groups)
+        _judge_and_save(folder, "Does depth help?", dataset, eval_set, arms, runs)
         return document_of(read_study(folder), folder)
+
+
+def report_on_model(
+    folder: Path, dataset: Dataset, evaluation: Evaluation, model: str, threshold: float | None
+) -> None:
+    """The report of `evaluate --out`: a study of one arm. The caller claims the folder."""
+    groups, name = class_groups(dataset.classes, {}, None), Path(model).resolve().name
+    eval_set = _eval_set(dataset, evaluation.frames, evaluation.facts, groups)
+    found, scores = _detections(evaluation, dataset), evaluation.scores
+    run = score_run(eval_set, found, scores, "coco", near_duplicates([scores]), threshold)
+    arm = Arm(name, "", name, None, {}, "coco", runs=[model])
+    _judge_and_save(folder, "How good is this model?", dataset, eval_set, [arm], {name: [run]})
+
+
+def _detections(evaluation: Evaluation, dataset: Dataset) -> list[Detections]:
+    return from_results(evaluation.results, in_id_order(evaluation.frames), dataset.classes, "")
+
+
+def _eval_set(
+    dataset: Dataset,
+    frames: list[Frame],
+    facts: dict[Frame, Facts] | None,
+    groups: dict[str, list[int]],
+) -> EvalSet:
+    if not any(frame.truth and not frame.truth.ignored.all() for frame in frames):
+        cause = "the scored frames have no objects"
+        raise RgbdetError(dataset.root, cause, "Score another --split.")
+    if not facts and all(frame.image.path.is_file() for frame in frames):
+        facts = inspect({"scored": frames}, dataset.problems, dataset.notes, QUICK_ALIGNMENT)
+        dataset.problems.settle()
+    if not facts:
+        dataset.notes.append("pictures are absent, so each frame counts as its own recording")
+    depth = summarise_depth(list(facts.values())) if facts else None
+    source: Source = "estimated" if depth and depth.estimated else "sensor"
+    return EvalSet(frames, facts, {source: frames} if depth else {}, groups)
+
+
+def _judge_and_save(
+    folder: Path, title: str, dataset: Dataset, eval_set: EvalSet, arms: list[Arm], runs: Runs
+) -> None:
+    results, split = judge_arms(eval_set, arms, runs), runs[arms[0].name][0].scores["split"]
+    facts = eval_set.facts if "sensor" in eval_set.sources else None
+    summary = DataSummary(
+        dataset.root.resolve().name, dataset.format, 0, split, len(eval_set.frames),
+        eval_set.objects, str(summarise_depth(list(facts.values()))) if facts else "", False,
+        dataset.notes, eval_set.bootstrap.recordings,
+    )  # fmt: skip
+    shown = (featured_arms(results) or results)[0]
+    save_study(folder, Study(title, summary, results), eval_set, runs, shown)
 
 
 def document_of(study: Study, folder: Path) -> dict[str, Any]:
@@ -70,13 +137,15 @@ def document_of(study: Study, folder: Path) -> dict[str, Any]:
     for arm in arms:
         del arm["details"]
         arm["runs"] = [str(folder / run) if arm["recipe"] else run for run in arm["runs"]]
-    best = wording.best_arm(study)
-    return {
-        "answer": wording.answer(study),
-        "caveats": wording.caveats(study),
-        "price": wording.price(study),
+    best = findings.best_arm(study)
+    document = {
+        "answer": findings.answer(study),
+        "caveats": findings.caveats(study),
+        "price": findings.price(study),
         "arms": arms,
         "model": str(folder / best.runs[0]) if best.recipe else None,
         "report": str(folder / REPORT_FILE),
         "data": msgspec.to_builtins(study.data),
     }
+    extras = {"near_duplicates": study.near_duplicates, "max_detections": study.max_detections}
+    return document | {key: msgspec.to_builtins(value) for key, value in extras.items() if value}

@@ -63,20 +63,12 @@ def evaluate(
 def _write(
     out: PathArg, evaluation: Evaluation, dataset: Dataset, name: str, threshold: float | None
 ) -> None:
-    from rgbdet.study.design import Arm
-    from rgbdet.study.entries import Entry, Seed
-    from rgbdet.study.outside import facts_of, judge_results
-    from rgbdet.study.scenes import class_groups
+    from rgbdet.api.reporting import report_on_model
 
     with claim(out, fingerprint("evaluate", evaluation.scores)) as folder:
         write_results(folder / RESULTS_FILE, evaluation.results)
         write_json(folder / METRICS_FILE, evaluation.scores)
         if evaluation.split:
             write_json(folder / SPLIT_FILE, evaluation.split)
-        seed = Seed(folder / RESULTS_FILE, evaluation.scores, threshold)
-        title = Path(name).resolve().name
-        entry = Entry(Arm(title, "", title, None, {}, "coco"), [seed], [name])
-        facts = evaluation.facts or facts_of(dataset, evaluation.frames)
-        groups = class_groups(dataset.classes, {}, None)
-        judge_results(folder, dataset, evaluation.frames, facts, [entry], groups)
+        report_on_model(folder, dataset, evaluation, name, threshold)
         note(f"report: {folder / 'report.html'}")

@@ -16,7 +16,7 @@ from rgbdet.estimation.networks.table import NETWORKS
 from rgbdet.models.backbones import BACKBONES
 from rgbdet.models.detectors import DETECTORS
 from rgbdet.models.fusions import FUSIONS
-from rgbdet.study.design import named_studies
+from rgbdet.study.design.study_file import named_studies
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""Arms, statistics and the report."""
+"""Comparing arms with and without depth. `api.comparing` calls the steps in their order."""

@@ -4,19 +4,48 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
+
+import msgspec
 
 from rgbdet.base.errors import RgbdetError
 from rgbdet.base.stored import read_stored
 from rgbdet.base.version import __version__
 from rgbdet.config.options import Metric
-from rgbdet.study.design import Published, Role, Source
-from rgbdet.study.statistics import Verdict
 
 STUDY_FORMAT = 2
 STUDY_FILE, REPORT_FILE = "study.json", "report.html"
-AS_IT_IS = "as recorded"
-"""The key of `Details.stress` for no fault."""
+NO_FAULT = "as recorded"
+"""The key of `Details.stress` for the frames as they are."""
+Verdict = Literal["helps", "hurts", "unclear"]
+Source = Literal["sensor", "estimated", "borrowed"]
+"""Where an arm's depth comes from. A control borrows that of other frames."""
+
+
+class Role:
+    """An arm is a baseline, a control, or compared."""
+
+    baseline: str | None
+    depth: Source | None
+
+    @property
+    def is_control(self) -> bool:
+        return self.depth == "borrowed"
+
+    @property
+    def is_compared(self) -> bool:
+        return bool(self.baseline) and not self.is_control
+
+
+class Published(msgspec.Struct, forbid_unknown_fields=True):
+    """Figures from a paper, by row and column, and the data that they were measured on."""
+
+    data: str
+    source: str
+    figures: dict[str, dict[str, float]]
+    format: str | None = None
+    frames: tuple[int, int] | None = None
+    classes: int | None = None
 
 
 @dataclass(frozen=True)
@@ -37,7 +66,7 @@ class Details:
 
     precisions: at even steps of recall. losses: pairs of a step and a loss. errors: TIDE's.
     confusion: true class, found class and count, where the class after the last is nothing.
-    stress: the first seed's AP under each fault; None where it refuses to run.
+    stress: the robustness test, which is the first seed's AP under each fault, or None.
     """
 
     slices: list[Slice] = field(default_factory=list)
@@ -108,7 +137,7 @@ class Example:
 
 
 @dataclass(frozen=True)
-class Heat:
+class Heatmap:
     """For each class, its objects counted by depth (rows, near first) and by size (columns).
 
     depths, sides: the least and the greatest, with bins of equal ratio between them.
@@ -122,14 +151,31 @@ class Heat:
 
 
 @dataclass(frozen=True)
+class NearDuplicates:
+    """The scored frames that have a near duplicate in training.
+
+    AP, gain: by arm, on the other scored frames. They are empty if those hold no object.
+    """
+
+    images: int
+    names: list[str]
+    AP: dict[str, float]
+    gain: dict[str, float]
+
+
+@dataclass(frozen=True)
 class Study:
+    """changed: the options that depart from its study file. max_detections: if not COCO's 100."""
+
     title: str
     data: DataSummary
     arms: list[ArmResult]
-    examples: list[Example]
-    published: list[Published]
-    changed: dict[str, str]
-    heat: list[Heat] = field(default_factory=list)
+    examples: list[Example] = field(default_factory=list)
+    published: list[Published] = field(default_factory=list)
+    changed: dict[str, str] = field(default_factory=dict)
+    heat: list[Heatmap] = field(default_factory=list)
+    near_duplicates: NearDuplicates | None = None
+    max_detections: int | None = None
     format: int = STUDY_FORMAT
     version: str = __version__
 

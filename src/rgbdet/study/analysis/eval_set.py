@@ -18,8 +18,8 @@ from rgbdet.data.frame import Frame
 from rgbdet.data.splits import recordings
 from rgbdet.evaluation.scores import in_id_order, truth_of
 from rgbdet.structures import Category, Detections
-from rgbdet.study.record import Heat
-from rgbdet.study.statistics import Resampling
+from rgbdet.study.analysis.statistics import Bootstrap
+from rgbdet.study.record import Heatmap, Source
 
 THUMBNAIL, HEAT_BINS = 48, 6
 MIDDLE = np.array([0.3, 0.5, 0.7])
@@ -31,8 +31,8 @@ THIRDS = {
 }
 
 
-class Part(NamedTuple):
-    """A slice: flags for the true objects and for the detections, by row."""
+class SliceMask(NamedTuple):
+    """Which true objects and which detections belong to a slice, by row."""
 
     by: str
     name: str
@@ -56,27 +56,30 @@ def class_groups(
     return {title: sorted(set(map(names.index, own))) for title, own in groups.items()}
 
 
-class Scenes:
-    """facts: None where the pictures are absent. sources: the frames with each kind of depth."""
+class EvalSet:
+    """The scored frames.
+
+    facts: None where the image files are absent. sources: the frames with each kind of depth.
+    """
 
     def __init__(
         self,
         frames: list[Frame],
         facts: dict[Frame, Facts] | None,
-        sources: Mapping[str, list[Frame]],
+        sources: Mapping[Source, list[Frame]],
         groups: dict[str, list[int]],
     ) -> None:
         self.frames, self.facts, self.groups = in_id_order(frames), facts, groups
-        self.sources = {name: in_id_order(own) for name, own in sources.items()}
+        self.sources = {str(name): in_id_order(own) for name, own in sources.items()}
         self.truth, self.sizes = truth_of(self.frames)
         self.classes = self.truth[0].classes
         self.counted = ~np.concatenate([objects.ignored for objects in self.truth])
         self.labels = np.concatenate([objects.labels for objects in self.truth])
-        homes = np.arange(len(frames))
+        recording_ids = np.arange(len(frames))
         if facts is not None:
-            order = sorted(homes, key=lambda n: naming.natural(self.frames[n].name))
-            homes[order] = recordings([self.frames[n] for n in order], facts)
-        self.resampling = Resampling(homes)
+            order = sorted(recording_ids, key=lambda n: naming.natural(self.frames[n].name))
+            recording_ids[order] = recordings([self.frames[n] for n in order], facts)
+        self.bootstrap = Bootstrap(recording_ids)
 
     @property
     def objects(self) -> dict[str, int]:
@@ -105,17 +108,17 @@ class Scenes:
     def _measures(self, objects: Sequence[Detections]) -> dict[str, np.ndarray]:
         """By row: a box's side, its frame's brightness, and its depth by each source."""
         boxes = np.concatenate([own.boxes for own in objects])
-        homes = np.arange(len(objects)).repeat(list(map(len, objects)))
+        images = np.arange(len(objects)).repeat(list(map(len, objects)))
         measures = {"size": np.sqrt((boxes[:, 2:] - boxes[:, :2]).clip(0).prod(1))}
         if self.facts is not None:
             means = [self.facts[frame].thumbnail.mean() / 2.55 for frame in self.frames]
-            measures["brightness"] = np.array(means)[homes]
-        shares = boxes / np.tile(np.array(self.sizes)[homes, ::-1], 2)
+            measures["brightness"] = np.array(means)[images]
+        shares = boxes / np.tile(np.array(self.sizes)[images, ::-1], 2)
         at = shares[:, :2, None] + (shares[:, 2:] - shares[:, :2])[..., None] * MIDDLE
         x, y = (at * THUMBNAIL).astype(int).clip(0, THUMBNAIL - 1).swapaxes(0, 1)
         for name, (maps, _) in self._depths.items():
             # The median of the known ones among nine points. NaN sorts last.
-            points = np.sort(maps[homes[:, None, None], y[:, :, None], x[:, None]].reshape(-1, 9))
+            points = np.sort(maps[images[:, None, None], y[:, :, None], x[:, None]].reshape(-1, 9))
             measures[name] = points[np.arange(len(points)), (~np.isnan(points)).sum(1) // 2]
         return measures
 
@@ -123,7 +126,7 @@ class Scenes:
     def _true_measures(self) -> dict[str, np.ndarray]:
         return self._measures(self.truth)
 
-    def parts(self, found: Sequence[Detections]) -> Iterator[Part]:
+    def slices(self, found: Sequence[Detections]) -> Iterator[SliceMask]:
         """Thirds of the true objects, by size, distance and brightness."""
         measures = self._measures(found)
         ways = [("size", "size", " px"), ("brightness", "brightness", "%")]
@@ -138,9 +141,9 @@ class Scenes:
             for word, span, start, end in zip(THIRDS[by], spans, ends, ends[1:], strict=False):
                 flags = [(values >= start) & (values < end) for values in (true, measures[key])]
                 if flags[0].any():
-                    yield Part(by, f"{word}: {span}{unit}", *flags)
+                    yield SliceMask(by, f"{word}: {span}{unit}", *flags)
 
-    def heat(self) -> Iterator[Heat]:
+    def heatmaps(self) -> Iterator[Heatmap]:
         """Sources in metres share their bins, so that they can be compared."""
         measures, scales = self._true_measures, dict[str, np.ndarray]()
 
@@ -163,4 +166,4 @@ class Scenes:
                 if own.any()
             }
             ends = ((float(own[0]), float(own[-1])) for own in (depths, sides))
-            yield Heat(name, unit, next(ends), next(ends), tables)
+            yield Heatmap(name, unit, next(ends), next(ends), tables)

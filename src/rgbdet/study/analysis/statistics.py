@@ -1,19 +1,17 @@
-"""Is a gain real? An interval that covers the luck of the seeds and of the test images."""
+"""Is a gain real? An interval that covers the variance over seeds and over test images."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 from scipy.special import stdtrit
 
 from rgbdet.base.threads import map_ahead
 from rgbdet.evaluation.matches import Matches
-
-Verdict = Literal["helps", "hurts", "unclear"]
+from rgbdet.study.record import Verdict
 
 ERROR_RATE, POWER = 0.05, 0.8
 RESAMPLES, RESAMPLES_AT_ONCE = 1000, 100
@@ -37,8 +35,8 @@ class Gain:
     detectable: float
 
 
-class Resampling:
-    """Draws whole recordings, and the same ones for every run, which pairs the runs.
+class Bootstrap:
+    """Resamples whole recordings, and the same ones for every run, which pairs the runs.
 
     recordings: a number for each test image. Where they are too few for a verdict, images are
     drawn one by one, for an interval that holds for these scenes alone.

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from rgbdet.evaluation.scores import METRIC_NAMES
-from rgbdet.study.design import Published
-from rgbdet.study.record import ArmResult, Study
-from rgbdet.study.statistics import FEWEST_IMAGES, FEWEST_RECORDINGS
+from rgbdet.study.analysis.statistics import FEWEST_IMAGES, FEWEST_RECORDINGS, LEARNED_AP
+from rgbdet.study.record import ArmResult, NearDuplicates, Published, Study
 
 SYNTHETIC = (
     "This data is synthetic, and was rendered so that depth matters. It says nothing about yours."
@@ -26,12 +25,20 @@ def _finding(arm: ArmResult, subject: str) -> str:
     return OPENINGS[arm.verdict or "unclear"].format(subject)
 
 
+def learned_nothing(study: Study) -> list[ArmResult]:
+    """The compared arms that got no verdict because they and their baselines score next to zero."""
+    unclear = (arm for arm in study.compared if arm.verdict == "unclear")
+    return [arm for arm in unclear if max(arm.AP, study.arm(arm.baseline or "").AP) < LEARNED_AP]
+
+
 def answer(study: Study) -> str:
     compared = study.compared
     if not compared:
         (arm,) = study.arms
         low, high = arm.details.slices[0].interval or (0, 0)
         return f"{arm.name} scores {arm.AP:.1f} box AP (95% interval {low:.1f} to {high:.1f})."
+    if learned_nothing(study) == compared:
+        return f"Nothing was learned: with and without depth, AP is under {LEARNED_AP:g}."
     gains = [f"{arm.gain:+.1f} {METRIC_NAMES[arm.metric]}" for arm in compared]
     if len(compared) == 1:
         (arm,) = compared
@@ -76,19 +83,42 @@ def _why_unclear(arm: ArmResult) -> str:
     share = max(seeds, images) ** 2 / (seeds**2 + images**2)
     more = "seeds" if seeds > images else "test images"
     return (
-        f"For {arm.name}, {seen}{share:.0%} of the uncertainty is the luck of the {more}. "
+        f"For {arm.name}, {seen}{share:.0%} of the uncertainty comes from the {more}. "
         f"More {more} would settle it soonest."
     )
+
+
+def _near_duplicates(study: Study, duplicates: NearDuplicates) -> str:
+    start = (
+        f"{duplicates.images} of the {study.data.scored} scored frames have a near duplicate in "
+        "training, which can inflate the scores."
+    )
+    if not duplicates.AP:
+        return f"{start} No object is left to score without them."
+    figures = [
+        f"{name} scores {ap:.1f} AP"
+        + (f" (gain {duplicates.gain[name]:+.1f})" if name in duplicates.gain else "")
+        for name, ap in duplicates.AP.items()
+    ]
+    return f"{start} Without them, {'; '.join(figures)}."
 
 
 def caveats(study: Study) -> list[str]:
     """What a reader must know before trusting the answer."""
     data, compared = study.data, study.compared
     lines = [SYNTHETIC] if data.synthetic else []
+    if failed := learned_nothing(study):
+        cure = "Train for longer" if failed[0].recipe else "Check the files' image and class ids"
+        lines.append(
+            f"{', '.join(arm.name for arm in failed)}: nothing was learned, nor by the baseline, "
+            f"so there is no verdict. {cure}, and look at the labels with `rgbdet check`."
+        )
+    if study.near_duplicates:
+        lines.append(_near_duplicates(study, study.near_duplicates))
     if any(arm.seed_noise is None for arm in compared):
         cure = "Use --seeds 3." if compared[0].recipe else "Give each arm the results of 3 seeds."
         lines.append(
-            "One seed cannot tell a gain from the luck of training, so intervals cover the test "
+            "One seed cannot tell a gain from training noise, so intervals cover the test "
             f"images alone and no verdict is given. {cure}"
         )
     elif compared and data.scored < FEWEST_IMAGES:
@@ -100,9 +130,14 @@ def caveats(study: Study) -> list[str]:
         )
     else:
         unclear = sorted((a for a in compared if a.verdict == "unclear"), key=lambda a: -a.gain)
-        lines += map(_why_unclear, unclear[:FEW])
+        lines += [_why_unclear(arm) for arm in unclear if arm not in failed][:FEW]
     if any(arm.verdict == "helps" and not (arm.control or arm.recipe) for arm in compared):
         lines.append("No arm is called control, so a gain may come from other changes than depth.")
+    if study.max_detections:
+        lines.append(
+            f"Frames are crowded, so {study.max_detections} detections count in each image and "
+            "class. COCO's own figure, with a limit of 100, can be lower."
+        )
     if study.changed:
         options = ", ".join(f"{name} {value}" for name, value in study.changed.items())
         lines.append(f"The study was run with these options changed: {options}.")
@@ -124,9 +159,9 @@ def comparability(study: Study, published: Published) -> str:
 
 
 def best_arm(study: Study) -> ArmResult:
-    """The arm to deploy. Its first seed serves, since picking the luckiest would pick test noise.
+    """The arm to deploy. Its first seed is used, since the best seed would be chosen by test noise.
 
-    Depth must earn its place, so an arm that uses it needs the verdict `helps`.
+    Depth has a cost, so an arm that uses it needs the verdict `helps`.
     """
-    earned = (a for a in study.arms if a.verdict in (None, "helps") and not a.is_control)
-    return max(earned, key=lambda arm: arm.scores["box"]["AP"] or 0)
+    eligible = (a for a in study.arms if a.verdict in (None, "helps") and not a.is_control)
+    return max(eligible, key=lambda arm: arm.scores["box"]["AP"] or 0)

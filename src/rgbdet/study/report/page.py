@@ -15,9 +15,9 @@ import jinja2
 from rgbdet.base.files import parsing, write_text
 from rgbdet.base.tables import as_csv, as_latex, as_markdown
 from rgbdet.evaluation.scores import METRIC_NAMES
-from rgbdet.study import tables, wording
+from rgbdet.study.analysis.statistics import RESAMPLES
 from rgbdet.study.record import REPORT_FILE, STUDY_FILE, ArmResult, Study, read_study
-from rgbdet.study.statistics import RESAMPLES
+from rgbdet.study.report import findings, tables
 
 # The page shows this many classes at most. The CSV files hold them all.
 MOST_CLASSES, MOST_CONFUSED = 100, 20
@@ -58,22 +58,22 @@ def write_report(folder: Path) -> Path:
     def embedded(name: str) -> str:
         with parsing(folder / STUDY_FILE, "a study with its examples", "Copy the study again."):
             path = (folder / name).resolve()
-            path.relative_to(folder.resolve())  # A study from elsewhere gets no other file.
+            path.relative_to(folder.resolve())  # A foreign study must not embed other files.
             return base64.b64encode(path.read_bytes()).decode()
 
     pages = jinja2.Environment(
-        loader=jinja2.PackageLoader("rgbdet.study"),
+        loader=jinja2.PackageLoader("rgbdet.study.report"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
     pages.filters |= {"figure": _figure, "embedded": embedded}
-    pages.globals |= {"study": study, "wording": wording, "tables": tables, "scale": _scale}
+    pages.globals |= {"study": study, "findings": findings, "tables": tables, "scale": _scale}
     pages.globals |= {"metrics": METRIC_NAMES, "confusion": _confusion, "round_up": _round_up}
     common = dict(Counter(study.data.objects).most_common(MOST_CLASSES))
     pages.globals["classes"] = [name for name in study.data.objects if common.get(name)]
-    best = wording.best_arm(study)
+    best = findings.best_arm(study)
     page = pages.get_template("report.html").render(
         resamples=RESAMPLES,
         best=best,

@@ -1,0 +1,1 @@
+"""From saved predictions to AP, gains, intervals and verdicts."""

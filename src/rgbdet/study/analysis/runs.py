@@ -1,0 +1,116 @@
+"""Scoring the saved predictions of one run: overall, on each resample, and by slice."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rgbdet.base.progress import track
+from rgbdet.evaluation.calibration import judged
+from rgbdet.evaluation.coco import CocoScores
+from rgbdet.evaluation.matches import mean_over_classes
+from rgbdet.evaluation.results import RESULTS_FILE, from_results, read_results
+from rgbdet.evaluation.scores import match
+from rgbdet.inference.run import describe, read_run
+from rgbdet.structures import Detections
+from rgbdet.study.analysis.eval_set import EvalSet
+from rgbdet.study.design.arms import Arm
+from rgbdet.training.log import read_log
+
+SLICE_RESAMPLES = 200
+RECALLS = np.linspace(0, 1, 51)
+
+SliceKey = tuple[str, str, int]
+"""What a slice is cut by, its name, and its number of objects."""
+
+
+@dataclass(frozen=True)
+class ScoredRun:
+    """One seed of an arm. The last three fields are empty unless the study trained it.
+
+    scores: as `evaluate` gives them. ap, slices: each (1 + resamples,).
+    deduplicated_ap: without the near duplicates of training frames; NaN if no object is left.
+    confident: its detections above the score threshold.
+    """
+
+    scores: dict[str, Any]
+    ap: np.ndarray
+    deduplicated_ap: float
+    slices: dict[SliceKey, np.ndarray]
+    precisions: np.ndarray
+    errors: dict[str, float]
+    confusion: np.ndarray
+    confident: list[Detections]
+    recipe: str = ""
+    seconds: float = 0.0
+    losses: list[tuple[float, float]] = field(default_factory=list)
+
+
+def near_duplicates(scores: Iterable[dict[str, Any]]) -> set[str]:
+    """The scored frames that any of these scores names as a near duplicate of a training frame."""
+    return {name for own in scores for name in own.get("near_duplicates", {}).get("names", ())}
+
+
+def score_arms(eval_set: EvalSet, arms: list[Arm], study: Path) -> dict[str, list[ScoredRun]]:
+    """The trained runs of each arm, by its name."""
+    records = {name: read_run(study / name) for arm in arms for name in arm.runs}
+    duplicates = near_duplicates(run.metrics for run in records.values())
+    scored: dict[str, list[ScoredRun]] = {arm.name: [] for arm in arms}
+    for arm, name in track([(a, n) for a in arms for n in a.runs], "scoring"):
+        run, folder = records[name], study / name
+        results = read_results(folder / RESULTS_FILE)
+        found = from_results(results, eval_set.frames, eval_set.classes, folder)
+        own = score_run(eval_set, found, run.metrics, arm.metric, duplicates, run.threshold)
+        losses = [(row["step"], row["loss"]) for row in read_log(folder)]
+        own = replace(own, recipe=describe(run.recipe), seconds=run.seconds, losses=losses)
+        scored[arm.name].append(own)
+    return scored
+
+
+def score_run(
+    eval_set: EvalSet,
+    found: list[Detections],
+    scores: dict[str, Any],
+    metric: str,
+    duplicates: set[str],
+    threshold: float | None = None,
+) -> ScoredRun:
+    boxes = CocoScores(eval_set.truth, found, eval_set.sizes, "box")
+    matches = boxes.matches()
+    matches = matches if metric == "coco" else match(eval_set.frames, found, metric)
+
+    table, counts = eval_set.bootstrap.class_ap(matches), np.array([*eval_set.objects.values()])
+    sets = [("all", "all objects", list(range(len(counts))))]
+    sets += [("group", name, own) for name, own in eval_set.groups.items()]
+    sets += [("class", category.name, [n]) for n, category in enumerate(eval_set.classes)]
+    slices = {(by, name, int(counts[own].sum())): table[:, own] for by, name, own in sets}
+    for part in eval_set.slices(found):
+        slices[part.by, part.name, int(part.objects.sum())] = eval_set.bootstrap.class_ap(
+            matches.within(part.objects, part.found), SLICE_RESAMPLES
+        )
+    means = {key: mean_over_classes(own) for key, own in slices.items()}
+    whole = next(iter(means))
+    means[whole] = np.nan_to_num(means[whole])
+    kept = np.array([[frame.name not in duplicates for frame in eval_set.frames]], np.uint8)
+    threshold = threshold or _best_threshold(found, eval_set.truth)
+    return ScoredRun(
+        scores,
+        means[whole],
+        float(matches.ap(kept)[0]),
+        {key: own for key, own in means.items() if not np.isnan(own[0])},
+        matches.precisions(RECALLS),
+        boxes.errors(),
+        boxes.confusion(threshold),
+        [own[own.scores >= threshold] for own in found],
+    )
+
+
+def _best_threshold(found: Sequence[Detections], truth: Sequence[Detections]) -> float:
+    """By F1 on the scored frames. Only examples and confusions use it, and no AP."""
+    scores, hit, objects = judged(found, truth)
+    f1 = hit.cumsum() / (np.arange(1, len(hit) + 1) + objects)
+    return float(scores[f1.argmax()]) if len(scores) else 1.0

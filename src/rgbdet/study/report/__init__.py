@@ -1,0 +1,1 @@
+"""What a finished study writes: study.json, findings in words, tables and report.html."""

@@ -1,0 +1,1 @@
+"""Planning and training the runs of a study, and testing their robustness."""
