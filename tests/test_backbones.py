@@ -101,6 +101,21 @@ def test_the_digest_follows_the_weights_and_not_the_folder(tiny_dinov2):
     assert find_backbone("copy", pretrained=False).digest is None
 
 
+def test_a_run_is_not_finished_once_its_starting_weights_were_replaced(scenes, quick):
+    options = quick | {"backbone": shutil.copytree(quick["backbone"], "copy"), "steps": 1}
+    options |= {"subset": 2, "score_subset": 1}
+    folder = rgbdet.train(scenes, **options).folder
+    marker = folder / ".rgbdet"
+    job = marker.read_text()
+    marker.write_text(job.partition("+")[0])  # As 0.3.0 wrote it.
+    assert (rgbdet.train(scenes, **options).folder, marker.read_text()) == (folder, job)
+    path = Path("copy/model.safetensors")
+    path.write_bytes(path.read_bytes()[:-4] + bytes(4))
+    with pytest.raises(RgbdetError, match="since been replaced"):
+        rgbdet.train(scenes, folder, **options)
+    assert rgbdet.train(scenes, **options).folder != folder
+
+
 def test_fast_convs_keep_names_numbers_and_the_random_state():
     network = freeze_batch_norm_2d(timm.create_model("test_resnet")).eval()
     for buffer in network.buffers():

@@ -1,6 +1,7 @@
 """Near duplicates: what counts as one, and that none raises a score unnoticed."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -211,3 +212,17 @@ def test_blank_images_are_duplicates_of_each_other_alone(count):
     assert recordings(frames, facts).tolist() == [0] * count + [1]
     *blanks, other = signatures_of(frames, facts)
     assert near_duplicates((other,), tuple(blanks)) == (False,)
+
+
+def test_frames_that_state_one_recording_form_one_group():
+    frames, facts = read(write("data", {f"{n}.png": scene(n) for n in range(4)}))
+    stated = [replace(f, recording=r) for f, r in zip(frames, ["a", None, "a", "b"], strict=True)]
+    facts = {new: facts[old] for new, old in zip(stated, frames, strict=True)}
+    assert recordings(stated, facts).tolist() == [0, 1, 0, 2]
+
+
+def test_an_exported_file_knows_its_training_frames_saved_again(quick):
+    model = rgbdet.train(write("data", videos(5, 3)), "run", **quick)
+    rgbdet.export("run", "model.onnx")
+    scores = rgbdet.evaluate("model.onnx", write("again", videos(5, 3, "jpg")))
+    assert scores["images"] == model.metrics["images"] == 3

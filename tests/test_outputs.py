@@ -1,5 +1,6 @@
 """A command that comes back to its folder loses none of the user's work, nor does a full disk."""
 
+import shutil
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -9,9 +10,10 @@ import pytest
 
 import rgbdet
 from rgbdet import DepthMap, RgbdetError
-from rgbdet.base.files import write_text
+from rgbdet.base.files import replacing_files, write_text
 from rgbdet.base.manifest import MANIFEST_FILE
 from rgbdet.base.outputs import claim
+from rgbdet.data.synthetic import write_synthetic
 from rgbdet.depth.stated import write_estimate
 from rgbdet.draw.overlays import save_picture
 from rgbdet.inference.video_file import video_file
@@ -124,6 +126,49 @@ def test_an_added_file_is_kept_and_a_torn_manifest_is_harmless():
     assert found == {"out/a b%\u00e9.txt": "3", "out/b.txt": "3", "out/set-aside-1/b.txt": "mine"}
 
 
+def test_the_demos_data_keeps_a_changed_picture():
+    with claim("out", "demo", resumes=True) as folder:
+        write_synthetic(folder / "synthetic", 1, 1, (48, 64))
+        edited = edit("out/synthetic/images/0001.jpg")
+        write_synthetic(folder / "synthetic", 1, 1, (48, 64))
+    assert [path.read_bytes() for path in Path("out").glob("set-aside-*/*/*/*")] == [edited]
+
+
+def test_a_copied_study_keeps_its_edited_report():
+    shutil.copytree(Path(__file__).parent / "stored/study-2", "study")
+    Path("study/report.html").write_text("mine")
+    rgbdet.report("study")
+    assert Path("study/set-aside-1/report.html").read_text() == "mine"
+
+
+def test_a_changed_export_is_never_replaced(scenes, quick, monkeypatch):
+    onnx = pytest.importorskip("onnx")
+    model = rgbdet.train(scenes, **quick | {"steps": 1, "score_subset": 3})
+
+    def write_onnx(model, path):
+        """Tracing is slow and tested elsewhere. Only the run in the metadata matters here."""
+        a, b = (onnx.helper.make_tensor_value_info(n, onnx.TensorProto.FLOAT, [1]) for n in "ab")
+        graph = onnx.helper.make_graph([onnx.helper.make_node("Relu", ["a"], ["b"])], "g", [a], [b])
+        opsets = [onnx.helper.make_opsetid("", 18)]
+        file = onnx.helper.make_model(graph, ir_version=9, opset_imports=opsets)
+        stated = {"run": (model.folder / "run.json").read_text()}
+        onnx.helper.set_model_props(file, stated | {"training_frames": "", "estimator_frames": ""})
+        onnx.save(file, path)
+
+    monkeypatch.setattr("rgbdet.exporting.export.write_onnx", write_onnx)
+    rgbdet.export(model, "a.onnx"), rgbdet.export(model, "a.onnx")
+    assert list(Path().glob("*.onnx")) == [Path("a.onnx")]
+    graph = onnx.load("a.onnx")
+    graph.doc_string = "mine"
+    onnx.save(graph, "a.onnx")
+    with pytest.raises(RgbdetError, match=r"a\.onnx: it was changed"):
+        rgbdet.export(model, "a.onnx")
+    del graph.metadata_props[-1]
+    onnx.save(graph, "a.onnx")
+    rgbdet.export(model, "a.onnx")
+    assert onnx.load("a-old-1.onnx").doc_string == "mine"
+
+
 @contextmanager
 def room_for(size):
     """Writes past this size of a file come up short and then fail, as on a full disk."""
@@ -134,6 +179,16 @@ def room_for(size):
         yield
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+def test_a_folder_of_files_is_not_left_half_written():
+    with (
+        pytest.raises(RgbdetError, match="copy: it could not be written"),
+        room_for(10),
+        replacing_files(Path("copy")) as scratch,
+    ):
+        (scratch / "weights").write_bytes(bytes(100))
+    assert not list(Path("copy").iterdir())
 
 
 def write_video(path):

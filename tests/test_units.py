@@ -1,8 +1,12 @@
 """Stated depth scales, and floats that are no metres."""
 
+import json
+import shutil
+
 import numpy as np
 import pytest
 from layouts import put
+from PIL import Image
 
 import rgbdet
 from rgbdet import RgbdetError, read_depth
@@ -111,3 +115,32 @@ def test_floats_up_to_one(values, kind, dtype):
 def test_shared_layouts(shared, layout):
     depth = rgbdet.check(shared / "layouts" / layout)["depth"]
     assert [depth["near"], depth["far"], depth["with_camera"]] == pytest.approx([0.8, 2, 4])
+
+
+@pytest.mark.parametrize("fusion", ["add", "none"])
+def test_a_run_keeps_the_unit_that_its_data_stated(data, scenes, quick, tmp_path, fusion):
+    for path in data.glob("depth/*"):
+        put(path, (read_depth(path).values * 5000).round().astype(np.uint16))
+    put(data / "rgb.txt", "#")
+    put(data / "depth.txt", "#")
+    lens = json.loads((data / "camera.json").read_text()) | {"k1": -0.1}
+    put(data / "camera.json", lens)
+    model = rgbdet.load(rgbdet.train(data, "run", fusion=fusion, **quick).folder)
+    (data / "rgb.txt").unlink()
+    image, metres = data / "images/0001.jpg", read_depth(scenes / "depth/0001.png").values
+
+    def check(**given):
+        found = model.predict(image, threshold=0, **given)
+        np.testing.assert_allclose(found.source.depth.values, metres, atol=1e-4)
+        return [record["distance_m"] for record in found.to_records()]
+
+    distances = check()
+    check(depth=metres)
+    check(depth=np.asarray(Image.open(data / "depth/0001.png")))
+    assert [r["distance_m"] for r in rgbdet.predict(model, image, threshold=0)] == distances
+    assert rgbdet.evaluate(model, data)["box"] == model.metrics["box"]
+
+    shutil.copy(scenes / "depth/0001.png", data / "depth")
+    put(data / "camera.json", lens | {"depth_scale": 0.001})
+    distances = check()
+    assert [r["distance_m"] for r in rgbdet.predict(model, image, threshold=0)] == distances

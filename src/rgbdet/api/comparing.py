@@ -39,6 +39,7 @@ from rgbdet.study.report.saving import save_study
 from rgbdet.study.running.plan import earlier_arms, finished_seeds, plan_jobs
 from rgbdet.study.running.robustness import with_robustness
 from rgbdet.study.running.train import StudySetup, train_arms
+from rgbdet.training.earlier import EarlierWork
 from rgbdet.training.sources import with_estimates
 
 DEMO_RECIPE = {"preset": "quick", "epochs": 12, "size": 192}
@@ -60,7 +61,8 @@ def compare(data: PathArg, out: PathArg | None = None, **options: Any) -> dict[s
     estimator = _connect(grid, options)
 
     # Check every frame, and split.
-    prepared = prepared_for(dataset, options)
+    earlier = EarlierWork(out, "compare", lambda old: grid.job(old.digest), estimator)
+    prepared = prepared_for(dataset, options, earlier)
     with claim_together(out, "compare", grid.job(prepared.digest)) as folder:
         return _run_study(grid, prepared, estimator, folder, options)
 

@@ -42,8 +42,12 @@ from rgbdet.estimation.networks.table import choose_depth_recipe
 from rgbdet.estimation.trained import read_depth_run
 from rgbdet.evaluation.depth import score_estimator
 from rgbdet.structures import DepthMap
-from rgbdet.training.depth.lessons import open_course
-from rgbdet.training.depth.train import estimator_backbone, plan_estimator, train_estimator
+from rgbdet.training.depth.train import (
+    estimator_backbone,
+    open_courses,
+    plan_estimator,
+    train_estimator,
+)
 
 
 def estimate_depth(data: PathArg, out: PathArg | None = None, **options: Any) -> dict[str, Any]:
@@ -95,7 +99,7 @@ def train_depth(
     estimator_backbone(recipe)
     require_free(out)
     paths = [data] if isinstance(data, str | PathLike) else data
-    courses = [open_course(Path(path), reading, selection, recipe) for path in paths]
+    courses = open_courses([Path(path) for path in paths], reading, selection, recipe, out)
     folder = train_estimator(courses, plan_estimator(courses, recipe, reading, selection), out, at)
     run = read_depth_run(folder)
     recipe = msgspec.to_builtins(run.recipe)

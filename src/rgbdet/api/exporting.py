@@ -30,6 +30,7 @@ def export(run: Model | PathArg, out: PathArg | None = None, **options: Any) -> 
     data, reading = build(ExportOptions, options).int8, build(DataOptions, options)
     for module in ("onnx", "onnxruntime"):
         optional(module, "onnx", "export")
+    from rgbdet.exporting.checksum import append_checksum, keep_if_unverified, require_unchanged
     from rgbdet.exporting.export import write_onnx
 
     folder = run.folder if isinstance(run, Model) else Path(run)
@@ -40,10 +41,14 @@ def export(run: Model | PathArg, out: PathArg | None = None, **options: Any) -> 
     path = Path(out or folder)
     path = path / name if path.is_dir() else path
     _require_free(path, stored)
-    dataset = data and open_dataset(data, reading, unit=stored.depth_unit, all_cameras=True)
+    if path.exists():
+        require_unchanged(path)
+    dataset = data and open_dataset(data, reading, unit=stored.unit_hints, all_cameras=True)
     with replacing(path) as scratch:
         write_onnx(load(folder, "cpu"), scratch)
         costs = {"int8": _to_int8(scratch, dataset, reading)} if dataset else {}
+        append_checksum(scratch)
+        keep_if_unverified(path)
     return {"file": str(path), "bytes": path.stat().st_size} | costs
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from os import fspath
 from pathlib import Path
 from typing import Any
@@ -57,8 +57,9 @@ def predictions(
     loaded = as_model(model, build(Runtime, options).device, **estimation)
     stream = open_stream(
         source if isinstance(source, int) else fspath(source),
-        replace(reading, depth_unit=reading.depth_unit or loaded.run.depth_unit),
+        reading,
         all_cameras=bool(loaded.run.estimator or estimation),
+        unit=loaded.run.unit_hints,
     )
     job = fingerprint(
         "predict", loaded.run, loaded.folder.suffix, reading, wanted, estimation, stream.digest

@@ -11,6 +11,7 @@ import msgspec
 from rgbdet.api.options import PathArg, given_for
 from rgbdet.base.cache import fingerprint
 from rgbdet.base.errors import RgbdetError
+from rgbdet.base.manifest import MARKER
 from rgbdet.base.outputs import claim, first_free
 from rgbdet.base.progress import track
 from rgbdet.config.options import DataOptions, Runtime, ScoreOptions, StudyOptions, build, flag
@@ -35,8 +36,10 @@ from rgbdet.study.report.saving import save_study
 
 def report(study: PathArg) -> dict[str, Any]:
     """Write a stored study's report and tables again, and give what `compare` gave."""
-    write_report(folder := Path(study))
-    return document_of(read_study(folder), folder)
+    stored = read_study(folder := Path(study))
+    (folder / MARKER).touch()  # A copy may lack it, and only marked folders keep changed files.
+    write_report(folder)
+    return document_of(stored, folder)
 
 
 def compare_results(data: PathArg, out: PathArg | None, options: dict[str, Any]) -> dict[str, Any]:

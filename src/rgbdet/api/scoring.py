@@ -52,7 +52,7 @@ def evaluate(
         estimates = bool(loaded.run.estimator or estimation)
         # Depth files are not even looked for where they would not be used.
         files = replace(reading, depth="none") if estimates else reading
-        dataset = open_dataset(data, files, not loaded.uses_depth, loaded.run.depth_unit, estimates)
+        dataset = open_dataset(data, files, not loaded.uses_depth, loaded.run.unit_hints, estimates)
         evaluation = evaluate_model(loaded, dataset, reading, voc_iou)
         name, threshold = loaded.folder, loaded.threshold
     if out is not None and team.leads():

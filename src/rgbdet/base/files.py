@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import stat
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -119,6 +120,20 @@ def replacing(path: Path, draft: bool = False) -> Iterator[Path]:
         yield scratch
         if not path.match(SCRATCH_FILES) and (manifest := Manifest.above(path)):
             manifest.admit(scratch, path, refuse=draft)
+
+
+@contextmanager
+def replacing_files(folder: Path) -> Iterator[Path]:
+    """`replacing` for a library that writes several files: yield a scratch folder for them."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with (
+        explaining(folder, "it could not be written", "Check the free disk space."),
+        tempfile.TemporaryDirectory(prefix=".", dir=folder) as name,
+    ):
+        yield Path(name)
+        for file in [path for path in Path(name).rglob("*") if path.is_file()]:
+            with replacing(folder / file.relative_to(name)) as scratch:
+                file.rename(scratch)
 
 
 def write_text(path: Path, text: str, draft: bool = False) -> None:

@@ -14,7 +14,15 @@ from rgbdet.base.errors import RgbdetError
 from rgbdet.base.files import SCRATCH_FILES
 from rgbdet.base.manifest import MANIFEST_FILE, MARKER, Manifest, changed_error
 
-__all__ = ["MARKER", "claim", "claim_together", "first_free", "is_free", "require_free"]
+__all__ = [
+    "MARKER",
+    "claim",
+    "claim_together",
+    "first_free",
+    "is_free",
+    "require_free",
+    "with_weights",
+]
 
 LOCK_FILE = ".lock"
 
@@ -28,16 +36,24 @@ def _owner(folder: Path) -> str | None:
     return "" if taken else None
 
 
+def with_weights(job: str, digest: str | None) -> str:
+    """The job, tied to the starting weights that have this digest."""
+    return f"{job}+{digest}" if digest else job
+
+
 def is_free(folder: Path, job: str) -> bool:
-    return _owner(folder) in (None, job)
+    """0.3.0 recorded no digest of weights, so its folders match with any."""
+    return _owner(folder) in (None, job, job.partition("+")[0])
 
 
 def require_free(out: str | PathLike[str] | None, job: str | None = None) -> None:
     """Refuse a folder that holds anything but this job's own work. With no job: foreign files."""
     if out is None or (owner := _owner(Path(out))) is None:
         return
-    if owner == "" or job not in (None, owner):
+    if owner == "" or (job is not None and not is_free(Path(out), job)):
         cause = "it holds other work" + (", made from other data or options" if owner else "")
+        if job and owner and owner.partition("+")[0] == job.partition("+")[0]:
+            cause = "it was trained from weights that have since been replaced in their folder"
         raise RgbdetError(out, cause, "Choose another --out; nothing was changed.")
 
 

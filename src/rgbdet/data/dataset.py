@@ -26,7 +26,7 @@ from rgbdet.data.readers.yolo_settings import dataset_root
 from rgbdet.data.sidecars import attach_cameras, attach_depth
 from rgbdet.data.tree import Tree
 from rgbdet.data.truth import require_pixel_boxes, select_classes, to_truth
-from rgbdet.depth.units import Unit, parse_unit
+from rgbdet.depth.units import UnitLike, parse_unit
 from rgbdet.structures import Category, Detections
 
 UNSPLIT = "all"
@@ -76,7 +76,7 @@ def open_dataset(
     data: str | PathLike[str],
     options: DataOptions | None = None,
     labels_only: bool = False,
-    unit: Unit = None,
+    unit: UnitLike = None,
     all_cameras: bool = False,
 ) -> Dataset:
     """Index a folder, or one label file and the folder around it.
@@ -91,7 +91,7 @@ def open_dataset(
 
 @_without_garbage_collection()
 def index(
-    search: Search, labels_only: bool = False, unit: Unit = None, all_cameras: bool = False
+    search: Search, labels_only: bool = False, unit: UnitLike = None, all_cameras: bool = False
 ) -> Dataset:
     """`open_dataset`, for a caller that also wants to know what the search found."""
     name, listing = _read(search)

@@ -82,6 +82,7 @@ class Frame:
 
     size: the picture that the labels were drawn on; None where there are no labels.
     labels: the file that `truth` came from.
+    recording: shared by frames known to come from one recording, which no seeded split parts.
     """
 
     id: int | str
@@ -92,6 +93,7 @@ class Frame:
     labels: Path | None = None
     depth: DepthSource | None = None
     camera: CameraLike | None = None
+    recording: str | None = None
 
     def load(self, with_depth: bool = True) -> Sample:
         image, turn = self.load_image()

@@ -14,8 +14,7 @@ from rgbdet.base.errors import RgbdetError
 from rgbdet.config.options import DataOptions, DepthOptions
 from rgbdet.data import naming
 from rgbdet.data.dataset import frame_of, unlabelled_entries
-from rgbdet.data.frame import Frame
-from rgbdet.data.frame import GivenDepth as GivenDepth
+from rgbdet.data.frame import Frame, GivenDepth
 from rgbdet.data.images import IMAGE_SUFFIXES, Turn, as_rgb
 from rgbdet.data.problems import Problems
 from rgbdet.data.readers.listing import Listing, Search

@@ -70,18 +70,14 @@ def recordings(frames: list[Frame], facts: dict[Frame, Facts]) -> np.ndarray:
     """
     pairs, first = list(duplicate_pairs(signatures_of(frames, facts))), dict[str, int]()
     for index, frame in enumerate(frames):
-        if source := stated_source(frame):
+        if source := frame.recording or _photo(frame):
             pairs.append((first.setdefault(source, index), index))
     a, b = np.array(pairs, int).reshape(-1, 2).T
     return connect(len(frames), [(a, b)])
 
 
-def stated_source(frame: Frame) -> str | None:
-    """The recording or photo that a frame says it was taken from."""
-    return _photo(frame)
-
-
 def _photo(frame: Frame) -> str | None:
+    """The photo that this frame is an augmented copy of, if its name says so."""
     copy = _ROBOFLOW_COPY.fullmatch(naming.parts(frame.name)[1])
     return copy[1] if copy else None
 

@@ -17,10 +17,11 @@ from rgbdet.base.cache import stamp
 from rgbdet.base.errors import RgbdetError
 from rgbdet.config.options import DepthOptions
 from rgbdet.data import naming
-from rgbdet.data.frame import Frame
-from rgbdet.data.sources import GivenDepth, GivenPicture, open_source, output_names
+from rgbdet.data.frame import Frame, GivenDepth
+from rgbdet.data.sources import GivenPicture, open_source, output_names
 from rgbdet.data.tree import Tree
 from rgbdet.data.videos import Video, is_video
+from rgbdet.depth.units import UnitLike
 
 
 @dataclass(frozen=True)
@@ -38,20 +39,22 @@ class Stream:
     rate: float | None = None
 
 
-def open_stream(source: str | int, options: DepthOptions, all_cameras: bool) -> Stream:
+def open_stream(
+    source: str | int, options: DepthOptions, all_cameras: bool, unit: UnitLike = None
+) -> Stream:
     """An image, a folder, a pattern such as `*.jpg`, a video file, or a webcam's number."""
     path = Path(str(source))
     if isinstance(source, int) or (source.isdecimal() and not path.exists()):
-        return _filmed(Video(int(source)), options)
+        return _filmed(Video(int(source)), options, unit)
     if is_video(path):
-        return _filmed(Video(path), options)
+        return _filmed(Video(path), options, unit)
     if path.exists() or glob.escape(source) == source:
         home = path if path.is_dir() else path.parent
-        frames = open_source(path, options, all_cameras)
+        frames = open_source(path, options, all_cameras, unit)
     else:
         files = {os.path.normpath(name) for name in glob.glob(source, recursive=True)}
         home = Path(os.path.commonpath([Path(name).parent for name in files] or [Path()]))
-        frames = open_source(home, options, all_cameras) if files else []
+        frames = open_source(home, options, all_cameras, unit) if files else []
         if not (frames := [f for f in frames if os.path.normpath(home / f.name) in files]):
             raise RgbdetError(source, "no image matches this pattern", "Check the path.")
     paths = [part.path for frame in frames for part in (frame.image, frame.depth) if part]
@@ -59,7 +62,7 @@ def open_stream(source: str | int, options: DepthOptions, all_cameras: bool) -> 
     return Stream(zip(frames, stems, strict=True), len(frames), str(home), stamp(paths))
 
 
-def _filmed(video: Video, options: DepthOptions) -> Stream:
+def _filmed(video: Video, options: DepthOptions, unit: UnitLike) -> Stream:
     (count, rate), file = video.timing(), video.source if isinstance(video.source, Path) else None
     depths, paths = _depth_stream(options.depth, count, video.name)
     camera = None if options.camera in (None, "none") else Path(options.camera or "")
@@ -76,7 +79,7 @@ def _filmed(video: Video, options: DepthOptions) -> Stream:
             if paths:
                 if (depth := next(depths, None)) is None:
                     raise RgbdetError(paths[0], f"the depth ends before frame {number}", PAIRING)
-                frame = replace(frame, depth=GivenDepth(depth, options.depth_unit))
+                frame = replace(frame, depth=GivenDepth(depth, options.depth_unit or unit))
             yield frame, f"{stem}-{number:06d}"
         # A header's count may be a guess, so only a clear shortfall counts.
         if number < 0 or number + 1 < 0.95 * (count or 0) - 2:

@@ -7,6 +7,7 @@ solids are labelled, so colour alone cannot know which are objects.
 from __future__ import annotations
 
 import colorsys
+import io
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from rgbdet.base.files import write_json
+from rgbdet.base.files import replacing, write_json
 from rgbdet.structures import Camera, Masks, Size
 
 SIZE = 192, 256
@@ -123,6 +124,12 @@ def render(
     return image.reshape(*size, 3), depth.reshape(size), [(n, m) for n, m in masks if m.sum() > 20]
 
 
+def _save(path: Path, pixels: np.ndarray, kind: str) -> None:
+    Image.fromarray(pixels).save(encoded := io.BytesIO(), kind, quality=92)
+    with replacing(path) as scratch:
+        scratch.write_bytes(encoded.getbuffer())
+
+
 def write_synthetic(
     folder: Path, train: int = 96, val: int = 48, size: Size = SIZE, seed: int = 0
 ) -> Path:
@@ -141,10 +148,9 @@ def write_synthetic(
         annotations: list[dict[str, Any]] = []
         for number in numbers:
             image, depth, objects = render(random, size)
-            Image.fromarray(image).save(folder / f"images/{number:04d}.jpg", quality=92)
-            Image.fromarray((1000 * depth).round().astype(np.uint16)).save(
-                folder / f"depth/{number:04d}.png"
-            )
+            _save(folder / f"images/{number:04d}.jpg", image, "JPEG")
+            millimetres = (1000 * depth).round().astype(np.uint16)
+            _save(folder / f"depth/{number:04d}.png", millimetres, "PNG")
             masks = Masks.from_pixels((mask for _, mask in objects), size)
             for row, ((label, mask), (x1, y1, x2, y2)) in enumerate(
                 zip(objects, masks.boxes().tolist(), strict=True)

@@ -11,7 +11,7 @@ import torch
 from rgbdet.base.errors import RgbdetError
 from rgbdet.config.options import EstimatorOptions
 from rgbdet.estimation.estimator import Estimator
-from rgbdet.estimation.foreign import FunctionEstimator, OnnxEstimator
+from rgbdet.estimation.external import FunctionEstimator, OnnxEstimator
 from rgbdet.estimation.trained import (
     DEPTH_RUN_FILE,
     OFFICIAL_FILES,

@@ -56,7 +56,7 @@ def write_onnx(model: Model, path: Path) -> None:
         "classes": json.dumps([category.name for category in model.classes]),
         "threshold": str(model.threshold),
         "run": msgspec.json.encode(replace(model.run, format=RUN_FORMAT)).decode(),
-        "training_frames": " ".join(sorted(model.trained_on)),
+        "signatures": model.provenance.for_export(),
         "estimator_frames": " ".join(sorted(model.estimator_trained_on)),
     }
     onnx.helper.set_model_props(exported, stated)

@@ -14,7 +14,7 @@ import numpy as np
 import onnx
 import torch
 
-from rgbdet.estimation.foreign import PLACEHOLDER, OnnxEstimator
+from rgbdet.estimation.external import PLACEHOLDER, OnnxEstimator
 from rgbdet.exporting.graph import Graph
 
 OPSET = 18

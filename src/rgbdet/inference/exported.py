@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from rgbdet.base.errors import RgbdetError
+from rgbdet.base.errors import RgbdetError, explaining
 from rgbdet.base.files import parsing
 from rgbdet.base.sessions import open_session
 from rgbdet.data.provenance import Provenance
@@ -49,9 +49,9 @@ class ExportedModel(Predictor):
         self, sample: Sample, threshold: float, masks: bool
     ) -> tuple[Detections, DepthMap | None]:
         names = [output.name for output in self.session.get_outputs()]
-        given = dict(
-            zip(names, self.session.run(names, inputs_for(self, sample, threshold)), strict=True)
-        )
+        feed = inputs_for(self, sample, threshold)
+        with explaining(sample.name, "the exported model refused it", "Check its depth's unit."):
+            given = dict(zip(names, self.session.run(names, feed), strict=True))
         pixels = (
             Masks.from_pixels(given["masks"], sample.size) if masks and "masks" in given else None
         )

@@ -130,7 +130,8 @@ class Predictor:
             return list(self.stream(image, depth, **settings))
         # The unit named for training is how this camera stores depth; float arrays are metres.
         raw = isinstance(depth, str | PathLike | None) or as_array(depth).dtype == np.uint16
-        unit = depth_unit or (self.run.depth_unit if raw else None)
+        unit = replace(self.run.unit_hints, given=depth_unit)
+        unit = unit if raw else replace(unit, given_in_training=None)
         sample = gather(image, depth, camera, unit, self.run.estimator is not None)
         return self.answer(sample, threshold, estimate=not withheld(depth))
 

@@ -10,20 +10,23 @@ import torch
 
 from rgbdet.base.cache import fingerprint
 from rgbdet.base.errors import RgbdetError
+from rgbdet.base.outputs import with_weights
 from rgbdet.base.threads import map_ahead
 from rgbdet.config.options import Recipe
 from rgbdet.config.presets import scale_to_data
-from rgbdet.data.frame import Frame
+from rgbdet.data.frame import DepthFile, FourthChannel, Frame
 from rgbdet.data.shrunk import small_depth
+from rgbdet.data.subset import spread_evenly
 from rgbdet.data.training_data import TrainingData, has_masks, shape_of
 from rgbdet.depth.encoder import Encoder
+from rgbdet.depth.units import Unit
 from rgbdet.inference.run import Run
 from rgbdet.models.build import build_detector, count_parameters, validate
 from rgbdet.models.detectors import find_detector
 from rgbdet.models.fusions import FUSIONS
 from rgbdet.structures import Camera
 
-FRAMES_FOR_STATISTICS = 200
+FRAMES_FOR_STATISTICS, FRAMES_FOR_UNIT = 200, 8
 # Most sensors resolve about this many rows, and the encodings' windows were made for it.
 DEPTH_SHORT_SIDE = 480
 
@@ -65,6 +68,8 @@ def plan(data: TrainingData, recipe: Recipe) -> Run:
     run = Run(
         recipe, backbone, data.classes, learns_masks(recipe, data.train, data.root), data=summary
     )
+    # A model without depth needs the unit too, for its objects' distances.
+    run = replace(run, depth_unit=data.options.depth_unit, stated_unit=stated_unit(data))
     if not FUSIONS[recipe.fusion].uses_depth:
         return run
     if data.depth is None:
@@ -80,13 +85,15 @@ def plan(data: TrainingData, recipe: Recipe) -> Run:
         first = min(frame.image.path for frame in lacking)
         raise RgbdetError(first, cause, "Add its depth, or pass --depth-dropout 0.1.")
     encoder, camera = fit_encoder(data, recipe.encoding, max(DEPTH_SHORT_SIDE, recipe.size or 0))
-    return replace(
-        run,
-        encoder=encoder,
-        depth_optional=optional,
-        camera=camera,
-        depth_unit=data.options.depth_unit,
-    )
+    return replace(run, encoder=encoder, depth_optional=optional, camera=camera)
+
+
+def stated_unit(data: TrainingData) -> Unit:
+    """What the training frames' format or camera files state, if a sample of them agrees."""
+    frames = spread_evenly(data.with_depth(data.train), FRAMES_FOR_UNIT)
+    files = [frame for frame in frames if isinstance(frame.depth, DepthFile | FourthChannel)]
+    units = {depth.stated_unit for frame in files if (depth := frame.read_depth(frame.rig()))}
+    return units.pop() if len(units) == 1 else None
 
 
 @lru_cache(maxsize=8)
@@ -108,4 +115,5 @@ def fit_encoder(
 def job_of(run: Run) -> str:
     """Equal for two runs if, and only if, they would give the same model."""
     recipe = run.recipe if run.encoder else replace(run.recipe, encoding="")
-    return fingerprint("train", recipe, run.backbone, run.data["digest"])
+    job = fingerprint("train", recipe, run.backbone, run.data["digest"])
+    return with_weights(job, run.backbone.digest)

@@ -15,7 +15,7 @@ from rgbdet.data.splits import refuse_seen
 from rgbdet.data.subset import spread_evenly
 from rgbdet.data.training_data import TrainingData
 from rgbdet.estimation.estimator import Estimator
-from rgbdet.estimation.foreign import FunctionEstimator
+from rgbdet.estimation.external import FunctionEstimator
 from rgbdet.estimation.frames import Estimate, estimates
 from rgbdet.estimation.trained import TrainedEstimator
 from rgbdet.evaluation.depth import score_estimator

@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 
 from rgbdet.base import team
-from rgbdet.base.files import read_json, write_json
+from rgbdet.base.files import read_json, replacing_files, write_json
 from rgbdet.base.outputs import claim_together
 from rgbdet.base.progress import note
 from rgbdet.base.stored import WEIGHTS_FILE
@@ -142,8 +142,9 @@ def _save(model: Model, estimator: Estimator | None) -> OwnEstimator | None:
     folder, own = model.folder, None
     save_tensors(folder / WEIGHTS_FILE, model.detector.state_dict())
     if estimator is not None and model.uses_depth:
-        (folder / ESTIMATOR_FOLDER).mkdir(exist_ok=True)
-        copy = estimator.store(folder / ESTIMATOR_FOLDER)
+        with replacing_files(folder / ESTIMATOR_FOLDER) as scratch:
+            copy = estimator.store(scratch)
+        copy = copy and folder / ESTIMATOR_FOLDER / copy.relative_to(scratch)
         options = replace(estimator.options, estimator=None, estimator_kind=estimator.kind)
         own = OwnEstimator(
             estimator.name, options, copy.relative_to(folder).as_posix() if copy else None

@@ -14,7 +14,7 @@ from rgbdet.base import team
 from rgbdet.base.cache import fingerprint
 from rgbdet.base.errors import RgbdetError
 from rgbdet.base.files import write_json
-from rgbdet.base.outputs import claim_together
+from rgbdet.base.outputs import claim_together, with_weights
 from rgbdet.base.progress import note
 from rgbdet.base.stored import WEIGHTS_FILE
 from rgbdet.config.options import DataOptions, DepthRecipe, DepthScoreOptions, Selection
@@ -43,7 +43,8 @@ from rgbdet.training.loop import Workplace, fit
 
 def estimator_backbone(recipe: DepthRecipe) -> BackboneSpec:
     spec = find_backbone(recipe.backbone, recipe.pretrained)
-    if not set(NETWORKS[recipe.model].strides) <= set(offered_strides(spec)):
+    strides = NETWORKS[recipe.model].strides
+    if not set(strides) <= set(offered_strides(spec, max(strides))):
         cause = f"{recipe.model} cannot stand on {recipe.backbone}"
         raise RgbdetError("--backbone", cause, "Use a ResNet, such as resnet18.")
     return spec
@@ -77,7 +78,8 @@ def _job(courses: list[Course], run: DepthRun) -> str:
         for frame in (*course.frames, *course.scored)
         for facts in [course.facts[frame]]
     )
-    return fingerprint("depth train", run.recipe, run.backbone, run.scale, *views)
+    job = fingerprint("depth train", run.recipe, run.backbone, run.scale, *views)
+    return with_weights(job, run.backbone.digest)
 
 
 def open_courses(
