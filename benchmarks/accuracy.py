@@ -16,9 +16,9 @@ from rgbdet.evaluation.calibration import RIGHT_IOU, judged
 from rgbdet.evaluation.results import RESULTS_FILE, from_results, read_results
 from rgbdet.evaluation.voc import judge
 from rgbdet.inference.positions import locate
-from rgbdet.inference.restore import restore
+from rgbdet.inference.postprocess import restore
 from rgbdet.structures import box_scale
-from rgbdet.structures.batch import Found
+from rgbdet.structures.batch import RawDetections
 from rgbdet.study.running.robustness import ap_under_faults
 
 
@@ -35,11 +35,11 @@ def calibration(model, frames, found):
 @torch.inference_mode()
 def with_own_masks(model, sample, truth):
     """The true boxes, each with the mask that the close-up sees in it."""
-    batch = model.viewer.batch([model.viewer.view(sample)]).to(model.device)
+    batch = model.preprocessor.batch([model.preprocessor.view(sample)]).to(model.device)
     boxes = torch.tensor(truth.boxes * box_scale(sample.size, batch.sizes[0])).float()
     look = model.detector.closeup(model.detector.survey(batch)[1], boxes[None].to(model.device))
     labels, scores = torch.tensor(truth.labels), torch.ones(len(truth))
-    found = Found(boxes, labels, scores, look.masks[0].sigmoid(), look.windows[0])
+    found = RawDetections(boxes, labels, scores, look.masks[0].sigmoid(), look.windows[0])
     return restore(found, batch.sizes[0], sample.size, model.classes, 0)
 
 

@@ -20,9 +20,9 @@ import cv2
 import numpy as np
 
 import rgbdet
-from rgbdet.base.threads import map_ahead
 from rgbdet.cli.commands import COMMANDS
 from rgbdet.data.synthetic import write_synthetic
+from rgbdet.parallel.threads import prefetch_map
 
 RENDERED = 10
 SMALL = {"backbone": "test_resnet", "pretrained": False, "size": 64}
@@ -46,7 +46,7 @@ def write_frames(root, count, size):
         own = camera | {"cx": camera["cx"] + number / 1000}
         (root / f"intrinsics/{name}.json").write_text(json.dumps(own))
 
-    list(map_ahead(repeat, range(RENDERED + 1, count + 1)))
+    list(prefetch_map(repeat, range(RENDERED + 1, count + 1)))
     shifts = range(0, count, RENDERED)
     for split in ("train", "val"):
         document = json.loads((root / f"{split}.json").read_text())

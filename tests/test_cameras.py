@@ -12,8 +12,8 @@ from PIL import ExifTags, Image
 
 from rgbdet import Camera, DepthMap, Detections, RgbdetError, read_depth
 from rgbdet.data.dataset import open_dataset
-from rgbdet.data.images import EXIF_TURNS
-from rgbdet.depth.cameras import camera_for, read_camera
+from rgbdet.data.frames.images import EXIF_TURNS
+from rgbdet.depth.calibration.cameras import camera_for, read_camera
 from rgbdet.inference.positions import locate
 from rgbdet.structures import Masks
 

@@ -10,10 +10,10 @@ from layouts import put
 from PIL import Image
 
 import rgbdet
+from rgbdet.data.checks.inspection import inspect
 from rgbdet.data.dataset import open_dataset
-from rgbdet.data.inspection import inspect
-from rgbdet.data.splits import seeded_split
-from rgbdet.data.subset import keep_shares
+from rgbdet.data.splitting.splits import seeded_split
+from rgbdet.data.splitting.subset import stratified_subset
 
 
 def edit(paths, change):
@@ -148,8 +148,8 @@ def test_the_shared_file_with_swapped_bytes(shared, tmp_path):
 
 def split_of(root):
     dataset = open_dataset(root)
-    facts = inspect(dataset.splits, dataset.problems, dataset.notes, 1)
-    sides = seeded_split(dataset.frames, facts, dataset.notes)
+    stats = inspect(dataset.splits, dataset.problems, dataset.notes, 1)
+    sides = seeded_split(dataset.frames, stats, dataset.notes)
     return [[frame.name for frame in side] for side in sides], dataset.notes
 
 
@@ -197,6 +197,6 @@ def test_a_subset_keeps_the_class_shares(scenes):
         counts = np.bincount(np.concatenate([frame.truth.labels for frame in some]))
         return counts / counts.sum()
 
-    subset = keep_shares(frames, 0.1, 3)
-    assert len(subset) == len(keep_shares(frames, 21, 3)) == 21
+    subset = stratified_subset(frames, 0.1, 3)
+    assert len(subset) == len(stratified_subset(frames, 21, 3)) == 21
     np.testing.assert_allclose(shares(subset), shares(frames), atol=0.015)

@@ -17,7 +17,7 @@ from rgbdet.study.analysis.statistics import Bootstrap
 from rgbdet.study.design.arms import arms_of
 from rgbdet.study.design.study_file import NAMED, read_design
 from rgbdet.study.report.page import write_report
-from rgbdet.training.sources import with_borrowed_depth
+from rgbdet.training.depth_sources import with_borrowed_depth
 
 SMALL = {"backbone": "test_resnet", "pretrained": False, "heads": "light", "size": 64, "steps": 1}
 SMALL |= {"batch_size": 1, "seeds": 1, "subset": 4, "score_subset": 2}

@@ -9,8 +9,8 @@ import pytest
 from layouts import LAYOUTS
 
 from rgbdet import RgbdetError
+from rgbdet.data.checks.frame_stats import examine
 from rgbdet.data.dataset import open_dataset
-from rgbdet.data.facts import examine
 
 TRIES_A_FIELD = 3
 VALUES = [None, -64, 0, 0.5, 1e300, 10**30, True, "", "x", "nan", "\0", [], [[]], [-1, "a"], {}]

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from layouts import put
 
 from rgbdet import Camera, RgbdetError, read_depth
-from rgbdet.depth.cameras import read_camera
+from rgbdet.depth.calibration.cameras import read_camera
 
 MILLIMETRES = (900 + 37 * np.arange(48)).reshape(6, 8).astype(np.uint16)
 MILLIMETRES[0, :2] = 0

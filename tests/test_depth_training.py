@@ -44,13 +44,13 @@ def test_its_training_frames_are_never_scored(trained, data, quick):
 def test_a_detectors_training_frames_are_estimated_by_folds(
     trained, scenes, quick, monkeypatch, tmp_path
 ):
-    from rgbdet.data.facts import picture_digest
+    from rgbdet.data.checks.frame_stats import image_digest
 
     monkeypatch.setenv("RGBDET_CACHE", str(tmp_path / "cache"))
     estimate, known = Estimator.estimate, []
 
     def spy(self, images):
-        known.extend(picture_digest(image) in self.seen for image in images)
+        known.extend(image_digest(image) in self.seen for image in images)
         return estimate(self, images)
 
     monkeypatch.setattr(Estimator, "estimate", spy)

@@ -14,11 +14,11 @@ from torchvision.ops import FrozenBatchNorm2d, MultiScaleRoIAlign
 import rgbdet
 from rgbdet import RgbdetError
 from rgbdet.config.presets import choose_recipe
-from rgbdet.data.batches import Viewer
 from rgbdet.data.dataset import open_dataset
-from rgbdet.depth.encoder import Encoder
+from rgbdet.data.loading.preprocess import Preprocessor
+from rgbdet.depth.fitted_encoder import Encoder
 from rgbdet.models.backbone import Dinov2
-from rgbdet.models.backbones import find_backbone
+from rgbdet.models.backbone_specs import find_backbone
 from rgbdet.models.build import build_detector, validate
 from rgbdet.models.detectors import DETECTORS
 from rgbdet.models.fusions import FUSIONS
@@ -43,8 +43,8 @@ def build(**options):
 
 def batch_of(samples, recipe):
     encoder = Encoder(recipe.encoding, "metres", (0.5, 2), (128,), (64,))
-    viewer = Viewer(96, 1000, encoder if FUSIONS[recipe.fusion].uses_depth else None)
-    return viewer.batch([viewer.view(sample, labelled=True) for sample in samples])
+    preprocessor = Preprocessor(96, 1000, encoder if FUSIONS[recipe.fusion].uses_depth else None)
+    return preprocessor.batch([preprocessor.view(sample, labelled=True) for sample in samples])
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ from test_detectors import batch_of, build, sample  # noqa: F401
 from test_hub import checkpoint, no_download  # noqa: F401
 
 from rgbdet.config.presets import choose_recipe
-from rgbdet.inference.restore import restore
+from rgbdet.inference.postprocess import restore
 from rgbdet.models.build import build_detector, validate
 from rgbdet.training.muon import Muon
 

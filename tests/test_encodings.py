@@ -10,10 +10,10 @@ from PIL import Image
 
 import rgbdet
 from rgbdet import Camera, DepthMap, RgbdetError
-from rgbdet.data.batches import Viewer
 from rgbdet.data.dataset import open_dataset
-from rgbdet.depth.encoder import Encoder
+from rgbdet.data.loading.preprocess import Preprocessor
 from rgbdet.depth.encodings import ENCODINGS
+from rgbdet.depth.fitted_encoder import Encoder
 
 SIZE = 120, 160
 CAMERA = Camera.typical(SIZE)
@@ -114,14 +114,14 @@ def test_a_batch_equals_its_frames(name, device):
 def test_holes_stay_holes_and_all_parts_mirror_together(scenes, size):
     sample = next(frame for frame in open_dataset(scenes).frames if frame.truth).load()
     values = np.where(np.asarray(sample.truth.masks)[0], np.float32(0), np.float32(2))
-    viewer = Viewer(size, 1000, Encoder("gray", "metres", (1, 2)))
-    view = viewer.view(replace(sample, depth=DepthMap(values)), mirror=True, labelled=True)
+    preprocessor = Preprocessor(size, 1000, Encoder("gray", "metres", (1, 2)))
+    view = preprocessor.view(replace(sample, depth=DepthMap(values)), mirror=True, labelled=True)
     assert np.unique(view.depth.reshape(-1, 2), axis=0).tolist() == [[0, 0], [255, 1]]
     np.testing.assert_array_equal(view.depth[..., 1] == 0, view.target.masks[0])
     ys, xs = np.nonzero(view.target.masks[0].numpy())
     extent = [xs.min(), ys.min(), xs.max() + 1, ys.max() + 1]
     np.testing.assert_allclose(view.target.boxes[0], extent, atol=1.5)
-    np.testing.assert_array_equal(view.image, viewer.view(sample).image[:, ::-1])
+    np.testing.assert_array_equal(view.image, preprocessor.view(sample).image[:, ::-1])
 
 
 @pytest.mark.parametrize("source", [".", "depth", "depth/0003.png"])

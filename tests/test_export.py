@@ -142,7 +142,7 @@ def test_the_studies_detectors_export(scenes, monkeypatch, detector, fusion, enc
 
 def test_a_wrong_export_is_never_written(model, monkeypatch, shell):
     monkeypatch.setattr(
-        "rgbdet.exporting.graph.resize_pictures",
+        "rgbdet.exporting.graph.resize_images",
         lambda images, size: images.new_zeros(1, 3, *size).float(),
     )
     code, _, error = shell("export", model.folder, out="wrong.onnx")

@@ -12,8 +12,9 @@ import pytest
 
 import rgbdet
 from rgbdet import RgbdetError
-from rgbdet.base import cache, cluster, files
-from rgbdet.base.cache import ArrayCache
+from rgbdet.parallel import ray_cluster
+from rgbdet.storage import cache, files
+from rgbdet.storage.cache import ArrayCache
 from rgbdet.training import loop
 
 # Runs the command in one child after another, each killed at the given count of steps and writes.
@@ -181,8 +182,8 @@ def test_a_failure_of_the_cluster_gives_one_message(monkeypatch, failing):
     def run(error):
         ray = Mock(exceptions=errors, cluster_resources=lambda: {"CPU": 1})
         getattr(ray, failing).side_effect, ray.cancel.side_effect = error, errors.RaySystemError("")
-        monkeypatch.setattr(cluster, "connect", lambda _: ray)
-        list(cluster.spread(max, 1, [2, 3], "local"))
+        monkeypatch.setattr(ray_cluster, "connect", lambda _: ray)
+        list(ray_cluster.spread(max, 1, [2, 3], "local"))
 
     for error, words in (
         (errors.NodeDiedError("gone"), "NodeDiedError: gone"),

@@ -74,7 +74,7 @@ def test_it_predicts_as_transformers_does(checkpoint, scenes):
     (expected,) = processor.post_process_object_detection(output, 0, [(96, 128)])
     best = expected["scores"].argmax()
     model = rgbdet.load(checkpoint)
-    model.viewer = type(model.viewer)(96, 128)
+    model.preprocessor = type(model.preprocessor)(96, 128)
     found = model.predict(picture, threshold=0)
     assert found.names[0] == peer.config.id2label[int(expected["labels"][best])]
     assert found.scores[0] == pytest.approx(float(expected["scores"][best]), abs=1e-4)

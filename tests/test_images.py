@@ -12,8 +12,8 @@ from PIL import Image, ImageOps
 
 from rgbdet import RgbdetError, read_depth
 from rgbdet.data.dataset import open_dataset
-from rgbdet.data.frame import Frame
-from rgbdet.data.images import ImageFile, as_rgb
+from rgbdet.data.frames.frame import Frame
+from rgbdet.data.frames.images import ImageFile, as_rgb
 
 SCENE = SCENES[0]
 

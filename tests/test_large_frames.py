@@ -11,11 +11,11 @@ import torch
 from PIL import Image
 
 import rgbdet
-from rgbdet.data import shrunk
+from rgbdet.data.checks.frame_stats import examine
+from rgbdet.data.checks.problems import Problems
 from rgbdet.data.dataset import open_dataset
-from rgbdet.data.facts import examine
-from rgbdet.data.images import ImageFile
-from rgbdet.data.problems import Problems
+from rgbdet.data.frames.images import ImageFile
+from rgbdet.data.loading import downscaled
 from rgbdet.depth.geometry import rays
 from rgbdet.draw.overlays import draw_detections
 from rgbdet.structures import Category, Masks
@@ -25,7 +25,7 @@ from rgbdet.structures import Category, Masks
 def low_limits(monkeypatch, tmp_path):
     monkeypatch.setenv("RGBDET_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr("rgbdet.training.plan.DEPTH_SHORT_SIDE", 48)
-    monkeypatch.setattr(shrunk, "LARGE", 1000)
+    monkeypatch.setattr(downscaled, "LARGE", 1000)
 
 
 @pytest.mark.parametrize(("train", "size"), [("train", 64), ("train_depth", 32)])
@@ -37,7 +37,7 @@ def test_copies_save_decoding_and_change_nothing(
     getattr(rgbdet, train)(scenes, "copies", **options)
     assert rgbdet.cache()["parts"]["frames"]["entries"] == 2 * 16
     assert max(reads.values()) <= 4  # In six epochs.
-    monkeypatch.setattr(shrunk, "LARGE", 1e9)
+    monkeypatch.setattr(downscaled, "LARGE", 1e9)
     getattr(rgbdet, train)(scenes, "whole", **options)
     first, second = (Path(run, "model.safetensors").read_bytes() for run in ("copies", "whole"))
     assert first == second
@@ -45,12 +45,12 @@ def test_copies_save_decoding_and_change_nothing(
 
 def test_a_file_that_changes_after_its_check_leaves_no_wrong_copy(data, low_limits):
     frame = open_dataset(data).frames[0]
-    facts, stored = examine(frame, Problems())[1], frame.image.path.read_bytes()
+    stats, stored = examine(frame, Problems())[1], frame.image.path.read_bytes()
     Image.new("RGB", (128, 96)).save(frame.image.path)
     os.utime(frame.image.path, (1, 1))  # The next write may fall in the same tick of the clock.
-    assert not shrunk.small_picture(frame, facts, (48, 64)).any()
+    assert not downscaled.downscaled_image(frame, stats, (48, 64)).any()
     frame.image.path.write_bytes(stored)
-    assert shrunk.small_picture(frame, facts, (48, 64)).mean() > 50
+    assert downscaled.downscaled_image(frame, stats, (48, 64)).mean() > 50
 
 
 def test_shrunk_depth_keeps_its_holes_and_its_place_in_space():
@@ -97,7 +97,7 @@ def test_a_masks_crop_holds_all_of_it_and_is_drawn_there(size):
 
 @pytest.mark.parametrize("holes", [0, 0.01, 0.6, 0.999])
 def test_the_median_is_that_of_evenly_spread_known_pixels(holes):
-    values, luck = np.random.default_rng(0).random((2, 150, 200), np.float32)
-    known = values[luck >= holes]
+    values, uniform = np.random.default_rng(0).random((2, 150, 200), np.float32)
+    known = values[uniform >= holes]
     expected = np.quantile(known[:: known.size // 2000 + 1], 0.5, method="higher")
-    assert rgbdet.DepthMap(values * (luck >= holes)).median == expected
+    assert rgbdet.DepthMap(values * (uniform >= holes)).median == expected

@@ -11,15 +11,16 @@ import pytest
 from layouts import put
 
 import rgbdet
-from rgbdet.data import naming, training_data
+from rgbdet.data import training_data
+from rgbdet.data.checks.frame_stats import signatures_of
+from rgbdet.data.checks.inspection import inspect
 from rgbdet.data.dataset import open_dataset
-from rgbdet.data.duplicates import near_duplicates
-from rgbdet.data.facts import signatures_of
-from rgbdet.data.inspection import inspect
-from rgbdet.data.old_splits import old_recordings
-from rgbdet.data.provenance import Provenance
-from rgbdet.data.registration import map_boxes
-from rgbdet.data.splits import recordings, seeded_split
+from rgbdet.data.discovery import naming
+from rgbdet.data.splitting.duplicates import near_duplicates
+from rgbdet.data.splitting.old_splits import old_recordings
+from rgbdet.data.splitting.provenance import Provenance
+from rgbdet.data.splitting.splits import recordings, seeded_split
+from rgbdet.data.splitting.thumbnail_maps import map_boxes
 from rgbdet.evaluation.leakage import divide
 
 SIDE = 128
@@ -84,8 +85,8 @@ def videos(count, length, suffix="png"):
 
 def read(root):
     dataset = open_dataset(root)
-    facts = inspect({"all": dataset.frames}, dataset.problems, [], 1)
-    return sorted(dataset.frames, key=lambda frame: naming.natural(frame.name)), facts
+    stats = inspect({"all": dataset.frames}, dataset.problems, [], 1)
+    return sorted(dataset.frames, key=lambda frame: naming.natural(frame.name)), stats
 
 
 def groups(root):
@@ -163,14 +164,14 @@ def test_training_frames_saved_again_are_not_scored(quick, older):
 
 
 def test_an_export_recognises_copies_without_holding_the_images():
-    frames, facts = read(write("data", videos(5, 3)))
-    signatures = signatures_of(frames, facts)
+    frames, stats = read(write("data", videos(5, 3)))
+    signatures = signatures_of(frames, stats)
     stated = Provenance(signatures[:12]).for_export()
     known = msgspec.json.decode(stated, type=Provenance)
     assert [own.thumbnail for own in known.train] == [b""] * 12
-    again, facts = read(write("again", videos(5, 3, "jpg")))
-    assert divide(again, facts, known) == (again[:12], again[12:])
-    assert near_duplicates(signatures_of(again, facts), known.train) == (True,) * 12 + (False,) * 3
+    again, stats = read(write("again", videos(5, 3, "jpg")))
+    assert divide(again, stats, known) == (again[:12], again[12:])
+    assert near_duplicates(signatures_of(again, stats), known.train) == (True,) * 12 + (False,) * 3
 
 
 @pytest.mark.parametrize("older", [False, True])
@@ -208,17 +209,17 @@ def test_a_run_begun_under_the_older_split_resumes_under_it(quick, monkeypatch):
 @pytest.mark.parametrize("count", [1, 3])
 def test_blank_images_are_duplicates_of_each_other_alone(count):
     blank = {f"{n}.png": (np.full((9, 9, 3), 7, np.uint8), np.zeros((0, 4))) for n in range(count)}
-    frames, facts = read(write("data", blank | {"9.png": scene(0)}))
-    assert recordings(frames, facts).tolist() == [0] * count + [1]
-    *blanks, other = signatures_of(frames, facts)
+    frames, stats = read(write("data", blank | {"9.png": scene(0)}))
+    assert recordings(frames, stats).tolist() == [0] * count + [1]
+    *blanks, other = signatures_of(frames, stats)
     assert near_duplicates((other,), tuple(blanks)) == (False,)
 
 
 def test_frames_that_state_one_recording_form_one_group():
-    frames, facts = read(write("data", {f"{n}.png": scene(n) for n in range(4)}))
+    frames, stats = read(write("data", {f"{n}.png": scene(n) for n in range(4)}))
     stated = [replace(f, recording=r) for f, r in zip(frames, ["a", None, "a", "b"], strict=True)]
-    facts = {new: facts[old] for new, old in zip(stated, frames, strict=True)}
-    assert recordings(stated, facts).tolist() == [0, 1, 0, 2]
+    stats = {new: stats[old] for new, old in zip(stated, frames, strict=True)}
+    assert recordings(stated, stats).tolist() == [0, 1, 0, 2]
 
 
 def test_an_exported_file_knows_its_training_frames_saved_again(quick):

@@ -10,13 +10,13 @@ import pytest
 
 import rgbdet
 from rgbdet import DepthMap, RgbdetError
-from rgbdet.base.files import replacing_files, write_text
-from rgbdet.base.manifest import MANIFEST_FILE
-from rgbdet.base.outputs import claim
 from rgbdet.data.synthetic import write_synthetic
-from rgbdet.depth.stated import write_estimate
+from rgbdet.depth.estimate_files import write_estimate
 from rgbdet.draw.overlays import save_picture
 from rgbdet.inference.video_file import video_file
+from rgbdet.storage.files import replacing_files, write_text
+from rgbdet.storage.manifest import MANIFEST_FILE
+from rgbdet.storage.outputs import claim
 
 FORMATS = ["pictures", "json", "csv", "coco", "yolo"]
 NOISE = np.random.default_rng(0).integers(0, 256, (48, 64, 3), np.uint8)

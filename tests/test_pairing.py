@@ -7,7 +7,7 @@ from layouts import SCENES, put
 from rgbdet import RgbdetError
 from rgbdet.config.options import DataOptions, DepthOptions
 from rgbdet.data.dataset import open_dataset
-from rgbdet.data.sources import open_source
+from rgbdet.data.inputs.stills import open_source
 
 
 def write(root, image, depth, count=3):

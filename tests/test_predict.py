@@ -15,9 +15,9 @@ from rgbdet import Camera, DepthMap, Detections, RgbdetError
 from rgbdet.data.dataset import open_dataset
 from rgbdet.evaluation.voc import overlaps
 from rgbdet.inference.positions import locate
-from rgbdet.inference.restore import restore
+from rgbdet.inference.postprocess import restore
 from rgbdet.structures import Category, Masks
-from rgbdet.structures.batch import Found
+from rgbdet.structures.batch import RawDetections
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +55,7 @@ def test_a_mask_patch_lands_on_its_window():
     patch = torch.zeros(1, 4, 4)
     patch[0, 1:3, 2:] = 1
     window = torch.tensor([[8.0, 4, 24, 20]])
-    found = Found(window, torch.tensor([0]), torch.tensor([0.9]), patch, window)
+    found = RawDetections(window, torch.tensor([0]), torch.tensor([0.9]), patch, window)
     assert restore(found, (32, 32), (64, 96), (), 0).masks.boxes().tolist() == [[48, 16, 72, 32]]
 
 

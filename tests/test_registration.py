@@ -10,7 +10,7 @@ from layouts import put
 import rgbdet
 from rgbdet import Camera, DepthMap, read_depth
 from rgbdet.data.dataset import open_dataset
-from rgbdet.depth.cameras import read_rig
+from rgbdet.depth.calibration.cameras import read_rig
 from rgbdet.depth.registration import register_depth
 from rgbdet.inference.positions import locate
 from rgbdet.structures.distortion import Distortion

@@ -13,12 +13,12 @@ from safetensors.torch import load_file
 
 import rgbdet
 from rgbdet import RgbdetError
-from rgbdet.base.cache import ArrayCache
-from rgbdet.base.outputs import claim
 from rgbdet.config.options import Recipe
 from rgbdet.config.presets import Shape, scale_to_data
 from rgbdet.evaluation.calibration import calibrate
-from rgbdet.models.frozen import FrozenFeatures
+from rgbdet.models.feature_cache import CachedBackbone
+from rgbdet.storage.cache import ArrayCache
+from rgbdet.storage.outputs import claim
 from rgbdet.training import loop
 from rgbdet.training.log import read_log
 from rgbdet.training.muon import orthogonalise
@@ -112,8 +112,8 @@ def test_two_commands_cannot_share_a_folder():
 
 def test_features_are_computed_once_for_all_arms_and_seeds(data, quick, tmp_path, monkeypatch):
     monkeypatch.setenv("RGBDET_CACHE", str(tmp_path / "cache"))
-    compute, calls = FrozenFeatures._compute, []
-    monkeypatch.setattr(FrozenFeatures, "_compute", lambda *a: calls.append(1) or compute(*a))
+    compute, calls = CachedBackbone._compute, []
+    monkeypatch.setattr(CachedBackbone, "_compute", lambda *a: calls.append(1) or compute(*a))
     options = quick | {"steps": 8}
     rgbdet.train(data, **options)
     assert len(calls) == 2 * 16 + 10

@@ -74,13 +74,13 @@ def test_predictions_use_the_stated_scale(model, data):
 @pytest.mark.parametrize(
     ("hints", "values"),
     [
-        (UnitHints(stated_in_training="tum"), stored(0.0002)),
-        (UnitHints(stated_in_training="tum"), METRES),
-        (UnitHints(stated_in_training="sunrgbd"), stored(0.001) << 3),
-        (UnitHints(stated_in_training="sunrgbd"), stored(0.001)),
-        (UnitHints(format="tum", stated_in_training=0.0001), stored(0.0002)),
+        (UnitHints(of_training_set="tum"), stored(0.0002)),
+        (UnitHints(of_training_set="tum"), METRES),
+        (UnitHints(of_training_set="sunrgbd"), stored(0.001) << 3),
+        (UnitHints(of_training_set="sunrgbd"), stored(0.001)),
+        (UnitHints(format="tum", of_training_set=0.0001), stored(0.0002)),
         (UnitHints(format="tum", given_in_training="cm"), stored(0.0002)),
-        (UnitHints(format="tum", given_in_training="mm", stated_in_training="tum"), stored(0.001)),
+        (UnitHints(format="tum", given_in_training="mm", of_training_set="tum"), stored(0.001)),
         (UnitHints("cm", format="tum", given_in_training="mm"), stored(0.01)),
     ],
 )

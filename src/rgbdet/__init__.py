@@ -28,8 +28,8 @@ if TYPE_CHECKING:
     from rgbdet.api.scoring import evaluate as evaluate
     from rgbdet.api.training import plan_training as plan_training
     from rgbdet.api.training import train as train
-    from rgbdet.depth.encoder import encode as encode
     from rgbdet.depth.files import read_depth as read_depth
+    from rgbdet.depth.fitted_encoder import encode as encode
     from rgbdet.inference.loading import load as load
     from rgbdet.inference.model import Model as Model
     from rgbdet.structures import Camera as Camera
@@ -47,7 +47,7 @@ _NAMES = {
     "api.reporting": ("report",),
     "api.scoring": ("evaluate",),
     "api.training": ("plan_training", "train"),
-    "depth.encoder": ("encode",),
+    "depth.fitted_encoder": ("encode",),
     "depth.files": ("read_depth",),
     "inference.loading": ("load",),
     "inference.model": ("Model",),

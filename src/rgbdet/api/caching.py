@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from rgbdet.base.cache import PARTS, cache_limit, cache_root, entries
 from rgbdet.config.options import CacheOptions, build, require_known
+from rgbdet.storage.cache import PARTS, cache_limit, cache_root, entries
 
 
 def cache(**options: Any) -> dict[str, Any]:

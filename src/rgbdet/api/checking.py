@@ -10,17 +10,17 @@ from typing import Any
 import numpy as np
 
 from rgbdet.api.options import PathArg
-from rgbdet.base.cache import fingerprint
-from rgbdet.base.outputs import claim, first_free, require_free
 from rgbdet.config.options import DataOptions, build, require_known
+from rgbdet.data.checks.frame_stats import FrameStats
+from rgbdet.data.checks.inspection import FULL_ALIGNMENT, inspect, summarise_depth
 from rgbdet.data.dataset import UNSPLIT, Dataset, index, start_search
-from rgbdet.data.facts import Facts
-from rgbdet.data.frame import Frame
-from rgbdet.data.inspection import FULL_ALIGNMENT, inspect, summarise_depth
-from rgbdet.data.inventory import take_inventory
-from rgbdet.data.splits import seeded_split
+from rgbdet.data.discovery.inventory import take_inventory
+from rgbdet.data.frames.frame import Frame
+from rgbdet.data.splitting.splits import seeded_split
 from rgbdet.draw.overlays import save_picture
 from rgbdet.draw.sheets import contact_sheet
+from rgbdet.storage.cache import fingerprint
+from rgbdet.storage.outputs import claim, first_free, require_free
 
 SHEET_FILE, SHEET_FRAMES = "contact_sheet.jpg", 12
 
@@ -39,26 +39,26 @@ def check(data: PathArg, out: PathArg | None = None, **options: Any) -> dict[str
     pictures = take_inventory(search, {frame.name for frame in dataset.frames}, depth_files)
     lines = pictures.notes()
     dataset.notes[:] = [note for note in dataset.notes if note not in lines] + lines
-    facts = inspect(dataset.splits, dataset.problems, dataset.notes, FULL_ALIGNMENT)
+    stats = inspect(dataset.splits, dataset.problems, dataset.notes, FULL_ALIGNMENT)
     splits = dataset.splits
-    if dataset.classes and list(splits) == [UNSPLIT] and len(facts) == len(dataset.frames) > 1:
+    if dataset.classes and list(splits) == [UNSPLIT] and len(stats) == len(dataset.frames) > 1:
         splits = dict(
-            zip(("train", "val"), seeded_split(dataset.frames, facts, dataset.notes), strict=True)
+            zip(("train", "val"), seeded_split(dataset.frames, stats, dataset.notes), strict=True)
         )
         dataset.notes.append(
             "the data has no split; train and val are the seeded ones that training will use"
         )
 
     sheet = None
-    if shown := _sheet_frames(dataset, facts):
-        samples = [frame.load(with_depth=facts[frame].depth is not None) for frame in shown]
+    if shown := _sheet_frames(dataset, stats):
+        samples = [frame.load(with_depth=stats[frame].depth is not None) for frame in shown]
         with claim(out or first_free(f"check-{dataset.root.resolve().name}", job), job) as folder:
             save_picture(sheet := folder / SHEET_FILE, contact_sheet(samples))
-    depth = summarise_depth(list(facts.values()))
+    depth = summarise_depth(list(stats.values()))
     return {
         "format": dataset.format,
         "classes": [category.name for category in dataset.classes],
-        "splits": {name: _counts(frames, facts) for name, frames in splits.items()},
+        "splits": {name: _counts(frames, stats) for name, frames in splits.items()},
         "depth": depth and asdict(depth) | {"summary": str(depth)},
         "pictures": asdict(pictures),
         "problems": [asdict(problem) for problem in dataset.problems],
@@ -67,7 +67,7 @@ def check(data: PathArg, out: PathArg | None = None, **options: Any) -> dict[str
     }
 
 
-def _counts(frames: list[Frame], facts: dict[Frame, Facts]) -> dict[str, Any]:
+def _counts(frames: list[Frame], stats: dict[Frame, FrameStats]) -> dict[str, Any]:
     objects: Counter[str] = Counter()
     for frame in frames:
         if truth := frame.truth:
@@ -75,15 +75,15 @@ def _counts(frames: list[Frame], facts: dict[Frame, Facts]) -> dict[str, Any]:
     return {
         "images": len(frames),
         "objects": objects.total(),
-        "with_depth": sum(frame in facts and facts[frame].depth is not None for frame in frames),
+        "with_depth": sum(frame in stats and stats[frame].depth is not None for frame in frames),
         "per_class": dict(objects),
     }
 
 
-def _sheet_frames(dataset: Dataset, facts: dict[Frame, Facts]) -> list[Frame]:
+def _sheet_frames(dataset: Dataset, stats: dict[Frame, FrameStats]) -> list[Frame]:
     """Frames whose depth is suspect, then others spread evenly."""
     blamed = {problem.file for problem in dataset.problems}
-    frames = [frame for frame, fact in facts.items() if fact.masks_read]
+    frames = [frame for frame, fact in stats.items() if fact.masks_read]
     suspect = [frame for frame in frames if frame.depth and str(frame.depth.path) in blamed]
     spread = [
         frames[n] for n in np.linspace(0, len(frames) - 1, SHEET_FRAMES).astype(int) if frames

@@ -5,15 +5,11 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from rgbdet.api.equipment import asks_for_estimates, estimator_for, workplace
 from rgbdet.api.options import PathArg, given_for
 from rgbdet.api.reporting import compare_results, document_of
+from rgbdet.api.resources import asks_for_estimates, estimator_for, train_context
 from rgbdet.api.training import cost_of, prepared_for
-from rgbdet.base import team
-from rgbdet.base.cluster import connect
 from rgbdet.base.errors import RgbdetError
-from rgbdet.base.outputs import claim_together, require_free
-from rgbdet.base.progress import note
 from rgbdet.config.options import (
     TRAINING,
     Cluster,
@@ -29,6 +25,10 @@ from rgbdet.data.dataset import Dataset, open_dataset
 from rgbdet.data.synthetic import write_synthetic
 from rgbdet.data.training_data import TrainingData
 from rgbdet.estimation.estimator import Estimator
+from rgbdet.parallel import distributed
+from rgbdet.parallel.ray_cluster import connect
+from rgbdet.progress import note
+from rgbdet.storage.outputs import claim_on_main_process, require_free
 from rgbdet.study.analysis.eval_set import EvalSet, class_groups
 from rgbdet.study.analysis.runs import score_arms
 from rgbdet.study.analysis.verdicts import featured_arms, judge_arms
@@ -39,8 +39,8 @@ from rgbdet.study.report.saving import save_study
 from rgbdet.study.running.plan import earlier_arms, finished_seeds, plan_jobs
 from rgbdet.study.running.robustness import with_robustness
 from rgbdet.study.running.train import StudySetup, train_arms
+from rgbdet.training.depth_sources import with_estimates
 from rgbdet.training.earlier import EarlierWork
-from rgbdet.training.sources import with_estimates
 
 DEMO_RECIPE = {"preset": "quick", "epochs": 12, "size": 192}
 
@@ -63,7 +63,7 @@ def compare(data: PathArg, out: PathArg | None = None, **options: Any) -> dict[s
     # Check every frame, and split.
     earlier = EarlierWork(out, "compare", lambda old: grid.job(old.digest), estimator)
     prepared = prepared_for(dataset, options, earlier)
-    with claim_together(out, "compare", grid.job(prepared.digest)) as folder:
+    with claim_on_main_process(out, "compare", grid.job(prepared.digest)) as folder:
         return _run_study(grid, prepared, estimator, folder, options)
 
 
@@ -76,15 +76,15 @@ def _run_study(
     synthetic: bool = False,
 ) -> dict[str, Any]:
     # Plan the first seed of each arm and control, on the data with that arm's depth.
-    setup = StudySetup(folder, workplace(options), estimator, build(Cluster, options).ray)
+    setup = StudySetup(folder, train_context(options), estimator, build(Cluster, options).ray)
     groups = class_groups(data.classes, grid.design.groups, grid.options.groups)
     sources: dict[Source, TrainingData] = {}
     if any(arm.depth == "sensor" for arm in grid.arms):
         sources["sensor"] = data
     if estimator:
-        sources["estimated"] = with_estimates(data, estimator, setup.at, setup.cluster)
+        sources["estimated"] = with_estimates(data, estimator, setup.context, setup.cluster)
     jobs, controls = plan_jobs(grid, data, sources, folder, estimator.name if estimator else "")
-    eval_set = EvalSet(data.scored, data.facts, {k: v.scored for k, v in sources.items()}, groups)
+    eval_set = EvalSet(data.scored, data.stats, {k: v.scored for k, v in sources.items()}, groups)
     if not eval_set.bootstrap.enough:
         note(findings.TOO_FEW)
     # Finished seeds always count, so that nobody can choose a verdict by leaving some out.
@@ -107,7 +107,7 @@ def _run_study(
     results.sort(key=lambda arm: arm.is_control)
 
     # Report. In distributed training one process writes, and the others wait for it.
-    if team.leads():
+    if distributed.is_main_process():
         current = {job.arm.name for job in jobs}
         featured = featured_arms([arm for arm in results if arm.name in current])
         results = with_robustness(setup, jobs, results, featured)
@@ -120,7 +120,7 @@ def _run_study(
         )  # fmt: skip
         study = Study(grid.design.title, summary, results, [], grid.design.published, grid.changed)
         save_study(folder, study, eval_set, runs, featured[0])
-    team.gather(None)
+    distributed.gather(None)
     return document_of(read_study(folder), folder)
 
 
@@ -149,9 +149,11 @@ def demo(out: PathArg | None = None, **options: Any) -> dict[str, Any]:
     require_known(options, Recipe, Runtime, StudyOptions, Cluster, Logging)
     options = DEMO_RECIPE | {name: value for name, value in options.items() if value is not None}
     grid = _grid(options, ["sensor"])
-    with claim_together(out, "demo", grid.job("demo")) as folder:
+    with claim_on_main_process(out, "demo", grid.job("demo")) as folder:
         note(findings.SYNTHETIC)
-        dataset = open_dataset(team.by_leader(lambda: str(write_synthetic(folder / "synthetic"))))
+        dataset = open_dataset(
+            distributed.on_main_process(lambda: str(write_synthetic(folder / "synthetic")))
+        )
         estimator, prepared = _connect(grid, options), prepared_for(dataset, options)
         return _run_study(grid, prepared, estimator, folder, options, synthetic=True)
 
@@ -168,7 +170,7 @@ def _index(data: PathArg, options: dict[str, Any]) -> tuple[Dataset, Grid]:
 
 
 def _grid(options: dict[str, Any], sources: list[Source]) -> Grid:
-    has_gpu = workplace(options).device.type == "cuda"
+    has_gpu = train_context(options).device.type == "cuda"
     return Grid.of(build(StudyOptions, options), given_for(Recipe, options), has_gpu, sources)
 
 

@@ -11,20 +11,20 @@ import numpy as np
 import torch
 
 from rgbdet.api.options import PathArg
-from rgbdet.base.cache import fingerprint
 from rgbdet.base.errors import RgbdetError, choose
-from rgbdet.base.files import write_json
-from rgbdet.base.memory import keeping_freed_memory
-from rgbdet.base.outputs import claim, first_free, require_free
-from rgbdet.base.progress import note, track
-from rgbdet.base.threads import chunks, map_ahead
 from rgbdet.config.options import DepthOptions, EncodeOptions, Runtime, build, require_known
-from rgbdet.data.depth_folders import DepthItem, open_depth_folder
-from rgbdet.data.sources import output_names
-from rgbdet.depth.encoder import Encoder, as_picture
+from rgbdet.data.inputs.depth_folders import DepthItem, open_depth_folder
+from rgbdet.data.inputs.stills import output_names
 from rgbdet.depth.encodings import ENCODINGS
+from rgbdet.depth.fitted_encoder import Encoder, as_picture
 from rgbdet.draw.overlays import save_picture
 from rgbdet.models.devices import FRAMES_AT_ONCE, choose_device
+from rgbdet.parallel.allocator import keeping_freed_memory
+from rgbdet.parallel.threads import chunks, prefetch_map
+from rgbdet.progress import note, track
+from rgbdet.storage.cache import fingerprint
+from rgbdet.storage.files import write_json
+from rgbdet.storage.outputs import claim, first_free, require_free
 
 CHECKED_ROWS = 120
 
@@ -41,27 +41,27 @@ def encode_folder(data: PathArg, out: PathArg | None = None, **options: Any) -> 
     choose(ENCODINGS, name, "--encoding")
     require_free(out)
     items = open_depth_folder(Path(data), build(DepthOptions, options))
-    maps = track(map_ahead(DepthItem.read, items), "reading depth", len(items))
-    facts = [(m.span, m.kind, m.unit, fingerprint(m.values, m.camera)) for m in maps]
+    maps = track(prefetch_map(DepthItem.read, items), "reading depth", len(items))
+    stats = [(m.span, m.kind, m.unit, fingerprint(m.values, m.camera)) for m in maps]
     spans = [
-        fact[0] for item, fact in zip(items, facts, strict=True) if fact[0] and item.sets_range
+        fact[0] for item, fact in zip(items, stats, strict=True) if fact[0] and item.sets_range
     ]
     if not spans:
         raise RgbdetError(data, "its depth is all holes", "Check the files with `rgbdet check`.")
-    _, kind, unit, _ = facts[0]
+    _, kind, unit, _ = stats[0]
     encoder = Encoder(name, kind, (min(near for near, _ in spans), max(far for _, far in spans)))
     note(f"depth: unit {unit}, range {encoder.span[0]:.2f} to {encoder.span[1]:.2f}")
     some = items[:: len(items) // 8 + 1]
     encoder.fitted((item.name, item.read().within(CHECKED_ROWS)) for item in some)  # It may warn.
 
     names = output_names([item.name for item in items], ".png")
-    job = fingerprint("encode", name, names, facts)
+    job = fingerprint("encode", name, names, stats)
     with claim(out or first_free(f"encode-{name}", job), job) as folder:
 
         def write(entry: tuple[str, np.ndarray]) -> None:
             save_picture(folder / entry[0], as_picture(entry[1]))
 
-        written = map_ahead(write, zip(names, _levels(items, encoder, device), strict=True))
+        written = prefetch_map(write, zip(names, _levels(items, encoder, device), strict=True))
         summary = {
             "encoding": name,
             "frames": sum(1 for _ in track(written, "encoding", len(items))),
@@ -73,7 +73,7 @@ def encode_folder(data: PathArg, out: PathArg | None = None, **options: Any) -> 
 
 
 def _levels(items: list[DepthItem], encoder: Encoder, device: torch.device) -> Iterator[np.ndarray]:
-    named = zip(items, map_ahead(DepthItem.read, items), strict=True)
+    named = zip(items, prefetch_map(DepthItem.read, items), strict=True)
     for _, alike in itertools.groupby(named, lambda pair: pair[1].size):
         for chunk in chunks(alike, FRAMES_AT_ONCE[device.type]):
             levels = encoder.batch_levels([depth for _, depth in chunk], chunk[0][0].name, device)

@@ -9,13 +9,9 @@ from typing import Any
 
 import msgspec
 
-from rgbdet.api.equipment import estimator_for, workplace
 from rgbdet.api.options import PathArg, given_for
-from rgbdet.base.cache import fingerprint
+from rgbdet.api.resources import estimator_for, train_context
 from rgbdet.base.errors import RgbdetError
-from rgbdet.base.files import write_json
-from rgbdet.base.outputs import claim, first_free, require_free
-from rgbdet.base.threads import map_ahead
 from rgbdet.config.options import (
     Cluster,
     DataOptions,
@@ -30,17 +26,21 @@ from rgbdet.config.options import (
     build,
     require_known,
 )
+from rgbdet.data.checks.frame_stats import image_digest
 from rgbdet.data.dataset import open_dataset
-from rgbdet.data.facts import picture_digest
-from rgbdet.data.sources import open_source, output_names
-from rgbdet.data.splits import scored_split
-from rgbdet.data.subset import spread_evenly
-from rgbdet.depth.stated import write_estimate
+from rgbdet.data.inputs.stills import open_source, output_names
+from rgbdet.data.splitting.splits import scored_split
+from rgbdet.data.splitting.subset import spread_evenly
+from rgbdet.depth.estimate_files import write_estimate
 from rgbdet.draw.overlays import colour_depth, save_picture
 from rgbdet.estimation.frames import estimates
 from rgbdet.estimation.networks.table import choose_depth_recipe
 from rgbdet.estimation.trained import read_depth_run
 from rgbdet.evaluation.depth import score_estimator
+from rgbdet.parallel.threads import prefetch_map
+from rgbdet.storage.cache import fingerprint
+from rgbdet.storage.files import write_json
+from rgbdet.storage.outputs import claim, first_free, require_free
 from rgbdet.structures import DepthMap
 from rgbdet.training.depth.train import (
     estimator_backbone,
@@ -73,7 +73,7 @@ def estimate_depth(data: PathArg, out: PathArg | None = None, **options: Any) ->
 
         count = sum(
             1
-            for _ in map_ahead(
+            for _ in prefetch_map(
                 write, zip(names, estimates(frames, estimator, cluster), strict=True)
             )
         )
@@ -93,14 +93,16 @@ def train_depth(
     Gives its `run`, which `estimator=` takes, and its scores on the held-out frames.
     """
     require_known(options, DataOptions, Selection, DepthRecipe, Runtime, Logging)
-    at = workplace(options)
+    context = train_context(options)
     reading, selection = build(DataOptions, options), build(Selection, options)
-    recipe = choose_depth_recipe(given_for(DepthRecipe, options), at.device.type == "cuda")
+    recipe = choose_depth_recipe(given_for(DepthRecipe, options), context.device.type == "cuda")
     estimator_backbone(recipe)
     require_free(out)
     paths = [data] if isinstance(data, str | PathLike) else data
-    courses = open_courses([Path(path) for path in paths], reading, selection, recipe, out)
-    folder = train_estimator(courses, plan_estimator(courses, recipe, reading, selection), out, at)
+    depth_sets = open_courses([Path(path) for path in paths], reading, selection, recipe, out)
+    folder = train_estimator(
+        depth_sets, plan_estimator(depth_sets, recipe, reading, selection), out, context
+    )
     run = read_depth_run(folder)
     recipe = msgspec.to_builtins(run.recipe)
     return {
@@ -128,7 +130,7 @@ def evaluate_depth(data: PathArg, out: PathArg | None = None, **options: Any) ->
     estimator = estimator_for(options)
     if name is None and estimator.seen and reading.split in (None, "val"):
         # Data without a split of its own: `val` is whatever this estimator did not train on.
-        digests = map_ahead(lambda frame: picture_digest(frame.load_image()[0]), frames)
+        digests = prefetch_map(lambda frame: image_digest(frame.load_image()[0]), frames)
         frames = [
             f for f, d in zip(frames, digests, strict=True) if d not in estimator.seen
         ] or frames

@@ -8,15 +8,15 @@ from typing import Any
 from rgbdet.api.options import PathArg
 from rgbdet.base.errors import RgbdetError
 from rgbdet.base.extras import optional
-from rgbdet.base.files import replacing
 from rgbdet.config.options import DataOptions, ExportOptions, ScoreOptions, build, require_known
 from rgbdet.data.dataset import Dataset, open_dataset
-from rgbdet.data.subset import spread_evenly
+from rgbdet.data.splitting.subset import spread_evenly
 from rgbdet.evaluation.evaluate import evaluate_model
 from rgbdet.inference.exported import ExportedModel, inputs_for
 from rgbdet.inference.loading import load
 from rgbdet.inference.model import Model
 from rgbdet.inference.run import Run, read_run
+from rgbdet.storage.files import replacing
 
 CALIBRATION_FRAMES = 32
 

@@ -11,11 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from rgbdet.api.options import PathArg, given_for
-from rgbdet.base.cache import fingerprint
 from rgbdet.base.errors import PartlyDone, RgbdetError
-from rgbdet.base.outputs import claim, first_free, require_free
-from rgbdet.base.progress import note, track
-from rgbdet.base.threads import map_ahead
 from rgbdet.config.options import (
     DepthOptions,
     EstimatorOptions,
@@ -24,11 +20,15 @@ from rgbdet.config.options import (
     build,
     require_known,
 )
-from rgbdet.data.frame import Frame
-from rgbdet.data.streams import Stream, open_stream
+from rgbdet.data.frames.frame import Frame
+from rgbdet.data.inputs.streams import Stream, open_stream
 from rgbdet.inference.loading import as_model
 from rgbdet.inference.predictor import Predictor
-from rgbdet.inference.writers import WRITERS, Answer, Target
+from rgbdet.inference.writers import WRITERS, FrameResult, OutputSpec
+from rgbdet.parallel.threads import prefetch_map
+from rgbdet.progress import note, track
+from rgbdet.storage.cache import fingerprint
+from rgbdet.storage.outputs import claim, first_free, require_free
 from rgbdet.structures import Sample
 
 Record = dict[str, Any]
@@ -66,7 +66,7 @@ def predictions(
     )
     tally, stops = _Tally(), list[BaseException]()
     with claim(out or first_free("predict", job), job) as folder, ExitStack() as held:
-        target = Target(folder, loaded.classes, stream.rate)
+        target = OutputSpec(folder, loaded.classes, stream.rate)
         writers = [held.enter_context(WRITERS[name](target)) for name in dict.fromkeys(wanted.save)]
         answers = _answers(loaded, stream, wanted, reading.depth != "none", tally)
         try:
@@ -82,7 +82,9 @@ def predictions(
         raise stops[0] if stops else tally.failure(stream.home)
 
 
-def _until_error(answers: Iterator[Answer], errors: list[BaseException]) -> Iterator[Answer]:
+def _until_error(
+    answers: Iterator[FrameResult], errors: list[BaseException]
+) -> Iterator[FrameResult]:
     try:
         yield from answers
     except RgbdetError as error:
@@ -125,7 +127,7 @@ class _Tally:
 
 def _answers(
     model: Predictor, stream: Stream, wanted: PredictOptions, estimate: bool, tally: _Tally
-) -> Iterator[Answer]:
+) -> Iterator[FrameResult]:
     def load(entry: tuple[Frame, str]) -> tuple[Frame, str, Sample | RgbdetError]:
         try:
             return *entry, entry[0].load()
@@ -134,7 +136,7 @@ def _answers(
 
     frames = itertools.islice(stream.frames, wanted.frames)
     # Video is decoded as it is asked for: frames read ahead from a webcam would only be late.
-    loaded = map(load, frames) if stream.rate else map_ahead(load, frames)
+    loaded = map(load, frames) if stream.rate else prefetch_map(load, frames)
     count = min(filter(None, (stream.count, wanted.frames)), default=None)
     for frame, stem, sample in track(loaded, "predicting", count):
         try:
@@ -150,6 +152,6 @@ def _answers(
         place: Record = {"image": str(Path(stream.home, frame.name))}
         place = {"image": stream.home, "frame": frame.id} if stream.rate else place
         name = f"{stem}.jpg" if stream.rate else frame.name
-        yield Answer(
+        yield FrameResult(
             found, [place | record for record in found.to_records()], name, stem, sample.size
         )

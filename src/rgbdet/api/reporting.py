@@ -9,20 +9,20 @@ from typing import Any
 import msgspec
 
 from rgbdet.api.options import PathArg, given_for
-from rgbdet.base.cache import fingerprint
 from rgbdet.base.errors import RgbdetError
-from rgbdet.base.manifest import MARKER
-from rgbdet.base.outputs import claim, first_free
-from rgbdet.base.progress import track
 from rgbdet.config.options import DataOptions, Runtime, ScoreOptions, StudyOptions, build, flag
+from rgbdet.data.checks.frame_stats import FrameStats
+from rgbdet.data.checks.inspection import QUICK_ALIGNMENT, inspect, summarise_depth
 from rgbdet.data.dataset import Dataset, open_dataset
-from rgbdet.data.facts import Facts
-from rgbdet.data.frame import Frame
-from rgbdet.data.inspection import QUICK_ALIGNMENT, inspect, summarise_depth
+from rgbdet.data.frames.frame import Frame
 from rgbdet.evaluation.evaluate import Evaluation, evaluate_file
 from rgbdet.evaluation.plausibility import are_copies
 from rgbdet.evaluation.results import from_results
 from rgbdet.evaluation.scores import in_id_order
+from rgbdet.progress import track
+from rgbdet.storage.cache import fingerprint
+from rgbdet.storage.manifest import MARKER
+from rgbdet.storage.outputs import claim, first_free
 from rgbdet.structures import Detections
 from rgbdet.study.analysis.eval_set import EvalSet, class_groups
 from rgbdet.study.analysis.runs import near_duplicates, score_run
@@ -91,7 +91,7 @@ def report_on_model(
 ) -> None:
     """The report of `evaluate --out`: a study of one arm. The caller claims the folder."""
     groups, name = class_groups(dataset.classes, {}, None), Path(model).resolve().name
-    eval_set = _eval_set(dataset, evaluation.frames, evaluation.facts, groups)
+    eval_set = _eval_set(dataset, evaluation.frames, evaluation.stats, groups)
     found, scores = _detections(evaluation, dataset), evaluation.scores
     run = score_run(eval_set, found, scores, "coco", near_duplicates([scores]), threshold)
     arm = Arm(name, "", name, None, {}, "coco", runs=[model])
@@ -105,30 +105,30 @@ def _detections(evaluation: Evaluation, dataset: Dataset) -> list[Detections]:
 def _eval_set(
     dataset: Dataset,
     frames: list[Frame],
-    facts: dict[Frame, Facts] | None,
+    stats: dict[Frame, FrameStats] | None,
     groups: dict[str, list[int]],
 ) -> EvalSet:
     if not any(frame.truth and not frame.truth.ignored.all() for frame in frames):
         cause = "the scored frames have no objects"
         raise RgbdetError(dataset.root, cause, "Score another --split.")
-    if not facts and all(frame.image.path.is_file() for frame in frames):
-        facts = inspect({"scored": frames}, dataset.problems, dataset.notes, QUICK_ALIGNMENT)
+    if not stats and all(frame.image.path.is_file() for frame in frames):
+        stats = inspect({"scored": frames}, dataset.problems, dataset.notes, QUICK_ALIGNMENT)
         dataset.problems.settle()
-    if not facts:
+    if not stats:
         dataset.notes.append("pictures are absent, so each frame counts as its own recording")
-    depth = summarise_depth(list(facts.values())) if facts else None
+    depth = summarise_depth(list(stats.values())) if stats else None
     source: Source = "estimated" if depth and depth.estimated else "sensor"
-    return EvalSet(frames, facts, {source: frames} if depth else {}, groups)
+    return EvalSet(frames, stats, {source: frames} if depth else {}, groups)
 
 
 def _judge_and_save(
     folder: Path, title: str, dataset: Dataset, eval_set: EvalSet, arms: list[Arm], runs: Runs
 ) -> None:
     results, split = judge_arms(eval_set, arms, runs), runs[arms[0].name][0].scores["split"]
-    facts = eval_set.facts if "sensor" in eval_set.sources else None
+    stats = eval_set.stats if "sensor" in eval_set.sources else None
     summary = DataSummary(
         dataset.root.resolve().name, dataset.format, 0, split, len(eval_set.frames),
-        eval_set.objects, str(summarise_depth(list(facts.values()))) if facts else "", False,
+        eval_set.objects, str(summarise_depth(list(stats.values()))) if stats else "", False,
         dataset.notes, eval_set.bootstrap.recordings,
     )  # fmt: skip
     shown = (featured_arms(results) or results)[0]

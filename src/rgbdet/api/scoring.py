@@ -8,11 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from rgbdet.api.options import PathArg, given_for
-from rgbdet.base import team
-from rgbdet.base.cache import fingerprint
-from rgbdet.base.files import write_json
-from rgbdet.base.outputs import claim, require_free
-from rgbdet.base.progress import note
 from rgbdet.config.options import (
     DataOptions,
     EstimatorOptions,
@@ -22,11 +17,16 @@ from rgbdet.config.options import (
     require_known,
 )
 from rgbdet.data.dataset import Dataset, open_dataset
-from rgbdet.data.splits import SPLIT_FILE
+from rgbdet.data.splitting.splits import SPLIT_FILE
 from rgbdet.evaluation.evaluate import Evaluation, evaluate_file, evaluate_model
 from rgbdet.evaluation.results import RESULTS_FILE, write_results
 from rgbdet.inference.loading import as_model
 from rgbdet.inference.predictor import Predictor
+from rgbdet.parallel import distributed
+from rgbdet.progress import note
+from rgbdet.storage.cache import fingerprint
+from rgbdet.storage.files import write_json
+from rgbdet.storage.outputs import claim, require_free
 
 METRICS_FILE = "metrics.json"
 
@@ -55,7 +55,7 @@ def evaluate(
         dataset = open_dataset(data, files, not loaded.uses_depth, loaded.run.unit_hints, estimates)
         evaluation = evaluate_model(loaded, dataset, reading, voc_iou)
         name, threshold = loaded.folder, loaded.threshold
-    if out is not None and team.leads():
+    if out is not None and distributed.is_main_process():
         _write(out, evaluation, dataset, str(name), threshold)
     return evaluation.scores
 

@@ -7,10 +7,8 @@ from typing import Any
 
 import msgspec
 
-from rgbdet.api.equipment import asks_for_estimates, estimator_for, workplace
 from rgbdet.api.options import PathArg, given_for
-from rgbdet.base.outputs import require_free
-from rgbdet.base.progress import note
+from rgbdet.api.resources import asks_for_estimates, estimator_for, train_context
 from rgbdet.config.options import (
     TRAINING,
     DataOptions,
@@ -21,17 +19,19 @@ from rgbdet.config.options import (
 )
 from rgbdet.config.presets import choose_recipe
 from rgbdet.data.dataset import Dataset, open_dataset
-from rgbdet.data.splits import HELD_OUT, scored_split
-from rgbdet.data.subset import subset_size
+from rgbdet.data.splitting.splits import HELD_OUT, scored_split
+from rgbdet.data.splitting.subset import subset_size
 from rgbdet.data.training_data import TrainingData, planned_frames, prepare
 from rgbdet.inference.model import Model
 from rgbdet.inference.run import Run
 from rgbdet.models.build import validate
 from rgbdet.models.fusions import FUSIONS
+from rgbdet.progress import note
+from rgbdet.storage.outputs import require_free
+from rgbdet.training.depth_sources import with_estimates
 from rgbdet.training.earlier import EarlierWork
-from rgbdet.training.loop import Workplace
-from rgbdet.training.plan import cost, job_of, plan
-from rgbdet.training.sources import with_estimates
+from rgbdet.training.loop import TrainContext
+from rgbdet.training.plan import cost, plan, run_identity
 from rgbdet.training.train import train_run
 
 
@@ -40,18 +40,18 @@ def train(data: PathArg, out: PathArg | None = None, **options: Any) -> Model:
 
     out: the run's folder; by default a new one under `runs`. The same call resumes it.
     """
-    at, recipe = _recipe(options)
+    context, recipe = _recipe(options)
     require_free(out)
     estimates = asks_for_estimates(options) and FUSIONS[recipe.fusion].uses_depth
     estimator = estimator_for(options) if estimates else None
     dataset = open_dataset(data, build(DataOptions, options), all_cameras=estimates)
 
     def planned(prepared: TrainingData) -> tuple[TrainingData, Run]:
-        prepared = with_estimates(prepared, estimator, at) if estimator else prepared
+        prepared = with_estimates(prepared, estimator, context) if estimator else prepared
         return prepared, plan(prepared, _for_data(recipe, prepared.depth is not None, options))
 
-    earlier = EarlierWork(out, "train", lambda old: job_of(planned(old)[1]), estimator)
-    return train_run(*planned(prepared_for(dataset, options, earlier)), out, at, estimator)
+    earlier = EarlierWork(out, "train", lambda old: run_identity(planned(old)[1]), estimator)
+    return train_run(*planned(prepared_for(dataset, options, earlier)), out, context, estimator)
 
 
 def plan_training(data: PathArg, **options: Any) -> dict[str, Any]:
@@ -77,12 +77,12 @@ def cost_of(dataset: Dataset, recipe: Recipe, options: dict[str, Any]) -> dict[s
     return msgspec.to_builtins(cost(recipe, frames, count, len(dataset.classes), dataset.root))
 
 
-def _recipe(options: dict[str, Any]) -> tuple[Workplace, Recipe]:
+def _recipe(options: dict[str, Any]) -> tuple[TrainContext, Recipe]:
     require_known(options, *TRAINING)
-    at = workplace(options)
-    recipe = choose_recipe(given_for(Recipe, options), at.device.type == "cuda")
+    context = train_context(options)
+    recipe = choose_recipe(given_for(Recipe, options), context.device.type == "cuda")
     validate(recipe)
-    return at, recipe
+    return context, recipe
 
 
 def _for_data(recipe: Recipe, has_depth: bool, options: dict[str, Any]) -> Recipe:

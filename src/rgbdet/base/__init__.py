@@ -1,1 +1,1 @@
-"""What every layer needs and none owns: errors, files, progress and tables of names."""
+"""Errors, the version, and imports that are optional or deferred."""

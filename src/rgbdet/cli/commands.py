@@ -13,7 +13,7 @@ from rgbdet.config.presets import PRESETS
 from rgbdet.data.readers import READERS
 from rgbdet.depth.encodings import ENCODINGS
 from rgbdet.estimation.networks.table import NETWORKS
-from rgbdet.models.backbones import BACKBONES
+from rgbdet.models.backbone_specs import BACKBONES
 from rgbdet.models.detectors import DETECTORS
 from rgbdet.models.fusions import FUSIONS
 from rgbdet.study.design.study_file import named_studies

@@ -13,10 +13,10 @@ from typing import Any
 
 import msgspec
 
-from rgbdet.base import team
 from rgbdet.base.errors import RgbdetError
 from rgbdet.cli import printing
 from rgbdet.cli.parser import parse
+from rgbdet.parallel import distributed
 
 FAILED, INTERRUPTED = 1, 130
 
@@ -60,9 +60,9 @@ def _run(arguments: list[str]) -> int:
         records = _quietly(document)
         (printing.json_list if as_json else action.show)(records)
         return 0
-    if team.leads() and as_json:
+    if distributed.is_main_process() and as_json:
         print(json.dumps(msgspec.to_builtins(document), indent=2))
-    elif team.leads():
+    elif distributed.is_main_process():
         action.show(msgspec.to_builtins(document))
     return FAILED if _has_errors(document) else 0
 

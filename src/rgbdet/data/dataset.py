@@ -13,19 +13,19 @@ from pathlib import Path
 
 from rgbdet.base.errors import RgbdetError, choose
 from rgbdet.config.options import DataOptions
-from rgbdet.data import naming
-from rgbdet.data.class_names import merge_spellings
-from rgbdet.data.frame import Frame
-from rgbdet.data.images import ImageFile
-from rgbdet.data.inventory import UNREAD_SUFFIXES, describe, unused_images
-from rgbdet.data.problems import Problems
+from rgbdet.data.checks.problems import Problems
+from rgbdet.data.discovery import naming
+from rgbdet.data.discovery.inventory import UNREAD_SUFFIXES, describe, unused_images
+from rgbdet.data.discovery.sidecars import attach_cameras, attach_depth
+from rgbdet.data.discovery.tree import Tree
+from rgbdet.data.frames.frame import Frame
+from rgbdet.data.frames.images import ImageFile
+from rgbdet.data.labels.class_names import merge_spellings
+from rgbdet.data.labels.ground_truth import require_pixel_boxes, select_classes, to_truth
 from rgbdet.data.readers import READERS
-from rgbdet.data.readers.listing import Entry, Listing, Search
+from rgbdet.data.readers.listing import FrameRecord, Listing, Search
 from rgbdet.data.readers.yolo_settings import SUFFIXES as YAML_SUFFIXES
 from rgbdet.data.readers.yolo_settings import dataset_root
-from rgbdet.data.sidecars import attach_cameras, attach_depth
-from rgbdet.data.tree import Tree
-from rgbdet.data.truth import require_pixel_boxes, select_classes, to_truth
 from rgbdet.depth.units import UnitLike, parse_unit
 from rgbdet.structures import Category, Detections
 
@@ -123,7 +123,7 @@ def index(
     return Dataset(search.tree.root, name, classes, splits, search.problems, search.notes)
 
 
-def frame_of(entry: Entry, id: int | str, truth: Detections | None = None) -> Frame:
+def frame_of(entry: FrameRecord, id: int | str, truth: Detections | None = None) -> Frame:
     return Frame(
         id, entry.name, entry.image, entry.size, truth, entry.labels, entry.depth, entry.camera
     )
@@ -164,14 +164,14 @@ def _read(search: Search) -> tuple[str, Listing]:
     return UNLABELLED, Listing(unlabelled_entries(search.tree, search.tree.pictures()))
 
 
-def unlabelled_entries(tree: Tree, names: list[str]) -> list[Entry]:
+def unlabelled_entries(tree: Tree, names: list[str]) -> list[FrameRecord]:
     return [
-        Entry(name, ImageFile(tree.path(name)), split=naming.split_in(naming.parts(name)[0]))
+        FrameRecord(name, ImageFile(tree.path(name)), split=naming.split_in(naming.parts(name)[0]))
         for name in names
     ]
 
 
-def _settle_splits(search: Search, entries: list[Entry]) -> list[Entry]:
+def _settle_splits(search: Search, entries: list[FrameRecord]) -> list[FrameRecord]:
     """Where the data has splits, frames outside them are left out. No frame stands twice in one."""
     named = {entry.split for entry in entries} - {None}
     if len(named) == 1 and any(entry.split is None for entry in entries):
@@ -191,7 +191,7 @@ def _settle_splits(search: Search, entries: list[Entry]) -> list[Entry]:
         for entry in entries:
             entry.split = "train" if entry.split == "trainval" else entry.split
 
-    seen: dict[tuple[str | None, str], list[Entry]] = defaultdict(list)
+    seen: dict[tuple[str | None, str], list[FrameRecord]] = defaultdict(list)
     for entry in entries:
         seen[entry.split, entry.name].append(entry)
     for first, *others in seen.values():
@@ -204,7 +204,7 @@ def _settle_splits(search: Search, entries: list[Entry]) -> list[Entry]:
     return [same[0] for same in seen.values()]
 
 
-def _ids(search: Search, entries: list[Entry]) -> list[int | str]:
+def _ids(search: Search, entries: list[FrameRecord]) -> list[int | str]:
     """The user's ids; without any, stems, as whole numbers if all are; failing that, names."""
     stems = [naming.parts(entry.name)[1] for entry in entries]
     numbered = all(stem.isascii() and stem.isdigit() and len(stem) < 16 for stem in stems)

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from rgbdet.base.files import replacing, write_json
+from rgbdet.storage.files import replacing, write_json
 from rgbdet.structures import Camera, Masks, Size
 
 SIZE = 192, 256

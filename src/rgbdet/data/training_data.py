@@ -9,18 +9,24 @@ from pathlib import Path
 
 import numpy as np
 
-from rgbdet.base.cache import fingerprint
 from rgbdet.base.errors import RgbdetError
-from rgbdet.base.progress import note
 from rgbdet.config.options import DataOptions, Selection
 from rgbdet.config.presets import Shape
+from rgbdet.data.checks.frame_stats import FrameStats
+from rgbdet.data.checks.inspection import QUICK_ALIGNMENT, DepthSummary, inspect, summarise_depth
 from rgbdet.data.dataset import Dataset
-from rgbdet.data.facts import Facts
-from rgbdet.data.frame import Frame
-from rgbdet.data.inspection import QUICK_ALIGNMENT, DepthSummary, inspect, summarise_depth
-from rgbdet.data.old_splits import old_recordings
-from rgbdet.data.splits import Grouping, recordings, scored_split, seeded_split, training_splits
-from rgbdet.data.subset import keep_shares
+from rgbdet.data.frames.frame import Frame
+from rgbdet.data.splitting.old_splits import old_recordings
+from rgbdet.data.splitting.splits import (
+    Grouping,
+    recordings,
+    scored_split,
+    seeded_split,
+    training_splits,
+)
+from rgbdet.data.splitting.subset import stratified_subset
+from rgbdet.progress import note
+from rgbdet.storage.cache import fingerprint
 from rgbdet.structures import Category
 
 
@@ -41,29 +47,29 @@ class TrainingData:
     scored: list[Frame]
     scored_name: str
     seeded: bool
-    facts: dict[Frame, Facts]
+    stats: dict[Frame, FrameStats]
     left_out: list[Frame] = field(default_factory=list)
     grouping: Grouping = recordings
 
     @cached_property
     def depth(self) -> DepthSummary | None:
         """Of the training frames."""
-        return summarise_depth([self.facts[frame] for frame in self.train])
+        return summarise_depth([self.stats[frame] for frame in self.train])
 
     def with_depth(self, frames: list[Frame]) -> list[Frame]:
-        return [frame for frame in frames if self.facts[frame].depth]
+        return [frame for frame in frames if self.stats[frame].depth]
 
     @cached_property
     def digest(self) -> str:
         """Changes with any pixel, depth value, label or the split, but not if the data moves."""
 
         def of(frame: Frame) -> str:
-            facts, truth = self.facts[frame], frame.truth
+            stats, truth = self.stats[frame], frame.truth
             assert truth is not None
             masks = truth.masks and truth.masks.segments
-            depth = facts.depth and facts.depth.digest
+            depth = stats.depth and stats.depth.digest
             return fingerprint(
-                frame.id, facts.digest, depth, truth.boxes, truth.labels, truth.ignored, masks
+                frame.id, stats.digest, depth, truth.boxes, truth.labels, truth.ignored, masks
             )
 
         return fingerprint(self.classes, *map(of, self.train), "scored", *map(of, self.scored))
@@ -113,10 +119,10 @@ def prepare(
     splits = {"all": train}
     if name is not None:
         splits = {
-            "train": keep_shares(train, selection.subset, classes),
-            name: keep_shares(dataset.splits[name], options.score_subset, classes),
+            "train": stratified_subset(train, selection.subset, classes),
+            name: stratified_subset(dataset.splits[name], options.score_subset, classes),
         }
-    facts = inspect(splits, dataset.problems, dataset.notes, QUICK_ALIGNMENT)
+    stats = inspect(splits, dataset.problems, dataset.notes, QUICK_ALIGNMENT)
     dataset.problems.settle()
     data = TrainingData(
         dataset.root,
@@ -128,7 +134,7 @@ def prepare(
         splits[name] if name else [],
         name or "val",
         name is None,
-        facts,
+        stats,
     )
     if data.seeded:
         old = _seeded(data, selection, old_recordings)
@@ -143,14 +149,14 @@ def prepare(
 
 def _seeded(data: TrainingData, selection: Selection, grouping: Grouping) -> TrainingData:
     notes, classes = list(data.notes), len(data.classes)
-    side, scored = seeded_split(data.train, data.facts, notes, grouping=grouping)
-    train = keep_shares(side, selection.subset, classes)
+    side, scored = seeded_split(data.train, data.stats, notes, grouping=grouping)
+    train = stratified_subset(side, selection.subset, classes)
     kept = set(train)
     return replace(
         data,
         notes=notes,
         train=train,
-        scored=keep_shares(scored, data.options.score_subset, classes),
+        scored=stratified_subset(scored, data.options.score_subset, classes),
         left_out=[frame for frame in side if frame not in kept],
         grouping=grouping,
     )

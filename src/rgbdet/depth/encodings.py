@@ -11,7 +11,7 @@ from rgbdet.base.deferred import Deferred
 
 @dataclass(frozen=True)
 class Encoding:
-    """`apply` has the signature that `rgbdet.depth.encoders` describes."""
+    """`apply` has the signature that `rgbdet.depth.channels` describes."""
 
     apply: Callable[..., Any]
     channels: int
@@ -20,7 +20,7 @@ class Encoding:
 
 
 def _encoder(name: str) -> Deferred:
-    return Deferred(f"rgbdet.depth.encoders:{name}")
+    return Deferred(f"rgbdet.depth.channels:{name}")
 
 
 ENCODINGS: dict[str, Encoding] = {

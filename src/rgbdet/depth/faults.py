@@ -39,7 +39,7 @@ def shift(values: np.ndarray, random: np.random.Generator, strength: float, at: 
 FAULTS: dict[str, Fault] = {"30% holes": holes, "1% noise": noise, "shifted by 4 px": shift}
 
 
-def spoiled(
+def with_fault(
     depth: DepthMap, fault: Fault, random: np.random.Generator, at: Size, strength: float = 1.0
 ) -> DepthMap:
     return replace(depth, values=fault(depth.values, random, strength, at).astype(np.float32))

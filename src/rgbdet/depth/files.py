@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from rgbdet.base.arrays import as_array, channels_last, read_array
 from rgbdet.base.errors import RgbdetError
-from rgbdet.depth.cameras import CameraLike, camera_for, read_rig
+from rgbdet.depth.calibration.cameras import CameraLike, camera_for, read_rig
+from rgbdet.depth.estimate_files import embedded_unit
 from rgbdet.depth.registration import register_depth
-from rgbdet.depth.stated import stated_unit
 from rgbdet.depth.units import UnitLike, as_hints, interpret
+from rgbdet.storage.arrays import as_array, channels_last, read_array
 from rgbdet.structures import DepthMap
 
 DepthLike = str | PathLike[str] | np.ndarray | DepthMap
@@ -39,7 +39,7 @@ def read_depth(
     if isinstance(source, DepthMap):
         depth = source
     elif isinstance(source, str | PathLike):
-        stored, stated = read_array(Path(source)), stated_unit(Path(source))
+        stored, stated = read_array(Path(source)), embedded_unit(Path(source))
         depth = interpret(_one_channel(stored, where), stated or unit, where)
         depth = replace(depth, estimated=stated is not None)
     else:

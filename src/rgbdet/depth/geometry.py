@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from rgbdet.base.sizes import real, rounded
 from rgbdet.structures import Camera
+from rgbdet.structures.sizes import real, rounded
 
 GRAVITY_ROUNDS = (45,) * 5 + (15,) * 5
 SQUARINGS = 6

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from rgbdet.base.files import MAX_FRAME_BYTES, parsing, read_text, require_file
-from rgbdet.depth.cameras import kitti_matrices
+from rgbdet.depth.calibration.cameras import kitti_matrices
+from rgbdet.storage.files import MAX_FRAME_BYTES, parsing, read_text, require_file
 from rgbdet.structures import DepthMap, Size
 
 

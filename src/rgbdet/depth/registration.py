@@ -9,7 +9,7 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from rgbdet.depth.rig import Transform
+from rgbdet.depth.calibration.rig import Transform
 from rgbdet.structures import Camera, DepthMap, Size
 
 # Finer than this many pixels for each of the depth camera's, the result would gain nothing.

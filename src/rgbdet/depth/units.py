@@ -43,14 +43,14 @@ class UnitHints:
     """All that is known of a depth file's unit, the strongest first.
 
     given: by the user. scale, format: stated by the frame's camera file, and by its data set.
-    given_in_training, stated_in_training: the same, for the training frames of the model.
+    given_in_training, of_training_set: the same, for the training frames of the model.
     """
 
     given: Unit = None
     scale: DepthScale | None = None
     format: Unit = None
     given_in_training: Unit = None
-    stated_in_training: Unit = None
+    of_training_set: Unit = None
 
 
 UnitLike = Unit | UnitHints
@@ -93,16 +93,16 @@ def interpret(stored: np.ndarray, unit: UnitLike, where: str) -> DepthMap:
         cause = f"{scale.statement} may mean {meanings} metres per stored unit"
         raise RgbdetError(where, cause, UNIT_CURE)
     # A statement that the user overruled in training stays overruled.
-    own = None if trained and stated == hints.stated_in_training else stated
+    own = None if trained and stated == hints.of_training_set else stated
     named = given or own or trained
-    if not named and (usual := _fitting(_as_scale(hints.stated_in_training), stored)):
+    if not named and (usual := _fitting(_as_scale(hints.of_training_set), stored)):
         # SUN RGB-D's lowest three bits are zero up to 8 m, which tells it from millimetres.
         plain = usual[0] == "sunrgbd" and (
             stored.dtype != np.uint16 or (stored & 7 > 0).mean() > 0.5
         )
         named = None if plain else usual[0]
     source = f", as {scale.statement} states" if scale and own and not given else ""
-    return replace(_in_unit(stored, named, where, source), stated_unit=stated)
+    return replace(_in_unit(stored, named, where, source), dataset_unit=stated)
 
 
 def _as_scale(unit: Unit) -> DepthScale | None:

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from rgbdet.base.files import replacing
+from rgbdet.storage.files import replacing
 from rgbdet.structures import DepthMap, Detections, Size, box_scale
 
 # Okabe and Ito's colours, then Tol's light ones: distinct with any common colour blindness.
@@ -46,7 +46,7 @@ def draw_detections(
         cv2.copyTo(cv2.transform(canvas[window], tint), inside.view(np.uint8), canvas[window])
 
     picture = Image.fromarray(canvas)
-    pen, letters = ImageDraw.Draw(picture), font(max(11, round(max(size) / 44)))
+    pen, letters = ImageDraw.SampleKey(picture), font(max(11, round(max(size) / 44)))
     rows = np.argsort(found.scores, kind="stable")  # The best object is drawn last, on top.
     for row in rows:
         pen.rectangle(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from torch import Tensor
 from torch.nn import functional as F
 
-from rgbdet.data.resizing import resize_smoothly
+from rgbdet.data.loading.resizing import resize_smoothly
 
 DETAIL = 8
 """What is finer than about this many pixels comes from the pass at high resolution."""

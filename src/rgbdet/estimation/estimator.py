@@ -11,16 +11,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rgbdet.base.cache import fingerprint
 from rgbdet.base.deferred import Deferred
 from rgbdet.base.errors import RgbdetError
-from rgbdet.base.sizes import real, rounded, smaller
 from rgbdet.base.version import ARITHMETIC
 from rgbdet.config.options import EstimateKind, EstimatorOptions
-from rgbdet.data.resizing import resize_smoothly
+from rgbdet.data.loading.resizing import resize_smoothly
 from rgbdet.estimation.boosting import merge_passes
 from rgbdet.models.devices import has_bfloat16
+from rgbdet.storage.cache import fingerprint
 from rgbdet.structures import DepthKind, DepthMap, Size
+from rgbdet.structures.sizes import real, rounded, smaller
 
 FARTHEST = 10.0
 """Inverse depth has no scale and no zero, so its nearest pixel is put at 1, its farthest here."""

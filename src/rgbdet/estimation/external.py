@@ -14,16 +14,16 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from rgbdet.base.errors import RgbdetError
-from rgbdet.base.files import parsing
-from rgbdet.base.sessions import open_session
 from rgbdet.config.options import EstimatorOptions
-from rgbdet.data.batches import Viewer
+from rgbdet.data.loading.preprocess import Preprocessor
 from rgbdet.estimation.estimator import Estimator, require_kind
 from rgbdet.models.backbone import IMAGENET, Standardise
+from rgbdet.storage.files import parsing
+from rgbdet.storage.onnx_session import open_session
 from rgbdet.structures import DepthMap
 
 # For a model that takes any size. 224 is a multiple of both 14 and 32.
-ANY_SIZE = Viewer(448, 1344, grid=224)
+ANY_SIZE = Preprocessor(448, 1344, grid=224)
 PLACEHOLDER = "rgbdet::Estimator"
 
 

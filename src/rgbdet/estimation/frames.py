@@ -10,15 +10,15 @@ from pathlib import Path
 
 import numpy as np
 
-from rgbdet.base.cache import ArrayCache, fingerprint
-from rgbdet.base.cluster import spread
-from rgbdet.base.memory import keeping_freed_memory
-from rgbdet.base.progress import track
-from rgbdet.base.threads import chunks, map_ahead
-from rgbdet.data.facts import picture_digest
-from rgbdet.data.frame import Frame
+from rgbdet.data.checks.frame_stats import image_digest
+from rgbdet.data.frames.frame import Frame
 from rgbdet.estimation.estimator import Estimator
 from rgbdet.models.devices import FRAMES_AT_ONCE
+from rgbdet.parallel.allocator import keeping_freed_memory
+from rgbdet.parallel.ray_cluster import spread
+from rgbdet.parallel.threads import chunks, prefetch_map
+from rgbdet.progress import track
+from rgbdet.storage.cache import ArrayCache, fingerprint
 from rgbdet.structures import DepthMap
 
 FRAMES_PER_TASK = 32
@@ -82,10 +82,10 @@ def _estimates(
 
     def look_up(frame: Frame) -> tuple[Estimate, np.ndarray, np.ndarray | None]:
         image = frame.load_image()[0]
-        source = Estimate(frame, picture_digest(image), estimator)
+        source = Estimate(frame, image_digest(image), estimator)
         return source, image, cache.get(source.key)
 
-    found = map_ahead(look_up, frames)
+    found = prefetch_map(look_up, frames)
     with keeping_freed_memory():
         for _, alike in itertools.groupby(found, lambda entry: entry[1].shape):
             for chunk in chunks(alike, batch_size):

@@ -17,7 +17,7 @@ from rgbdet.config.options import EstimateKind
 from rgbdet.estimation.estimator import Estimator, require_kind, working_size
 from rgbdet.estimation.processing import postprocess, preprocess
 from rgbdet.models.backbone import downloading
-from rgbdet.models.devices import quickly
+from rgbdet.models.devices import autocast
 from rgbdet.models.hub.loading import from_pretrained
 
 LOAD_HELP = (
@@ -91,4 +91,4 @@ class HubEstimator(Estimator):
 
 
 def _with_autocast(forward: Any, pixels: Tensor, *more: Any, **named: Any) -> Any:
-    return quickly(lambda: forward(pixels, *more, **named), pixels)
+    return autocast(lambda: forward(pixels, *more, **named), pixels)

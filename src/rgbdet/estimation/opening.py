@@ -18,7 +18,7 @@ from rgbdet.estimation.trained import (
     OfficialMonodepth2,
     TrainedEstimator,
 )
-from rgbdet.models.backbones import is_published
+from rgbdet.models.backbone_specs import is_published
 from rgbdet.models.devices import choose_device
 
 DEFAULT_ESTIMATOR = "depth-anything/Depth-Anything-V2-Small-hf"

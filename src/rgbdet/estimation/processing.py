@@ -12,8 +12,8 @@ from PIL.Image import Resampling
 from torch import Tensor
 from torch.nn import functional as F
 
-from rgbdet.base.sizes import real
 from rgbdet.structures import Size
+from rgbdet.structures.sizes import real
 
 
 def preprocess(processor: Any, images: Tensor, zoom: int) -> Tensor:

@@ -13,19 +13,19 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from rgbdet.base.errors import RgbdetError, choose
-from rgbdet.base.files import parsing, read_json
-from rgbdet.base.stored import WEIGHTS_FILE, read_stored
 from rgbdet.base.version import __version__
 from rgbdet.config.options import DataOptions, DepthRecipe, EstimateKind, Selection
-from rgbdet.data.batches import Viewer
-from rgbdet.data.resizing import resize_pictures
-from rgbdet.data.splits import SPLIT_FILE, RecordedSplit
+from rgbdet.data.loading.preprocess import Preprocessor
+from rgbdet.data.loading.resizing import resize_images
+from rgbdet.data.splitting.splits import SPLIT_FILE, RecordedSplit
 from rgbdet.estimation.estimator import Estimator
 from rgbdet.estimation.networks.network import DepthNetwork
 from rgbdet.estimation.networks.table import NETWORKS
 from rgbdet.models.backbone import build_backbone
-from rgbdet.models.backbones import BACKBONES, BackboneSpec
+from rgbdet.models.backbone_specs import BACKBONES, BackboneSpec
 from rgbdet.models.build import ready_to_train
+from rgbdet.storage.files import parsing, read_json
+from rgbdet.storage.migration import WEIGHTS_FILE, read_stored
 from rgbdet.structures import DepthKind, Size
 
 DEPTH_RUN_FORMAT = 1
@@ -67,16 +67,16 @@ def build_network(recipe: DepthRecipe, backbone: BackboneSpec, load: bool) -> De
     return ready_to_train(network, recipe)
 
 
-def viewer_for(recipe: DepthRecipe, network: DepthNetwork) -> Viewer:
+def preprocessor_for(recipe: DepthRecipe, network: DepthNetwork) -> Preprocessor:
     assert recipe.size is not None
-    return Viewer(recipe.size, recipe.max_size, grid=network.size_step)
+    return Preprocessor(recipe.size, recipe.max_size, grid=network.size_step)
 
 
 class TrainedEstimator(Estimator):
     def __init__(self, folder: Path, run: DepthRun, network: DepthNetwork) -> None:
         super().__init__(str(folder), run.kind)
         self.folder, self.run, self.network = folder, run, network
-        self.viewer = viewer_for(run.recipe, network)
+        self.preprocessor = preprocessor_for(run.recipe, network)
 
     @classmethod
     def open(cls, folder: Path) -> TrainedEstimator:
@@ -88,11 +88,16 @@ class TrainedEstimator(Estimator):
         return estimator
 
     def infer(self, images: Tensor, zoom: int = 1) -> Tensor:
-        size = self.viewer.zoomed(zoom).input_size((images.shape[2], images.shape[3]))
-        return self.network(resize_pictures(images, size)) * self.run.scale
+        size = self.preprocessor.zoomed(zoom).input_size((images.shape[2], images.shape[3]))
+        return self.network(resize_images(images, size)) * self.run.scale
 
     def identity_parts(self) -> Sequence[object]:
-        return [self.viewer, self.run.scale, self.run.backbone.settings, *super().identity_parts()]
+        return [
+            self.preprocessor,
+            self.run.scale,
+            self.run.backbone.settings,
+            *super().identity_parts(),
+        ]
 
     def store(self, folder: Path) -> Path:
         return _copy(self.folder, (DEPTH_RUN_FILE, WEIGHTS_FILE, SPLIT_FILE), folder)
@@ -123,7 +128,7 @@ class OfficialMonodepth2(Estimator):
 
     def infer(self, images: Tensor, zoom: int = 1) -> Tensor:
         size = zoom * self.size[0], zoom * self.size[1]
-        return self.network(resize_pictures(images, size)) * KITTI_SCALE
+        return self.network(resize_images(images, size)) * KITTI_SCALE
 
     def identity_parts(self) -> Sequence[object]:
         return [self.size, *super().identity_parts()]

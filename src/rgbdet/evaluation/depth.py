@@ -10,8 +10,8 @@ import numpy as np
 
 from rgbdet.base.errors import RgbdetError
 from rgbdet.config.options import DepthScoreOptions
-from rgbdet.data.frame import Frame
-from rgbdet.data.splits import refuse_seen
+from rgbdet.data.frames.frame import Frame
+from rgbdet.data.splitting.splits import refuse_seen
 from rgbdet.estimation.estimator import Estimator
 from rgbdet.estimation.frames import estimates
 

@@ -10,20 +10,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rgbdet.base import team
 from rgbdet.base.errors import RgbdetError
-from rgbdet.base.files import read_json
-from rgbdet.base.progress import note, track
-from rgbdet.base.threads import map_ahead
 from rgbdet.config.options import DataOptions
-from rgbdet.data.class_sets import spellings
+from rgbdet.data.checks.frame_stats import FrameStats, signatures_of
+from rgbdet.data.checks.inspection import QUICK_ALIGNMENT, inspect, summarise_depth
 from rgbdet.data.dataset import UNSPLIT, Dataset
-from rgbdet.data.duplicates import copy_sources
-from rgbdet.data.facts import Facts, signatures_of
-from rgbdet.data.frame import Frame
-from rgbdet.data.inspection import QUICK_ALIGNMENT, inspect, summarise_depth
-from rgbdet.data.splits import SPLIT_FILE, RecordedSplit, refuse_seen, scored_split
-from rgbdet.data.subset import keep_shares
+from rgbdet.data.frames.frame import Frame
+from rgbdet.data.labels.named_classes import spellings
+from rgbdet.data.splitting.duplicates import copy_sources
+from rgbdet.data.splitting.splits import SPLIT_FILE, RecordedSplit, refuse_seen, scored_split
+from rgbdet.data.splitting.subset import stratified_subset
 from rgbdet.evaluation.leakage import (
     divide,
     read_signatures,
@@ -34,6 +30,10 @@ from rgbdet.evaluation.leakage import (
 from rgbdet.evaluation.results import Result, from_results, read_results, to_results
 from rgbdet.evaluation.scores import in_id_order, score
 from rgbdet.inference.predictor import Predictor
+from rgbdet.parallel import distributed
+from rgbdet.parallel.threads import prefetch_map
+from rgbdet.progress import note, track
+from rgbdet.storage.files import read_json
 from rgbdet.structures import Category
 
 
@@ -41,7 +41,7 @@ class Evaluation(NamedTuple):
     scores: dict[str, Any]
     results: list[Result]
     frames: list[Frame]
-    facts: dict[Frame, Facts] | None = None
+    stats: dict[Frame, FrameStats] | None = None
     split: RecordedSplit | None = None
 
 
@@ -67,15 +67,15 @@ def detect_all(
         note(f"note: the model does not know {len(unknown)} of the classes, such as {unknown[0]}")
     positions = np.array([names.index(matched[name]) if name in matched else -1 for name in own])
 
-    mine = team.own(frames)
-    samples = map_ahead(lambda frame: frame.load(model.uses_depth), mine)
+    mine = distributed.shard(frames)
+    samples = prefetch_map(lambda frame: frame.load(model.uses_depth), mine)
     results: list[Result] = []
     with model.caching():
         for sample, frame in zip(track(samples, label, len(mine)), mine, strict=True):
             objects = model.detect(sample, masks=masks)
             objects = replace(objects, labels=positions[objects.labels], classes=classes)
             results += to_results([frame], [objects[objects.labels >= 0]])
-    return [result for share in team.gather(results, list[Result]) for result in share]
+    return [result for share in distributed.gather(results, list[Result]) for result in share]
 
 
 def score_results(
@@ -109,49 +109,49 @@ def evaluate_model(
     name = scored_split(dataset, options.split)
     frames = dataset.frames if name is None else dataset.splits[name]
     if name is not None:
-        frames = keep_shares(frames, options.score_subset, len(dataset.classes))
-    facts = inspect({"scored": frames}, dataset.problems, dataset.notes, QUICK_ALIGNMENT)
+        frames = stratified_subset(frames, options.score_subset, len(dataset.classes))
+    stats = inspect({"scored": frames}, dataset.problems, dataset.notes, QUICK_ALIGNMENT)
     dataset.problems.settle()
-    known, at_hand = model.provenance, signatures_of(frames, facts)
+    known, at_hand = model.provenance, signatures_of(frames, stats)
     if name is None:
         # Data without a split of its own: `val` is whatever is new to this model.
         name = options.split or "val"
         if name != UNSPLIT:
-            trained, unseen = divide(frames, facts, known)
+            trained, unseen = divide(frames, stats, known)
             frames = (trained or frames) if name == "train" else unseen
         if not frames:
             cure = "Give other frames, or pass --split all to score these anyway."
             raise RgbdetError(dataset.root, "the model was trained on all of its frames", cure)
-        frames = keep_shares(frames, options.score_subset, len(dataset.classes))
+        frames = stratified_subset(frames, options.score_subset, len(dataset.classes))
     elif name != "train" and not all(signature.thumbnail for signature in known.train):
         at_hand += tuple(read_signatures(tuple(dataset.splits.get("train", ()))).values())
     twins = []
     if name != "train":
-        if seen := int((copy_sources(signatures_of(frames, facts), known.train) >= 0).sum()):
+        if seen := int((copy_sources(signatures_of(frames, stats), known.train) >= 0).sum()):
             note(f"warning: the model was trained on {seen} of these {len(frames)} frames")
-        twins = twins_of(frames, facts, with_thumbnails(known.train, at_hand))
-    own = _with_own_depth(model, frames, facts, options.depth == "none")
+        twins = twins_of(frames, stats, with_thumbnails(known.train, at_hand))
+    own = _with_own_depth(model, frames, stats, options.depth == "none")
     results = detect_all(model, own, dataset.classes)
     scores = {"split": name} | score_results(results, frames, model.folder, voc_iou, twins)
     return Evaluation(
         scores,
         results,
         own,
-        dict(zip(own, map(facts.__getitem__, frames), strict=True)),
-        RecordedSplit.of([], frames, facts),
+        dict(zip(own, map(stats.__getitem__, frames), strict=True)),
+        RecordedSplit.of([], frames, stats),
     )
 
 
 def _with_own_depth(
-    model: Predictor, frames: list[Frame], facts: dict[Frame, Facts], withheld: bool
+    model: Predictor, frames: list[Frame], stats: dict[Frame, FrameStats], withheld: bool
 ) -> list[Frame]:
     """The frames with estimated depth, for a model that estimates it."""
     if model.estimator and (withheld or not model.uses_depth):
         return frames
-    digests = {frame.name: facts[frame].digest for frame in frames}
+    digests = {frame.name: stats[frame].digest for frame in frames}
     refuse_seen(f"the estimator of {model.folder}", model.estimator_trained_on, digests)
     if (estimator := model.estimator) is None:
-        if depth := summarise_depth([facts[frame] for frame in frames]):
+        if depth := summarise_depth([stats[frame] for frame in frames]):
             note(f"depth: {depth}")
         return frames
     from rgbdet.estimation.frames import estimates
@@ -180,7 +180,7 @@ def evaluate_file(path: Path, dataset: Dataset, options: DataOptions, voc_iou: f
     if options.classes is None and (odd := {str(result.category_id) for result in results} - known):
         cause = f"its category id {min(odd)} is not a class of the data"
         raise RgbdetError(path, cause, "Write the data's own class ids.")
-    frames = keep_shares(frames, options.score_subset, len(dataset.classes))
+    frames = stratified_subset(frames, options.score_subset, len(dataset.classes))
     results = [result for result in results if str(result.category_id) in known]
     twins = [] if name == "train" else twins_across_splits(dataset, frames)
     scores = {"split": name} | score_results(results, frames, path, voc_iou, twins)

@@ -8,24 +8,24 @@ from itertools import compress
 
 import numpy as np
 
-from rgbdet.base.progress import note, track
-from rgbdet.base.threads import map_ahead
-from rgbdet.data import naming
+from rgbdet.data.checks.frame_stats import FrameStats, image_digest, signatures_of
+from rgbdet.data.checks.problems import Problems
 from rgbdet.data.dataset import Dataset
-from rgbdet.data.duplicates import copy_sources, near_duplicates
-from rgbdet.data.facts import Facts, picture_digest, signatures_of
-from rgbdet.data.frame import Frame
-from rgbdet.data.problems import Problems
-from rgbdet.data.provenance import Provenance
-from rgbdet.data.signature import Signature
-from rgbdet.data.splits import recordings
+from rgbdet.data.discovery import naming
+from rgbdet.data.frames.frame import Frame
+from rgbdet.data.splitting.duplicates import copy_sources, near_duplicates
+from rgbdet.data.splitting.provenance import Provenance
+from rgbdet.data.splitting.signature import Signature
+from rgbdet.data.splitting.splits import recordings
+from rgbdet.parallel.threads import prefetch_map
+from rgbdet.progress import note, track
 
 
 def twins_of(
-    frames: list[Frame], facts: dict[Frame, Facts], trained: Sequence[Signature]
+    frames: list[Frame], stats: dict[Frame, FrameStats], trained: Sequence[Signature]
 ) -> list[Frame]:
     """The frames that have a near duplicate among the training frames."""
-    return list(compress(frames, near_duplicates(signatures_of(frames, facts), tuple(trained))))
+    return list(compress(frames, near_duplicates(signatures_of(frames, stats), tuple(trained))))
 
 
 def twins_across_splits(dataset: Dataset, frames: list[Frame]) -> list[Frame]:
@@ -45,10 +45,10 @@ def read_signatures(frames: tuple[Frame, ...]) -> dict[Frame, Signature]:
     def read(frame: Frame) -> Signature | None:
         with Problems().catching():
             image = frame.load_image()[0]
-            return Signature.of(picture_digest(image), image, frame.truth)
+            return Signature.of(image_digest(image), image, frame.truth)
         return None
 
-    found = track(map_ahead(read, frames), "looking for near duplicates", len(frames))
+    found = track(prefetch_map(read, frames), "looking for near duplicates", len(frames))
     return {frame: own for own, frame in zip(found, frames, strict=True) if own}
 
 
@@ -62,7 +62,7 @@ def with_thumbnails(
 
 
 def divide(
-    frames: list[Frame], facts: dict[Frame, Facts], known: Provenance
+    frames: list[Frame], stats: dict[Frame, FrameStats], known: Provenance
 ) -> tuple[list[Frame], list[Frame]]:
     """Of data without a split: the frames that a model was trained on, and those to score.
 
@@ -70,7 +70,7 @@ def divide(
     If there are none, they are all that it was not trained on.
     """
     ordered = sorted(frames, key=lambda frame: naming.natural(frame.name))
-    signatures = signatures_of(ordered, facts)
+    signatures = signatures_of(ordered, stats)
     sources = copy_sources(signatures, known.train + known.scored + known.left_out)
     if known.names and (sources < 0).all():
         sources = _by_name(ordered, known.names)
@@ -81,7 +81,7 @@ def divide(
         related = trained.copy()
         related[new] = near_duplicates(tuple(compress(signatures, new)), known.train)
         if related.any():
-            groups = recordings(ordered, facts)
+            groups = recordings(ordered, stats)
             related = np.isin(groups, groups[related])
         unseen |= new & ~related
     if not unseen.any():

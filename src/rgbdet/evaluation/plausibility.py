@@ -11,8 +11,8 @@ import numpy as np
 from scipy.special import bdtrc
 
 from rgbdet.base.errors import RgbdetError
-from rgbdet.data.frame import Frame
-from rgbdet.data.subset import spread_evenly
+from rgbdet.data.frames.frame import Frame
+from rgbdet.data.splitting.subset import spread_evenly
 from rgbdet.evaluation.scores import truth_of
 from rgbdet.evaluation.voc import overlaps
 from rgbdet.structures import Detections

@@ -11,10 +11,10 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from rgbdet.base.files import parsing, read_json, write_json
-from rgbdet.data.frame import Frame
-from rgbdet.data.splits import SPLIT_FILE
+from rgbdet.data.frames.frame import Frame
+from rgbdet.data.splitting.splits import SPLIT_FILE
 from rgbdet.evaluation.plausibility import require_coco_boxes, require_coverage
+from rgbdet.storage.files import parsing, read_json, write_json
 from rgbdet.structures import Category, Detections, Masks
 
 RESULTS_FILE = "results.json"

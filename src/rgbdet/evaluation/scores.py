@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rgbdet.data.frame import Frame
+from rgbdet.data.frames.frame import Frame
 from rgbdet.data.training_data import has_masks
 from rgbdet.evaluation.coco import COCO_LIMIT, CocoScores, Shape, detection_limit
 from rgbdet.evaluation.matches import Matches

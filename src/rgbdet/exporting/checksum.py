@@ -8,8 +8,8 @@ from pathlib import Path
 
 import onnx
 
-from rgbdet.base.manifest import changed_error
-from rgbdet.base.progress import note
+from rgbdet.progress import note
+from rgbdet.storage.manifest import changed_error
 
 KEY = "rgbdet_sha256"
 

@@ -12,7 +12,7 @@ import numpy as np
 import onnx
 
 from rgbdet.base.errors import RgbdetError, explaining
-from rgbdet.data.resizing import resize_nearest
+from rgbdet.data.loading.resizing import resize_nearest
 from rgbdet.data.synthetic import render
 from rgbdet.exporting.graph import Graph
 from rgbdet.exporting.tracing import trace

@@ -5,13 +5,13 @@ from __future__ import annotations
 import torch
 from torch import Tensor, nn
 
-from rgbdet.base.sizes import real, within
-from rgbdet.data.resizing import resize_nearest_maps, resize_pictures
+from rgbdet.data.loading.resizing import resize_images, resize_nearest_maps
 from rgbdet.exporting.depth_unit import ToMetres
 from rgbdet.inference.model import Model
 from rgbdet.models.boxes import vector
 from rgbdet.structures import Camera, Size
 from rgbdet.structures.batch import Batch
+from rgbdet.structures.sizes import real, within
 
 
 class Graph(nn.Module):
@@ -20,7 +20,7 @@ class Graph(nn.Module):
     def __init__(self, model: Model) -> None:
         super().__init__()
         self.detector, self.estimator = model.detector, model.estimator
-        self.run, self.viewer = model.run, model.viewer
+        self.run, self.preprocessor = model.run, model.preprocessor
         self.inputs: dict[str, dict[int, str]] = {"image": {0: "height", 1: "width"}}
         self.outputs = {name: {0: "objects"} for name in ("boxes", "scores", "labels")}
         if self.run.masks:
@@ -38,12 +38,12 @@ class Graph(nn.Module):
         given, results = dict(zip(self.inputs, tensors, strict=True)), {}
         images, depth = given["image"].permute(2, 0, 1)[None], None
         size = images.shape[2], images.shape[3]
-        seen = self.viewer.input_size(size)
+        seen = self.preprocessor.input_size(size)
         if "intrinsics" in given:
             values = given["depth"] if self.estimator is None else self.estimator(images)[0]
             results["estimated_depth"] = values
             depth = resize_nearest_maps(self._encoded(values, given["intrinsics"], size), seen)
-        (found,) = self.detector.predict(Batch(resize_pictures(images, seen), depth, [seen], []))
+        (found,) = self.detector.predict(Batch(resize_images(images, seen), depth, [seen], []))
 
         scores = self.run.calibration.apply(found.scores)
         kept = (scores >= given["threshold"]).nonzero()[:, 0]

@@ -9,11 +9,11 @@ import msgspec
 import numpy as np
 
 from rgbdet.base.errors import RgbdetError, explaining
-from rgbdet.base.files import parsing
-from rgbdet.base.sessions import open_session
-from rgbdet.data.provenance import Provenance
+from rgbdet.data.splitting.provenance import Provenance
 from rgbdet.inference.predictor import Predictor
 from rgbdet.inference.run import parse_run
+from rgbdet.storage.files import parsing
+from rgbdet.storage.onnx_session import open_session
 from rgbdet.structures import DepthMap, Detections, Masks, Sample
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from rgbdet.base.errors import RgbdetError
 from rgbdet.config.options import EstimatorOptions, build, require_known
 from rgbdet.inference.predictor import Predictor
-from rgbdet.models.backbones import is_published
+from rgbdet.models.backbone_specs import is_published
 
 
 def split_estimator(given: dict[str, Any]) -> tuple[EstimatorOptions, Callable[..., Any] | None]:

@@ -10,17 +10,17 @@ from pathlib import Path
 import torch
 from safetensors.torch import load_file
 
-from rgbdet.base.cache import ArrayCache
-from rgbdet.base.files import parsing
-from rgbdet.base.stored import WEIGHTS_FILE
-from rgbdet.data.batches import Viewer
-from rgbdet.data.provenance import Provenance, read_provenance
+from rgbdet.data.loading.preprocess import Preprocessor
+from rgbdet.data.splitting.provenance import Provenance, read_provenance
+from rgbdet.inference.postprocess import postprocess
 from rgbdet.inference.predictor import Predictor
-from rgbdet.inference.restore import restore
 from rgbdet.inference.run import Run, read_run
 from rgbdet.models.build import build_detector
-from rgbdet.models.detector import Detector
-from rgbdet.models.frozen import caching_features
+from rgbdet.models.feature_cache import caching_features
+from rgbdet.models.interface import Detector
+from rgbdet.storage.cache import ArrayCache
+from rgbdet.storage.files import parsing
+from rgbdet.storage.migration import WEIGHTS_FILE
 from rgbdet.structures import DepthMap, Detections, Sample
 
 
@@ -31,7 +31,7 @@ class Model(Predictor):
         super().__init__(folder, run)
         assert run.recipe.size is not None
         self.detector, self.device = detector.to(device).eval(), device
-        self.viewer = Viewer(
+        self.preprocessor = Preprocessor(
             run.recipe.size, run.recipe.max_size, run.encoder, grid=detector.size_step
         )
 
@@ -53,14 +53,14 @@ class Model(Predictor):
 
     @torch.inference_mode()
     def detect(self, sample: Sample, threshold: float = 0.0, masks: bool = True) -> Detections:
-        batch = self.viewer.batch(
-            [self.viewer.view(replace(sample, depth=self.usable_depth(sample)))]
+        batch = self.preprocessor.batch(
+            [self.preprocessor.view(replace(sample, depth=self.usable_depth(sample)))]
         )
         (found,) = self.detector.predict(batch.to(self.device))
         found = found._replace(
             scores=self.run.calibration.apply(found.scores), masks=found.masks if masks else None
         )
-        return restore(found, batch.sizes[0], sample.size, self.classes, threshold)
+        return postprocess(found, batch.sizes[0], sample.size, self.classes, threshold)
 
     def _detect_and_estimate(
         self, sample: Sample, threshold: float, estimate: bool
@@ -77,10 +77,10 @@ class Model(Predictor):
 
     @contextmanager
     def caching(self, features: bool = True) -> Iterator[None]:
-        plain = self.viewer
-        self.viewer = replace(plain, cache=ArrayCache.named("depth"))
+        plain = self.preprocessor
+        self.preprocessor = replace(plain, cache=ArrayCache.named("depth"))
         try:
             with caching_features(self.detector, features):
                 yield
         finally:
-            self.viewer = plain
+            self.preprocessor = plain

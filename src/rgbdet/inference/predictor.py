@@ -13,22 +13,22 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rgbdet.base.arrays import as_array
 from rgbdet.base.errors import RgbdetError
-from rgbdet.base.progress import note
-from rgbdet.data.frame import Frame
-from rgbdet.data.sources import gather, withheld
-from rgbdet.data.subset import spread_evenly
-from rgbdet.depth.cameras import CameraLike
+from rgbdet.data.frames.frame import Frame
+from rgbdet.data.inputs.stills import gather, withheld
+from rgbdet.data.splitting.subset import spread_evenly
+from rgbdet.depth.calibration.cameras import CameraLike
 from rgbdet.depth.units import Unit
 from rgbdet.draw.overlays import draw_detections
 from rgbdet.inference.positions import locate
 from rgbdet.inference.run import Run
 from rgbdet.models.fusions import FUSIONS
+from rgbdet.progress import note
+from rgbdet.storage.arrays import as_array
 from rgbdet.structures import Camera, Category, DepthMap, Detections, Sample, Size, same_shape
 
 if TYPE_CHECKING:
-    from rgbdet.data.provenance import Provenance
+    from rgbdet.data.splitting.provenance import Provenance
     from rgbdet.estimation.estimator import Estimator
 
 # Depth this many times beyond all that training saw is taken for a wrong unit.

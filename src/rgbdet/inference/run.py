@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from rgbdet.base.errors import RgbdetError
-from rgbdet.base.files import read_json
-from rgbdet.base.stored import parse_stored
 from rgbdet.base.version import __version__
 from rgbdet.config.options import EstimatorOptions, Recipe
-from rgbdet.depth.encoder import Encoder
+from rgbdet.depth.fitted_encoder import Encoder
 from rgbdet.depth.units import UnitHints
-from rgbdet.models.backbones import BackboneSpec
+from rgbdet.models.backbone_specs import BackboneSpec
 from rgbdet.models.detectors import HUB, find_detector
 from rgbdet.models.fusions import FUSIONS
+from rgbdet.storage.files import read_json
+from rgbdet.storage.migration import parse_stored
 from rgbdet.structures import Camera, Category
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ class Run:
     camera: that of its training frames, if they shared one.
     depth_optional: whether training showed it frames without depth.
     depth_unit: `--depth-unit` as it was given for training.
-    stated_unit: the unit that the training frames' format or camera file stated.
+    dataset_unit: the unit that the training frames' format or camera file stated.
     calibration, threshold: fitted to training frames that were set aside.
     calibrated_on: `held-out` frames, or `trained` ones if none could be spared; None if unknown.
     metrics: of the final weights on the held-out split.
@@ -73,7 +73,7 @@ class Run:
     camera: Camera | None = None
     depth_unit: str | float | None = None
     # Out of the repr, by which the output folders of a run's predictions know their owner.
-    stated_unit: str | float | None = field(default=None, repr=False)
+    dataset_unit: str | float | None = field(default=None, repr=False)
     estimator: OwnEstimator | None = None
     calibration: Calibration = field(default_factory=Calibration)
     threshold: float = UNCALIBRATED_THRESHOLD
@@ -86,7 +86,7 @@ class Run:
 
     @property
     def unit_hints(self) -> UnitHints:
-        return UnitHints(given_in_training=self.depth_unit, stated_in_training=self.stated_unit)
+        return UnitHints(given_in_training=self.depth_unit, of_training_set=self.dataset_unit)
 
     def is_same(self, other: Run) -> bool:
         return (self.recipe, self.data, self.metrics) == (other.recipe, other.data, other.metrics)

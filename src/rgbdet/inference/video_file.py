@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from rgbdet.base.errors import RgbdetError
-from rgbdet.base.files import replacing
+from rgbdet.storage.files import replacing
 from rgbdet.structures import Size
 
 

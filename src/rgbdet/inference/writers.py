@@ -10,18 +10,18 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from rgbdet.base.files import replacing, write_text
-from rgbdet.base.tables import as_csv
 from rgbdet.draw.overlays import save_picture
 from rgbdet.inference.predictor import Prediction
 from rgbdet.inference.video_file import video_file
+from rgbdet.storage.files import replacing, write_text
+from rgbdet.storage.tables import as_csv
 from rgbdet.structures import Category, Size
 
 AXES = {"box": ("x1", "y1", "x2", "y2"), "position_m": ("x_m", "y_m", "z_m")}
 AXES |= {"size_m": ("width_m", "height_m", "thickness_m")}
 
 
-class Target(NamedTuple):
+class OutputSpec(NamedTuple):
     """rate: frames a second, or None for still pictures."""
 
     folder: Path
@@ -29,7 +29,7 @@ class Target(NamedTuple):
     rate: float | None
 
 
-class Answer(NamedTuple):
+class FrameResult(NamedTuple):
     """One frame's objects. name: its picture's, and stem: that of its own output files."""
 
     found: Prediction
@@ -39,7 +39,7 @@ class Answer(NamedTuple):
     size: Size
 
 
-Write = Callable[[Answer], object]
+Write = Callable[[FrameResult], object]
 
 
 @contextmanager
@@ -54,14 +54,14 @@ def _json_items(file: IO[str]) -> Callable[[Any], None]:
 
 
 @contextmanager
-def pictures(target: Target) -> Iterator[Write]:
+def pictures(target: OutputSpec) -> Iterator[Write]:
     if target.rate is None:
         yield lambda answer: save_picture(target.folder / f"{answer.stem}.jpg", answer.found.draw())
         return
     with ExitStack() as held:
         rate, append = target.rate, None
 
-        def write(answer: Answer) -> None:
+        def write(answer: FrameResult) -> None:
             nonlocal append
             if append is None:
                 path = target.folder / f"{answer.stem.rpartition('-')[0]}.mp4"
@@ -72,7 +72,7 @@ def pictures(target: Target) -> Iterator[Write]:
 
 
 @contextmanager
-def records_json(target: Target) -> Iterator[Write]:
+def records_json(target: OutputSpec) -> Iterator[Write]:
     with _text_file(target.folder / "predictions.json") as file:
         file.write("[\n")
         add = _json_items(file)
@@ -81,7 +81,7 @@ def records_json(target: Target) -> Iterator[Write]:
 
 
 @contextmanager
-def records_csv(target: Target) -> Iterator[Write]:
+def records_csv(target: OutputSpec) -> Iterator[Write]:
     keys = ["image", *["frame"] * bool(target.rate), "label", "score", "box", "distance_m"]
     keys += ["position_m", "size_m"]
 
@@ -95,7 +95,7 @@ def records_csv(target: Target) -> Iterator[Write]:
 
 
 @contextmanager
-def coco(target: Target) -> Iterator[Write]:
+def coco(target: OutputSpec) -> Iterator[Write]:
     """A whole label file, which a labelling tool can take as a first draft."""
     with (
         _text_file(target.folder / "coco.json", draft=True) as file,
@@ -106,7 +106,7 @@ def coco(target: Target) -> Iterator[Write]:
         file.write(f'{json.dumps(head)[:-1]}, "annotations": [\n')
         add_object, add_image, counts = _json_items(file), _json_items(later), [0, 0]
 
-        def write(answer: Answer) -> None:
+        def write(answer: FrameResult) -> None:
             found, counts[0] = answer.found, counts[0] + 1
             add_image(
                 {"id": counts[0], "file_name": answer.name}
@@ -129,11 +129,11 @@ def coco(target: Target) -> Iterator[Write]:
 
 
 @contextmanager
-def yolo(target: Target) -> Iterator[Write]:
+def yolo(target: OutputSpec) -> Iterator[Write]:
     names = (" ".join(category.name.split()) + "\n" for category in target.classes)
     write_text(target.folder / "classes.txt", "".join(names), draft=True)
 
-    def write(answer: Answer) -> None:
+    def write(answer: FrameResult) -> None:
         boxes = answer.found.xywh / (answer.size[::-1] * 2)
         boxes[:, :2] += boxes[:, 2:] / 2
         rows = zip(answer.found.labels, boxes, strict=True)
@@ -143,7 +143,7 @@ def yolo(target: Target) -> Iterator[Write]:
     yield write
 
 
-WRITERS: dict[str, Callable[[Target], AbstractContextManager[Write]]] = {
+WRITERS: dict[str, Callable[[OutputSpec], AbstractContextManager[Write]]] = {
     "pictures": pictures,
     "json": records_json,
     "csv": records_csv,

@@ -8,11 +8,11 @@ from typing import Any
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from rgbdet.models.detector import Detector
-from rgbdet.structures.batch import Batch, Found, Losses, Mean
+from rgbdet.models.interface import Detector
+from rgbdet.structures.batch import Batch, Losses, Mean, RawDetections
 
 
-class TaughtDepth(Detector):
+class AuxiliaryDepth(Detector):
     """A colour detector, one of whose maps must also tell the depth at the middle of each cell."""
 
     def __init__(self, detector: Detector, channels: int) -> None:
@@ -37,5 +37,5 @@ class TaughtDepth(Detector):
         errors = F.smooth_l1_loss(estimate, wanted, reduction="none").mean(1, keepdim=True)
         return losses | {"depth": Mean((errors * known).sum(), known.sum())}
 
-    def predict(self, batch: Batch) -> list[Found]:
+    def predict(self, batch: Batch) -> list[RawDetections]:
         return self.detector.predict(replace(batch, depth=None))

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from rgbdet.base.errors import explaining
-from rgbdet.models.backbones import DINOV2, DINOV2_DEFAULTS, BackboneSpec
+from rgbdet.models.backbone_specs import DINOV2, DINOV2_DEFAULTS, BackboneSpec
 from rgbdet.models.convs import fold_norms
 from rgbdet.models.timm_probe import feature_maps, probe
 from rgbdet.structures.batch import GRID

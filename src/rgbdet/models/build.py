@@ -11,14 +11,14 @@ from timm.models import is_model_in_modules
 from rgbdet.base.errors import RgbdetError, choose
 from rgbdet.config.options import Recipe, Schedule
 from rgbdet.depth.encodings import ENCODINGS
-from rgbdet.models.auxiliary import TaughtDepth
+from rgbdet.models.auxiliary import AuxiliaryDepth
 from rgbdet.models.backbone import backbone_weights, offered_strides
-from rgbdet.models.backbones import BACKBONES, BackboneSpec, find_backbone
+from rgbdet.models.backbone_specs import BACKBONES, BackboneSpec, find_backbone
 from rgbdet.models.convs import use_fast_convs
-from rgbdet.models.detector import Blueprint, Detector
 from rgbdet.models.detectors import DETECTORS, HUB, DetectorKind, find_detector
 from rgbdet.models.fusions import FUSIONS
 from rgbdet.models.hub.checkpoint import describe_checkpoint
+from rgbdet.models.interface import Detector, ModelSpec
 
 N = TypeVar("N", bound=torch.nn.Module)
 
@@ -68,13 +68,15 @@ def build_detector(
     kind = find_detector(recipe.detector)
     fusion = choose(FUSIONS, recipe.fusion, "--fusion")
     channels = choose(ENCODINGS, recipe.encoding, "--encoding").channels if fusion.uses_depth else 0
-    blueprint = Blueprint(recipe, backbone, kind.strides, fusion, classes, channels, masks, load)
+    model_spec = ModelSpec(recipe, backbone, kind.strides, fusion, classes, channels, masks, load)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(recipe.seed)
         if fusion.site == "loss":
-            detector = TaughtDepth(kind.build(replace(blueprint, fusion=FUSIONS["none"])), channels)
+            detector = AuxiliaryDepth(
+                kind.build(replace(model_spec, fusion=FUSIONS["none"])), channels
+            )
         else:
-            detector = kind.build(blueprint)
+            detector = kind.build(model_spec)
     return ready_to_train(detector, recipe)
 
 

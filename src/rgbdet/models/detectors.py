@@ -16,7 +16,7 @@ PYRAMID = (4, 8, 16, 32)
 
 @dataclass(frozen=True)
 class DetectorKind:
-    """build: makes a `Detector` from a `Blueprint`. strides: the backbone maps that it needs.
+    """build: makes a `Detector` from a `ModelSpec`. strides: the backbone maps that it needs.
 
     backbones: the timm families that it takes; empty for any backbone.
     """

@@ -12,8 +12,8 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_map_only
 
-from rgbdet.base import team
 from rgbdet.base.errors import RgbdetError, choose, suggest
+from rgbdet.parallel import distributed
 
 # A CPU is fastest on what fits its caches, and a GPU on many frames at once.
 FRAMES_AT_ONCE = {"cpu": 1, "mps": 4, "cuda": 16}
@@ -22,13 +22,13 @@ _float32_only = ContextVar("float32_only", default=False)
 
 def choose_device(name: str = "auto") -> torch.device:
     if name == "auto":
-        alone = team.size() == 1
+        alone = distributed.world_size() == 1
         apple = alone and torch.backends.mps.is_available()
         name = "cuda" if torch.cuda.is_available() else "mps" if apple else "cpu"
     if not re.fullmatch(r"cpu|mps|cuda(:\d+)?", name):
         known = "auto", "cpu", "mps", "cuda", "cuda:N"
         raise RgbdetError("--device", f"unknown value {name!r}", suggest(name, known))
-    if name == "cuda" and team.size() > 1:
+    if name == "cuda" and distributed.world_size() > 1:
         name = f"cuda:{os.environ.get('LOCAL_RANK', 0)}"
     device = torch.device(name)
     present = {"cpu": 1, "mps": torch.mps.device_count(), "cuda": torch.cuda.device_count()}
@@ -60,7 +60,7 @@ def has_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
-def quickly(layers: Callable[..., Any], like: torch.Tensor, *inputs: Any) -> Any:
+def autocast(layers: Callable[..., Any], like: torch.Tensor, *inputs: Any) -> Any:
     """`layers(*inputs)` in bfloat16 where `like`'s device has it. The result is float32.
 
     It is for backbones and wide layers. Coordinates and depth need more than its 8 bits.

@@ -40,17 +40,17 @@ class Context(nn.Module):
         return at16 + enlarge(at32, at16)
 
 
-def drop_channels(maps: Tensor, luck: Tensor, share: float) -> Tensor:
-    """Dropout of whole channels, by `luck` (B, C) from 0 to 1."""
-    return maps * ((luck >= share) / (1 - share))[..., None, None]
+def channel_dropout(maps: Tensor, uniform: Tensor, share: float) -> Tensor:
+    """Dropout of whole channels, by `uniform` (B, C) from 0 to 1."""
+    return maps * ((uniform >= share) / (1 - share))[..., None, None]
 
 
-def start_unlikely(bias: Tensor | None, probability: float) -> None:
+def init_prior_bias(bias: Tensor | None, probability: float) -> None:
     assert bias is not None
     nn.init.constant_(bias, math.log(probability / (1 - probability)))
 
 
-def quality_loss(logits: Tensor, quality: Tensor) -> Tensor:
+def quality_focal_loss(logits: Tensor, quality: Tensor) -> Tensor:
     """Focal loss towards soft targets (Li et al. 2020), for each element."""
     entropy = F.binary_cross_entropy_with_logits(logits, quality, reduction="none")
     return entropy * (logits.sigmoid() - quality).square()

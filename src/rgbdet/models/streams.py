@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from rgbdet.models.backbone import Backbone, build_backbone
-from rgbdet.models.backbones import BACKBONES
-from rgbdet.models.detector import Blueprint
+from rgbdet.models.backbone_specs import BACKBONES
+from rgbdet.models.interface import ModelSpec
 
 LIGHT = BACKBONES["resnet18"]
 
@@ -52,16 +52,16 @@ class Raw(nn.Module):
         return [conv(depth[..., n // 2 :: n, n // 2 :: n]) for conv, n in pairs]
 
 
-def light_stream(blueprint: Blueprint, strides: tuple[int, ...]) -> Backbone:
-    spec = LIGHT if blueprint.spec.weights else replace(LIGHT, weights=None)
-    return OnDepth(build_backbone(spec, blueprint.load, strides))
+def light_stream(model_spec: ModelSpec, strides: tuple[int, ...]) -> Backbone:
+    spec = LIGHT if model_spec.spec.weights else replace(LIGHT, weights=None)
+    return OnDepth(build_backbone(spec, model_spec.load, strides))
 
 
-def depth_stream(blueprint: Blueprint, colour: Backbone) -> Backbone | Raw:
+def depth_stream(model_spec: ModelSpec, colour: Backbone) -> Backbone | Raw:
     """The fusion's stream, with a map for each of `colour`'s."""
-    stream, channels = blueprint.fusion.stream, blueprint.depth_channels
+    stream, channels = model_spec.fusion.stream, model_spec.depth_channels
     if stream == "twin":
         return OnDepth(copy.deepcopy(colour))
     if stream == "light":
-        return light_stream(blueprint, colour.strides)
+        return light_stream(model_spec, colour.strides)
     return (Split if stream == "split" else Raw)(colour, channels)

@@ -11,8 +11,8 @@ from torch.nn import functional as F
 from torchvision.ops.feature_pyramid_network import FeaturePyramidNetwork, LastLevelMaxPool
 
 from rgbdet.models.backbone import Backbone, Standardise
-from rgbdet.models.detector import Blueprint
-from rgbdet.models.devices import quickly
+from rgbdet.models.devices import autocast
+from rgbdet.models.interface import ModelSpec
 from rgbdet.models.merges import TwoStreams
 from rgbdet.models.streams import depth_stream
 from rgbdet.structures.batch import Batch
@@ -31,20 +31,20 @@ class Inputs(NamedTuple):
 class Trunk(nn.Module):
     """Fuses at the sites `input` and `backbone`, and leaves later sites to its detector."""
 
-    def __init__(self, backbone: Backbone, blueprint: Blueprint) -> None:
+    def __init__(self, backbone: Backbone, model_spec: ModelSpec) -> None:
         super().__init__()
-        fusion, self.site = blueprint.fusion, blueprint.fusion.site
+        fusion, self.site = model_spec.fusion, model_spec.fusion.site
         self.standardise = Standardise(backbone.statistics)
         self.body: nn.Module = backbone
         self.channels, self.strides = backbone.channels, backbone.strides
         # Forked, so that one seed starts the layers after these alike with depth and without.
         with torch.random.fork_rng(devices=[]):
             if self.site == "input":
-                merge = fusion.merge(3, blueprint.depth_channels)
+                merge = fusion.merge(3, model_spec.depth_channels)
                 self.entry = TwoStreams(nn.Identity(), nn.Identity(), [merge])
                 widen(backbone, merge.channels)
             elif self.site == "backbone":
-                stream = depth_stream(blueprint, backbone)
+                stream = depth_stream(model_spec, backbone)
                 merges = list(map(fusion.merge, backbone.channels, stream.channels))
                 self.body = TwoStreams(backbone, stream, merges)
                 self.channels = tuple(merge.channels for merge in merges)
@@ -58,9 +58,9 @@ class Trunk(nn.Module):
 
     def forward(self, inputs: Inputs) -> list[Tensor]:
         if self.site == "backbone":
-            return quickly(self.body, inputs.image, *inputs)
+            return autocast(self.body, inputs.image, *inputs)
         image = self.entry(*inputs) if self.site == "input" else inputs.image
-        return quickly(self.body, image, image)
+        return autocast(self.body, image, image)
 
 
 def widen(backbone: Backbone, channels: int) -> nn.Conv2d:
@@ -81,4 +81,4 @@ class Pyramid(nn.Module):
 
     def forward(self, maps: list[Tensor]) -> list[Tensor]:
         named = OrderedDict((str(n), level) for n, level in enumerate(maps))
-        return list(quickly(self.fpn, maps[0], named).values())
+        return list(autocast(self.fpn, maps[0], named).values())

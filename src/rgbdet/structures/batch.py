@@ -31,7 +31,7 @@ class Target(NamedTuple):
         return Target(*(column.to(device) for column in self))
 
 
-class Found(NamedTuple):
+class RawDetections(NamedTuple):
     """The predictions for one picture, best first."""
 
     boxes: Tensor  # (N, 4)

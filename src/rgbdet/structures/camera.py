@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from rgbdet.base.sizes import larger
 from rgbdet.structures.distortion import Distortion
+from rgbdet.structures.sizes import larger
 
 Size = tuple[int, int]
 """Height and width in pixels."""

@@ -8,8 +8,8 @@ from typing import Literal
 import cv2
 import numpy as np
 
-from rgbdet.base.sizes import within
 from rgbdet.structures.camera import Camera, Size
+from rgbdet.structures.sizes import within
 
 DepthKind = Literal["metres", "relative"]
 
@@ -22,7 +22,7 @@ class DepthMap:
     camera: intrinsics at this map's own size, if known.
     unit: how the stored numbers were read, in words.
     estimated: whether it comes from the picture, and not from a sensor.
-    stated_unit: the unit that its format or camera file states, even if another was used.
+    dataset_unit: the unit that its format or camera file states, even if another was used.
     """
 
     values: np.ndarray
@@ -30,7 +30,7 @@ class DepthMap:
     camera: Camera | None = None
     unit: str = "metres"
     estimated: bool = False
-    stated_unit: str | float | None = field(default=None, repr=False)
+    dataset_unit: str | float | None = field(default=None, repr=False)
 
     @property
     def size(self) -> Size:

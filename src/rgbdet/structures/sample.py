@@ -16,7 +16,7 @@ class Sample:
     """A picture, (H, W, 3) uint8 RGB, with depth of the same view at any size, and its labels.
 
     camera: at the picture's size. It serves estimated depth; a depth map carries its own.
-    shrunk_from: the picture's size, where `image` is a smaller copy for the network.
+    original_size: the picture's size, where `image` is a smaller copy for the network.
     """
 
     image: np.ndarray
@@ -24,8 +24,8 @@ class Sample:
     truth: Detections | None = None
     name: str = "image"
     camera: Camera | None = None
-    shrunk_from: Size | None = None
+    original_size: Size | None = None
 
     @property
     def size(self) -> Size:
-        return self.shrunk_from or (self.image.shape[0], self.image.shape[1])
+        return self.original_size or (self.image.shape[0], self.image.shape[1])

@@ -9,9 +9,9 @@ from typing import Any, Literal
 import msgspec
 
 from rgbdet.base.errors import RgbdetError
-from rgbdet.base.stored import read_stored
 from rgbdet.base.version import __version__
 from rgbdet.config.options import Metric
+from rgbdet.storage.migration import read_stored
 
 STUDY_FORMAT = 2
 STUDY_FILE, REPORT_FILE = "study.json", "report.html"

@@ -15,8 +15,8 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from rgbdet.base.errors import RgbdetError
-from rgbdet.base.files import atomic_write, replacing
-from rgbdet.base.progress import note
+from rgbdet.progress import note
+from rgbdet.storage.files import atomic_write, replacing
 
 CHECKPOINT_FILE = "checkpoint.safetensors"
 

@@ -9,9 +9,9 @@ from os import PathLike
 from pathlib import Path
 
 from rgbdet.base.errors import RgbdetError
-from rgbdet.base.outputs import is_free
 from rgbdet.data.training_data import TrainingData
 from rgbdet.estimation.estimator import Estimator
+from rgbdet.storage.outputs import is_free
 
 
 def holds_job(out: str | PathLike[str] | None, stem: str, job: Callable[[], str]) -> bool:
@@ -37,7 +37,7 @@ class EarlierWork:
         """Whether `old`, the split of 0.3.0, is that of the estimator or of the output folder."""
         if self.estimator and (seen := self.estimator.seen):
             sides = old.train + old.left_out, old.scored
-            train, scored = ({old.facts[frame].digest for frame in side} for side in sides)
+            train, scored = ({old.stats[frame].digest for frame in side} for side in sides)
             if scored & seen:
                 return False
             if train & seen:

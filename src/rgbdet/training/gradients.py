@@ -12,21 +12,23 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from rgbdet.base import team
 from rgbdet.base.errors import RgbdetError
-from rgbdet.base.progress import note
+from rgbdet.parallel import distributed
+from rgbdet.progress import note
 from rgbdet.structures.batch import Losses, Mean
-from rgbdet.training.feed import Draw, Feed
+from rgbdet.training.data_loader import SampleKey, TrainingSet
 
 
 class Gradients:
     """`network.loss(batch)` gives named terms: a `Mean` each, or a mean over its frames."""
 
-    def __init__(self, network: nn.Module, feed: Feed, device: torch.device, most: int) -> None:
+    def __init__(
+        self, network: nn.Module, training_set: TrainingSet, device: torch.device, most: int
+    ) -> None:
         self.network: Any = network
-        self.feed, self.device, self.most = feed, device, most
+        self.training_set, self.device, self.most = training_set, device, most
 
-    def compute(self, step: list[Draw], loaded: list[Any]) -> dict[str, float]:
+    def compute(self, step: list[SampleKey], loaded: list[Any]) -> dict[str, float]:
         """Leave the whole step's gradient on the weights, and give its losses."""
         # Once known, they are kept: every process must ask the others exactly once.
         self._counts: dict[str, float] | None = None
@@ -41,20 +43,20 @@ class Gradients:
                     raise RgbdetError(str(self.device), cause, cure) from error
             self.most = (min(self.most, len(loaded)) + 1) // 2
             note(f"note: memory ran out, so each step now runs in parts of {self.most} frames")
-        if team.size() > 1:
+        if distributed.world_size() > 1:
             _add_up_gradients(
                 [weight for weight in self.network.parameters() if weight.requires_grad]
             )
-        return _added(team.gather(losses))
+        return _added(distributed.gather(losses))
 
-    def _in_parts(self, step: list[Draw], loaded: list[Any]) -> dict[str, float]:
+    def _in_parts(self, step: list[SampleKey], loaded: list[Any]) -> dict[str, float]:
         self.network.zero_grad()
-        own, values = team.own(step), []
+        own, values = distributed.shard(step), []
         parts = [slice(n, n + self.most) for n in range(0, len(own), self.most)]
 
         def run(part: slice) -> Losses:
             torch.manual_seed(own[part][0].seed)
-            batch = self.feed.batch(loaded[part], own[part], step).to(self.device)
+            batch = self.training_set.batch(loaded[part], own[part], step).to(self.device)
             count = len(own[part])
             return {
                 name: term if isinstance(term, Mean) else Mean(term * count, count)
@@ -73,7 +75,7 @@ class Gradients:
 
     def _count(self, parts: Iterable[Losses]) -> dict[str, float]:
         own = _added({name: float(term.over) for name, term in part.items()} for part in parts)
-        self._counts = _added(team.gather(own))
+        self._counts = _added(distributed.gather(own))
         return self._counts
 
 
@@ -89,7 +91,7 @@ def _add_up_gradients(weights: Sequence[Tensor]) -> None:
     used = weights[0].new_tensor([weight.grad is not None for weight in weights])
     grads = [torch.zeros_like(w) if w.grad is None else w.grad for w in weights]
     flat = torch.cat([*(grad.flatten() for grad in grads), used])
-    team.distributed().all_reduce(flat)
+    distributed.process_group().all_reduce(flat)
     *sums, used = flat.split([*(grad.numel() for grad in grads), len(weights)])
     for weight, grad, total, count in zip(weights, grads, sums, used.tolist(), strict=True):
         weight.grad = grad.copy_(total.view(grad.shape)) if count else None

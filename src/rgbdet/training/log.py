@@ -6,9 +6,9 @@ import csv
 from pathlib import Path
 from typing import Any, Self
 
-from rgbdet.base import team
 from rgbdet.base.extras import optional
-from rgbdet.base.files import parsing, read_text, write_text
+from rgbdet.parallel import distributed
+from rgbdet.storage.files import parsing, read_text, write_text
 
 LOG_FILE = "log.csv"
 Row = dict[str, float]
@@ -26,7 +26,7 @@ class Log:
 
     def __init__(self, folder: Path, tensorboard: bool, rows: list[Row]) -> None:
         self.folder, self.rows, self.events = folder, rows, None
-        if tensorboard and team.leads():
+        if tensorboard and distributed.is_main_process():
             # Events after the checkpoint that a run resumes from are hidden.
             resumed = int(rows[-1]["step"]) + 1 if rows else 0
             self.events = require_tensorboard()(folder / "tensorboard", purge_step=resumed)

@@ -13,18 +13,18 @@ import torch
 from torch import nn
 from torch.optim import Optimizer
 
-from rgbdet.base import team
 from rgbdet.base.errors import RgbdetError
-from rgbdet.base.memory import keeping_freed_memory
-from rgbdet.base.progress import note, track
-from rgbdet.base.threads import map_ahead
 from rgbdet.config.options import Schedule
-from rgbdet.data.batches import stacked
+from rgbdet.data.loading.preprocess import stacked
 from rgbdet.models.backbone import backbone_weights
-from rgbdet.models.frozen import cached_features
+from rgbdet.models.feature_cache import cached_features
+from rgbdet.parallel import distributed
+from rgbdet.parallel.allocator import keeping_freed_memory
+from rgbdet.parallel.threads import prefetch_map
+from rgbdet.progress import note, track
 from rgbdet.structures.batch import Batch
 from rgbdet.training.checkpoint import CHECKPOINT_FILE, load_checkpoint, save_checkpoint
-from rgbdet.training.feed import Feed, draws, loaded_steps
+from rgbdet.training.data_loader import TrainingSet, batch_sampler, data_loader
 from rgbdet.training.gradients import Gradients
 from rgbdet.training.log import Log, Row
 from rgbdet.training.optimizers import learning_rate, make_optimizers
@@ -34,7 +34,7 @@ SECONDS_BETWEEN_SAVES = 30
 
 
 @dataclass(frozen=True)
-class Workplace:
+class TrainContext:
     """How a run is carried out. None of it changes the result."""
 
     device: torch.device
@@ -50,22 +50,30 @@ class Progress:
 
 
 @keeping_freed_memory()
-def fit(network: nn.Module, feed: Feed, schedule: Schedule, folder: Path, at: Workplace) -> float:
+def fit(
+    network: nn.Module,
+    training_set: TrainingSet,
+    schedule: Schedule,
+    folder: Path,
+    context: TrainContext,
+) -> float:
     """Train in place, from the folder's checkpoint if it has one. Gives the seconds."""
     assert schedule.steps is not None
     optimizers, checkpoint = make_optimizers(network, schedule), folder / CHECKPOINT_FILE
     progress = Progress(**(load_checkpoint(checkpoint, network, optimizers) or {}))
-    if len(set(team.gather(progress.step))) > 1:
+    if len(set(distributed.gather(progress.step))) > 1:
         raise RgbdetError(folder, "not all processes see its checkpoint", "Use a shared folder.")
     if progress.step:
         note(f"resuming at step {progress.step} of {schedule.steps}")
 
-    gradients = Gradients(network.train(), feed, at.device, schedule.batch_size)
-    steps = loaded_steps(feed, draws(len(feed), schedule, progress.step), schedule.batch_size)
-    with torch.random.fork_rng(devices=[]), Log(folder, at.tensorboard, progress.log) as log:
-        _compute_features(network, feed, schedule, progress.step, at.device)
+    gradients = Gradients(network.train(), training_set, context.device, schedule.batch_size)
+    steps = data_loader(
+        training_set, batch_sampler(len(training_set), schedule, progress.step), schedule.batch_size
+    )
+    with torch.random.fork_rng(devices=[]), Log(folder, context.tensorboard, progress.log) as log:
+        _compute_features(network, training_set, schedule, progress.step, context.device)
         saved = clock = time.monotonic()
-        for step, loaded in track(steps, at.label, schedule.steps - progress.step):
+        for step, loaded in track(steps, context.label, schedule.steps - progress.step):
             losses = gradients.compute(step, loaded)
             if not math.isfinite(
                 sum(losses.values()) + _update(network, optimizers, schedule, progress.step)
@@ -78,7 +86,7 @@ def fit(network: nn.Module, feed: Feed, schedule: Schedule, folder: Path, at: Wo
             progress.step += 1
             progress.seconds += -clock + (clock := time.monotonic())
             due = clock - saved > SECONDS_BETWEEN_SAVES or progress.step == schedule.steps
-            if due and team.leads():
+            if due and distributed.is_main_process():
                 log.save()
                 save_checkpoint(checkpoint, network, optimizers, asdict(progress))
                 # A large model waits longer, so that saving takes a twentieth of the time at most.
@@ -104,13 +112,21 @@ def _update(
 
 
 def _compute_features(
-    network: nn.Module, feed: Feed, schedule: Schedule, first_step: int, device: torch.device
+    network: nn.Module,
+    training_set: TrainingSet,
+    schedule: Schedule,
+    first_step: int,
+    device: torch.device,
 ) -> None:
     """Fill the cache first, so that the time left that training shows is true."""
     for part in cached_features(network):
-        steps = itertools.islice(draws(len(feed), schedule, first_step), 3 * len(feed))
-        views = team.own(list({(d.row, d.mirror): d for step in steps for d in step}.values()))
-        pictures = map_ahead(feed.picture, views)
+        steps = itertools.islice(
+            batch_sampler(len(training_set), schedule, first_step), 3 * len(training_set)
+        )
+        views = distributed.shard(
+            list({(d.row, d.mirror): d for step in steps for d in step}.values())
+        )
+        pictures = prefetch_map(training_set.picture, views)
         for picture in track(pictures, "computing features, once for all runs", len(views)):
             image = stacked([picture], picture.shape, np.uint8).to(device)
             part(Batch(image, None, [picture.shape[:2]], []))

@@ -8,22 +8,22 @@ from typing import Any
 
 import torch
 
-from rgbdet.base.cache import fingerprint
 from rgbdet.base.errors import RgbdetError
-from rgbdet.base.outputs import with_weights
-from rgbdet.base.threads import map_ahead
 from rgbdet.config.options import Recipe
 from rgbdet.config.presets import scale_to_data
-from rgbdet.data.frame import DepthFile, FourthChannel, Frame
-from rgbdet.data.shrunk import small_depth
-from rgbdet.data.subset import spread_evenly
+from rgbdet.data.frames.frame import DepthFile, FourthChannel, Frame
+from rgbdet.data.loading.downscaled import downscaled_depth
+from rgbdet.data.splitting.subset import spread_evenly
 from rgbdet.data.training_data import TrainingData, has_masks, shape_of
-from rgbdet.depth.encoder import Encoder
+from rgbdet.depth.fitted_encoder import Encoder
 from rgbdet.depth.units import Unit
 from rgbdet.inference.run import Run
 from rgbdet.models.build import build_detector, count_parameters, validate
 from rgbdet.models.detectors import find_detector
 from rgbdet.models.fusions import FUSIONS
+from rgbdet.parallel.threads import prefetch_map
+from rgbdet.storage.cache import fingerprint
+from rgbdet.storage.outputs import with_weights
 from rgbdet.structures import Camera
 
 FRAMES_FOR_STATISTICS, FRAMES_FOR_UNIT = 200, 8
@@ -69,7 +69,7 @@ def plan(data: TrainingData, recipe: Recipe) -> Run:
         recipe, backbone, data.classes, learns_masks(recipe, data.train, data.root), data=summary
     )
     # A model without depth needs the unit too, for its objects' distances.
-    run = replace(run, depth_unit=data.options.depth_unit, stated_unit=stated_unit(data))
+    run = replace(run, depth_unit=data.options.depth_unit, dataset_unit=dataset_unit(data))
     if not FUSIONS[recipe.fusion].uses_depth:
         return run
     if data.depth is None:
@@ -88,11 +88,11 @@ def plan(data: TrainingData, recipe: Recipe) -> Run:
     return replace(run, encoder=encoder, depth_optional=optional, camera=camera)
 
 
-def stated_unit(data: TrainingData) -> Unit:
+def dataset_unit(data: TrainingData) -> Unit:
     """What the training frames' format or camera files state, if a sample of them agrees."""
     frames = spread_evenly(data.with_depth(data.train), FRAMES_FOR_UNIT)
     files = [frame for frame in frames if isinstance(frame.depth, DepthFile | FourthChannel)]
-    units = {depth.stated_unit for frame in files if (depth := frame.read_depth(frame.rig()))}
+    units = {depth.dataset_unit for frame in files if (depth := frame.read_depth(frame.rig()))}
     return units.pop() if len(units) == 1 else None
 
 
@@ -104,15 +104,17 @@ def fit_encoder(
     assert data.depth is not None
     frames = data.with_depth(data.train)
     frames = frames[:: len(frames) // FRAMES_FOR_STATISTICS + 1]
-    maps = map_ahead(lambda frame: small_depth(frame, data.facts[frame], short_side), frames)
+    maps = prefetch_map(
+        lambda frame: downscaled_depth(frame, data.stats[frame], short_side), frames
+    )
     named = ((str(f.image.path), depth) for f, depth in zip(frames, maps, strict=True) if depth)
     span = data.depth.near, data.depth.far
     encoder = Encoder(encoding, data.depth.kind, span, short_side=short_side).fitted(named)
-    cameras = {depth.camera for frame in frames if (depth := data.facts[frame].depth)}
+    cameras = {depth.camera for frame in frames if (depth := data.stats[frame].depth)}
     return encoder, cameras.pop() if len(cameras) == 1 else None
 
 
-def job_of(run: Run) -> str:
+def run_identity(run: Run) -> str:
     """Equal for two runs if, and only if, they would give the same model."""
     recipe = run.recipe if run.encoder else replace(run.recipe, encoding="")
     job = fingerprint("train", recipe, run.backbone, run.data["digest"])

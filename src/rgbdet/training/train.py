@@ -6,18 +6,13 @@ from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
-from rgbdet.base import team
-from rgbdet.base.files import read_json, replacing_files, write_json
-from rgbdet.base.outputs import claim_together
-from rgbdet.base.progress import note
-from rgbdet.base.stored import WEIGHTS_FILE
-from rgbdet.data import naming
-from rgbdet.data.facts import signatures_of
-from rgbdet.data.frame import Frame
-from rgbdet.data.old_splits import old_recordings
-from rgbdet.data.provenance import SIGNATURES_FILE, Provenance, without_thumbnails
-from rgbdet.data.splits import SPLIT_FILE, RecordedSplit, seeded_split
-from rgbdet.data.subset import spread_evenly
+from rgbdet.data.checks.frame_stats import signatures_of
+from rgbdet.data.discovery import naming
+from rgbdet.data.frames.frame import Frame
+from rgbdet.data.splitting.old_splits import old_recordings
+from rgbdet.data.splitting.provenance import SIGNATURES_FILE, Provenance, without_thumbnails
+from rgbdet.data.splitting.splits import SPLIT_FILE, RecordedSplit, seeded_split
+from rgbdet.data.splitting.subset import spread_evenly
 from rgbdet.data.training_data import TrainingData
 from rgbdet.estimation.estimator import Estimator
 from rgbdet.evaluation.calibration import calibrate, judged
@@ -27,10 +22,15 @@ from rgbdet.evaluation.results import RESULTS_FILE, from_results, write_results
 from rgbdet.inference.model import Model
 from rgbdet.inference.run import RUN_FILE, OwnEstimator, Run, describe
 from rgbdet.models.build import build_detector
+from rgbdet.parallel import distributed
+from rgbdet.progress import note
+from rgbdet.storage.files import read_json, replacing_files, write_json
+from rgbdet.storage.migration import WEIGHTS_FILE
+from rgbdet.storage.outputs import claim_on_main_process
 from rgbdet.training.checkpoint import CHECKPOINT_FILE, save_tensors
-from rgbdet.training.feed import LabelledFrames
-from rgbdet.training.loop import Workplace, fit
-from rgbdet.training.plan import job_of
+from rgbdet.training.data_loader import DetectionSet
+from rgbdet.training.loop import TrainContext, fit
+from rgbdet.training.plan import run_identity
 
 FEWEST_SET_ASIDE, MOST_SET_ASIDE = 3, 200
 ESTIMATOR_FOLDER = "estimator"
@@ -40,35 +40,35 @@ def train_run(
     data: TrainingData,
     run: Run,
     out: str | PathLike[str] | None,
-    at: Workplace,
+    context: TrainContext,
     estimator: Estimator | None = None,
 ) -> Model:
     """Train, score the final weights, and save. The same call resumes, or finds it finished.
 
     estimator: the one that `data`'s depth came from.
     """
-    with claim_together(out, "train", job_of(run)) as folder:
-        if team.by_leader((folder / RUN_FILE).is_file):
+    with claim_on_main_process(out, "train", run_identity(run)) as folder:
+        if distributed.on_main_process((folder / RUN_FILE).is_file):
             note(f"{folder} is already finished")
-            model = Model.open(folder, at.device)
+            model = Model.open(folder, context.device)
         else:
             note(describe(run.recipe))
-            model = _train(data, run, folder, at)
+            model = _train(data, run, folder, context)
             results = detect_all(model, data.scored, data.classes)
-            twins = twins_of(data.scored, data.facts, signatures_of(data.train, data.facts))
+            twins = twins_of(data.scored, data.stats, signatures_of(data.train, data.stats))
             scores = score_results(results, data.scored, folder, twins=twins)
             metrics = {"split": data.scored_name} | scores
             model.run = replace(model.run, metrics=metrics)
-            team.by_leader(lambda: write_results(folder / RESULTS_FILE, results))
-            own = team.by_leader(lambda: _save(model, estimator), OwnEstimator)
+            distributed.on_main_process(lambda: write_results(folder / RESULTS_FILE, results))
+            own = distributed.on_main_process(lambda: _save(model, estimator), OwnEstimator)
             model.run = replace(model.run, estimator=own)
     model.estimator = estimator if model.uses_depth else None
     return model
 
 
-def _train(data: TrainingData, run: Run, folder: Path, at: Workplace) -> Model:
+def _train(data: TrainingData, run: Run, folder: Path, context: TrainContext) -> Model:
     detector = build_detector(run.recipe, run.backbone, len(run.classes), run.masks, load=True)
-    model = Model(folder, run, detector, at.device)
+    model = Model(folder, run, detector, context.device)
     frames, aside = _divide(data, run.recipe.calibration, folder)
     if not aside:
         note(
@@ -76,8 +76,8 @@ def _train(data: TrainingData, run: Run, folder: Path, at: Workplace) -> Model:
             "and scores will be too confident"
         )
     with model.caching(features=run.recipe.augment == "mirror"):
-        feed = LabelledFrames(frames, data.facts, model.viewer, run.recipe)
-        seconds = fit(detector, feed, run.recipe, folder, at)
+        training_set = DetectionSet(frames, data.stats, model.preprocessor, run.recipe)
+        seconds = fit(detector, training_set, run.recipe, folder, context)
     usable = aside or spread_evenly(frames, MOST_SET_ASIDE // 4)
     usable = usable if run.depth_optional else data.with_depth(usable)
     results = detect_all(model, usable, data.classes, masks=False, label="calibrating")
@@ -103,21 +103,21 @@ def _divide(data: TrainingData, share: float, folder: Path) -> tuple[list[Frame]
         # 0.3.0 recorded its split only at the end.
         begun = (folder / CHECKPOINT_FILE).is_file()
         aside = _set_aside(replace(data, grouping=old_recordings) if begun else data, share)
-        split = RecordedSplit.of(data.train, data.scored, data.facts)
-        split = replace(split, calibration=[data.facts[frame].digest for frame in aside])
+        split = RecordedSplit.of(data.train, data.scored, data.stats)
+        split = replace(split, calibration=[data.stats[frame].digest for frame in aside])
         write_json(folder / SPLIT_FILE, split)
         train, *others = (
-            signatures_of(side, data.facts) for side in (data.train, data.scored, data.left_out)
+            signatures_of(side, data.stats) for side in (data.train, data.scored, data.left_out)
         )
         write_json(folder / SIGNATURES_FILE, Provenance(train, *map(without_thumbnails, others)))
         return split
 
-    if not (digests := set(team.by_leader(recorded, RecordedSplit).calibration)):
+    if not (digests := set(distributed.on_main_process(recorded, RecordedSplit).calibration)):
         return data.train, []
     ordered = sorted(data.train, key=lambda frame: naming.natural(frame.name))
     return (
-        [frame for frame in ordered if data.facts[frame].digest not in digests],
-        [frame for frame in ordered if data.facts[frame].digest in digests],
+        [frame for frame in ordered if data.stats[frame].digest not in digests],
+        [frame for frame in ordered if data.stats[frame].digest in digests],
     )
 
 
@@ -126,7 +126,7 @@ def _set_aside(data: TrainingData, share: float) -> list[Frame]:
     count = min(round(share * len(data.train)), MOST_SET_ASIDE)
     if count >= FEWEST_SET_ASIDE:
         frames, aside = seeded_split(
-            data.train, data.facts, [], count / len(data.train), data.grouping
+            data.train, data.stats, [], count / len(data.train), data.grouping
         )
         # A class that only the frames set aside show would never be learned.
         if _classes(frames) == _classes(data.train) and _classes(aside):

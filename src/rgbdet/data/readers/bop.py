@@ -8,13 +8,13 @@ from typing import Annotated, Any
 
 import msgspec
 
-from rgbdet.base.files import parsing, read_json
-from rgbdet.base.progress import track
-from rgbdet.data import naming
-from rgbdet.data.frame import DepthFile
-from rgbdet.data.readers.listing import Entry, Label, Listing, Search
+from rgbdet.data.discovery import naming
+from rgbdet.data.frames.frame import DepthFile
+from rgbdet.data.readers.listing import FrameRecord, Label, Listing, Search
 from rgbdet.data.readers.masks import read_ids
 from rgbdet.data.readers.shapes import mask_label
+from rgbdet.progress import track
+from rgbdet.storage.files import parsing, read_json
 from rgbdet.structures import Camera, Category
 
 CURE = "Keep scene_gt.json, scene_gt_info.json, scene_camera.json and mask_visib in step."
@@ -46,7 +46,7 @@ def read(search: Search) -> Listing | None:
     for name in tree.roles:
         folder, stem, _ = naming.parts(name)
         pictures[folder][stem] = name
-    entries: list[Entry] = []
+    entries: list[FrameRecord] = []
     for name in scenes:
         with search.problems.catching(), parsing(tree.path(name), "a BOP scene", CURE):
             entries += _scene(search, name, pictures)
@@ -55,7 +55,7 @@ def read(search: Search) -> Listing | None:
     return Listing(entries, classes, own_depth=search.options.depth is None)
 
 
-def _scene(search: Search, name: str, pictures: dict[str, dict[str, str]]) -> Iterator[Entry]:
+def _scene(search: Search, name: str, pictures: dict[str, dict[str, str]]) -> Iterator[FrameRecord]:
     tree, home = search.tree, name[: -len("scene_gt.json")]
 
     def table(file: str, row: Any) -> Any:

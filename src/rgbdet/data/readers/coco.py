@@ -11,12 +11,12 @@ from typing import Any
 import msgspec
 
 from rgbdet.base.errors import RgbdetError
-from rgbdet.base.files import read_json
-from rgbdet.data import naming
-from rgbdet.data.images import ImageFile
+from rgbdet.data.discovery import naming
+from rgbdet.data.frames.images import ImageFile
 from rgbdet.data.readers.coco_boxes import correct_boxes
-from rgbdet.data.readers.listing import Entry, Label, Listing, Search, stated_size
+from rgbdet.data.readers.listing import FrameRecord, Label, Listing, Search, stated_size
 from rgbdet.data.readers.shapes import rotated_box
+from rgbdet.storage.files import read_json
 from rgbdet.structures import Category
 
 Id = int | str
@@ -59,7 +59,7 @@ def read(search: Search) -> Listing | None:
     if not files:
         return None
     classes: dict[str, Category] = {}
-    by_file: dict[Path, list[Entry]] = {}
+    by_file: dict[Path, list[FrameRecord]] = {}
     class_lists = []
     # Results are written for the scored split, so its ids win where files disagree.
     order = {"val": 0, "test": 1}
@@ -76,7 +76,7 @@ def read(search: Search) -> Listing | None:
     return Listing(entries, list(classes.values()), class_lists=class_lists)
 
 
-def _settle_crowds(search: Search, entries: list[Entry]) -> None:
+def _settle_crowds(search: Search, entries: list[FrameRecord]) -> None:
     """Some tools set iscrowd on every run-length mask. A data set of crowds alone is theirs."""
     if all(label.crowd and label.segment for entry in entries for label in entry.objects):
         for entry in entries:
@@ -130,9 +130,11 @@ def _merge_classes(document: _Document, classes: dict[str, Category]) -> dict[st
     return table
 
 
-def _entries(search: Search, name: str, document: _Document, names: dict[str, str]) -> list[Entry]:
+def _entries(
+    search: Search, name: str, document: _Document, names: dict[str, str]
+) -> list[FrameRecord]:
     path, split, problems = search.tree.path(name), naming.split_of_labels(name), search.problems
-    entries: dict[str, Entry] = {}
+    entries: dict[str, FrameRecord] = {}
     places = {}
     for image in document.images:
         with problems.catching():
@@ -152,7 +154,7 @@ def _entries(search: Search, name: str, document: _Document, names: dict[str, st
         with problems.catching():
             size = stated_size(path, found, image.height, image.width) or source.size()
         own_split = split or naming.split_in(naming.parts(found)[0])
-        entries[str(image.id)] = Entry(found, source, size, [], path, own_split, image.id)
+        entries[str(image.id)] = FrameRecord(found, source, size, [], path, own_split, image.id)
 
     brushed = 0
     while document.annotations:  # Popped, so that a large file is not held twice.

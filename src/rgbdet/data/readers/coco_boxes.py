@@ -13,7 +13,7 @@ import numpy as np
 
 from rgbdet.base.errors import RgbdetError
 from rgbdet.data.readers import box_formats as formats
-from rgbdet.data.readers.listing import Entry, Label, Search, packed
+from rgbdet.data.readers.listing import FrameRecord, Label, Search, packed
 from rgbdet.structures import Masks, Size
 
 BOXES_TESTED, MASKS_TESTED = 2000, 25
@@ -21,7 +21,7 @@ CURE = "Write each bbox as x, y, width, height in pixels, from the box's top lef
 Sized = tuple[Label, Size]
 
 
-def correct_boxes(search: Search, files: dict[Path, list[Entry]]) -> None:
+def correct_boxes(search: Search, files: dict[Path, list[FrameRecord]]) -> None:
     samples = {path: sample for path, own in files.items() if (sample := _sample(own))}
     with np.errstate(all="ignore"):
         shown = {path: _shown_format(sample) for path, sample in samples.items()}
@@ -36,7 +36,7 @@ def correct_boxes(search: Search, files: dict[Path, list[Entry]]) -> None:
                     search.notes.append(f"the boxes of {path.name} are read as {name}, {unit}")
 
 
-def _sample(entries: list[Entry]) -> list[Sized]:
+def _sample(entries: list[FrameRecord]) -> list[Sized]:
     step = sum(len(entry.objects) for entry in entries) // BOXES_TESTED + 1
     spread = [entry for entry in entries if entry.objects][::step]
     return [(label, e.size) for e in spread for label in e.objects if label.box and e.size]
@@ -111,7 +111,7 @@ def _in_pixels(segment: bytes | None, size: Size) -> bytes | None:
     return segment
 
 
-def _convert(entries: list[Entry], name: str, shares: bool) -> None:
+def _convert(entries: list[FrameRecord], name: str, shares: bool) -> None:
     for entry in entries:
         assert entry.size
         scale = entry.size[::-1] * 2 if shares else 1

@@ -9,10 +9,10 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from rgbdet.base.files import parsing, read_xml, require_pixels
-from rgbdet.data import naming
+from rgbdet.data.discovery import naming
 from rgbdet.data.readers import shapes
-from rgbdet.data.readers.listing import Entry, Label, Listing, Search, stated_size
+from rgbdet.data.readers.listing import FrameRecord, Label, Listing, Search, stated_size
+from rgbdet.storage.files import parsing, read_xml, require_pixels
 from rgbdet.structures import Category, Size
 
 CURE = "Export it again as CVAT for images 1.1."
@@ -30,7 +30,7 @@ def read(search: Search) -> Listing | None:
     if not files:
         return None
     tree.claimed.update(files)
-    entries: list[Entry] = []
+    entries: list[FrameRecord] = []
     class_lists = []
     for name in files:
         with search.problems.catching(), parsing(tree.path(name), "CVAT XML", CURE):
@@ -59,7 +59,7 @@ def _video_frames(root: Element) -> Iterator[Element]:
         yield image
 
 
-def _entries(search: Search, name: str, image: Element) -> Iterator[Entry]:
+def _entries(search: Search, name: str, image: Element) -> Iterator[FrameRecord]:
     path, written = search.tree.path(name), image.attrib["name"]
     split = naming.split_in(image.get("subset", "")) or naming.split_of_labels(name)
     endings = ("", ".png", ".jpg", ".jpeg")

@@ -6,11 +6,11 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from rgbdet.base.files import parsing, read_text
-from rgbdet.data import naming
-from rgbdet.data.frame import DepthFile
-from rgbdet.data.readers.listing import Entry, Label, Listing, Search
+from rgbdet.data.discovery import naming
+from rgbdet.data.frames.frame import DepthFile
+from rgbdet.data.readers.listing import FrameRecord, Label, Listing, Search
 from rgbdet.depth.lidar import project_lidar
+from rgbdet.storage.files import parsing, read_text
 from rgbdet.structures import DepthMap, Size
 
 _OBJECT_IMAGE = re.compile(r"(.*/|)image_2/([^/]+)\.\w+")
@@ -67,7 +67,7 @@ def _objects(path: Path) -> list[Label]:
         return [Label(row[0], tuple(float(row[n]) for n in range(4, 8))) for row in rows]
 
 
-def _ignore_unlabelled_regions(entries: list[Entry]) -> None:
+def _ignore_unlabelled_regions(entries: list[FrameRecord]) -> None:
     """A DontCare region may hold any class, so it becomes a crowd of each."""
     classes = sorted(
         {label.category for entry in entries for label in entry.objects} - {UNLABELLED}

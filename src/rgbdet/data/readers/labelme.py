@@ -11,9 +11,9 @@ import msgspec
 import numpy as np
 from PIL import Image
 
-from rgbdet.base.files import parsing, read_json, require_pixels
-from rgbdet.data.readers.listing import Entry, Label, Listing, Search, extent, stated_size
+from rgbdet.data.readers.listing import FrameRecord, Label, Listing, Search, extent, stated_size
 from rgbdet.data.readers.shapes import ellipse, joined, mask_label, pasted, polygon_label
+from rgbdet.storage.files import parsing, read_json, require_pixels
 from rgbdet.structures import Size
 
 CURE = "Repair the file, or save it again from the labelling tool."
@@ -61,7 +61,7 @@ def read(search: Search) -> Listing | None:
     return Listing(entries)
 
 
-def _objects(search: Search, entry: Entry, shapes: list[_Shape]) -> list[Label]:
+def _objects(search: Search, entry: FrameRecord, shapes: list[_Shape]) -> list[Label]:
     assert entry.labels
     assert entry.size
     groups = defaultdict(list)

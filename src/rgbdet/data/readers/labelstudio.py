@@ -12,11 +12,11 @@ import msgspec
 import numpy as np
 
 from rgbdet.base.errors import RgbdetError
-from rgbdet.base.files import parsing, read_json
-from rgbdet.data import naming
-from rgbdet.data.images import IMAGE_SUFFIXES
+from rgbdet.data.discovery import naming
+from rgbdet.data.frames.images import IMAGE_SUFFIXES
 from rgbdet.data.readers import shapes
-from rgbdet.data.readers.listing import Entry, Label, Listing, Search, stated_size
+from rgbdet.data.readers.listing import FrameRecord, Label, Listing, Search, stated_size
+from rgbdet.storage.files import parsing, read_json
 from rgbdet.structures import Size
 
 CURE = "Export it again from Label Studio as JSON, not JSON-MIN."
@@ -56,7 +56,7 @@ def read(search: Search) -> Listing | None:
     if not files:
         return None
     tree.claimed.update(files)
-    entries: list[Entry] = []
+    entries: list[FrameRecord] = []
     for name in files:
         with search.problems.catching(), parsing(tree.path(name), "Label Studio tasks", CURE):
             for task in msgspec.convert(read_json(tree.path(name)), list[_Task], strict=False):
@@ -65,7 +65,7 @@ def read(search: Search) -> Listing | None:
     return Listing(entries)
 
 
-def _entries(search: Search, name: str, task: _Task) -> Iterator[Entry]:
+def _entries(search: Search, name: str, task: _Task) -> Iterator[FrameRecord]:
     done = [annotation for annotation in task.annotations if not annotation.was_cancelled]
     if not done:
         return

@@ -10,15 +10,15 @@ from typing import Any, NamedTuple
 import msgspec
 
 from rgbdet.base.errors import RgbdetError
-from rgbdet.base.files import MAX_PIXELS, parsing
 from rgbdet.config.options import DataOptions
-from rgbdet.data import naming
-from rgbdet.data.frame import DepthSource, ImageSource
-from rgbdet.data.images import ImageFile
-from rgbdet.data.pairing import Pairing
-from rgbdet.data.problems import Problems
-from rgbdet.data.tree import Tree
-from rgbdet.depth.cameras import CameraLike
+from rgbdet.data.checks.problems import Problems
+from rgbdet.data.discovery import naming
+from rgbdet.data.discovery.pairing import Pairing
+from rgbdet.data.discovery.tree import Tree
+from rgbdet.data.frames.frame import DepthSource, ImageSource
+from rgbdet.data.frames.images import ImageFile
+from rgbdet.depth.calibration.cameras import CameraLike
+from rgbdet.storage.files import MAX_PIXELS, parsing
 from rgbdet.structures import Category, Size
 
 LABEL_WORDS = frozenset(
@@ -38,7 +38,7 @@ class Label(NamedTuple):
 
 
 @dataclass(slots=True)
-class Entry:
+class FrameRecord:
     """One frame. Readers set `depth` and `camera` only where their format says where they are."""
 
     name: str
@@ -61,7 +61,7 @@ class Listing:
     class_lists: the class names of each file that lists some, where there are several.
     """
 
-    entries: list[Entry]
+    entries: list[FrameRecord]
     classes: list[Category] | None = None
     keep: str | None = None
     depth_unit: str | None = None
@@ -83,12 +83,12 @@ class Search:
     notes: list[str] = field(default_factory=list)
     left_out: dict[str, str] = field(default_factory=dict)
 
-    def entry(self, image: str, labels: str | None = None, size: Size | None = None) -> Entry:
+    def entry(self, image: str, labels: str | None = None, size: Size | None = None) -> FrameRecord:
         """An entry for an image file, in the split that its folders name."""
         source = ImageFile(self.tree.path(image))
         split = naming.split_in(naming.parts(image)[0])
         path = None if labels is None else self.tree.path(labels)
-        return Entry(image, source, size or source.size(), [], path, split)
+        return FrameRecord(image, source, size or source.size(), [], path, split)
 
     def head(self, name: str, length: int = 1 << 12) -> bytes:
         """A file's start, to tell its format by. Without zero bytes, UTF-16 looks like ASCII."""

@@ -8,11 +8,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from rgbdet.base.files import parsing
-from rgbdet.data import naming
+from rgbdet.data.discovery import naming
 from rgbdet.data.readers.listing import Listing, Search
 from rgbdet.data.readers.matlab import read_mat
 from rgbdet.depth.units import interpret
+from rgbdet.storage.files import parsing
 from rgbdet.structures import DepthMap, Size
 
 PREFIX = "depth_sph_corr-"

@@ -15,13 +15,13 @@ from pathlib import Path
 import numpy as np
 
 from rgbdet.base.errors import RgbdetError
-from rgbdet.base.files import read_text
-from rgbdet.base.progress import track
-from rgbdet.data import naming
-from rgbdet.data.images import open_picture
-from rgbdet.data.readers.listing import Entry, Label, Listing, Search
+from rgbdet.data.discovery import naming
+from rgbdet.data.frames.images import open_picture
+from rgbdet.data.readers.listing import FrameRecord, Label, Listing, Search
 from rgbdet.data.readers.shapes import mask_label
 from rgbdet.data.readers.soft_edges import as_ids, hardened
+from rgbdet.progress import track
+from rgbdet.storage.files import read_text
 
 IDS_PER_CLASS = 1000
 MAX_OBJECTS = 2000
@@ -75,7 +75,7 @@ def labels_of(ids: np.ndarray, category: str = "") -> Iterator[tuple[int, Label]
             yield value, mask_label(category, ids == value)
 
 
-def read_ids(path: Path, entry: Entry) -> np.ndarray:
+def read_ids(path: Path, entry: FrameRecord) -> np.ndarray:
     """(H, W) with one value for each object of `entry`, and 0 for the background."""
     with open_picture(path) as picture:
         if (picture.height, picture.width) != entry.size:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from rgbdet.base.files import MAX_FRAME_BYTES, parsing, require_file
+from rgbdet.storage.files import MAX_FRAME_BYTES, parsing, require_file
 
 
 def read_mat(path: Path, *variables: str) -> list[Any]:

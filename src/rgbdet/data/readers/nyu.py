@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from rgbdet.base.files import parsing, require_pixels
-from rgbdet.base.progress import track
-from rgbdet.data.images import Turn
-from rgbdet.data.readers.listing import Entry, Listing, Search
+from rgbdet.data.frames.images import Turn
+from rgbdet.data.readers.listing import FrameRecord, Listing, Search
 from rgbdet.data.readers.masks import labels_of
 from rgbdet.data.readers.matlab import read_mat
 from rgbdet.depth.units import interpret
+from rgbdet.progress import track
+from rgbdet.storage.files import parsing, require_pixels
 from rgbdet.structures import Camera, Category, DepthMap, Size
 
 CAMERA = Camera(518.8579, 519.4696, 324.5824, 252.7362, (480, 640))
@@ -89,7 +89,7 @@ def read(search: Search) -> Listing | None:
                 for value, label in labels_of(ids)
             ]
             number, size = row + 1, (ids.shape[0], ids.shape[1])
-            entry = Entry(
+            entry = FrameRecord(
                 f"{number:04d}", _Image(path, row), size, objects, path, splits.get(number), number
             )
             entry.depth, entry.camera = _Depth(path, row, variable), CAMERA.at(size)

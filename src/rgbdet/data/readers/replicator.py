@@ -6,8 +6,8 @@ import re
 
 import numpy as np
 
-from rgbdet.base.files import MAX_SMALL_BYTES, parsing, read_json, require_file
 from rgbdet.data.readers.listing import Label, Listing, Search
+from rgbdet.storage.files import MAX_SMALL_BYTES, parsing, read_json, require_file
 
 CURE = "Write it again with bounding_box_2d_tight switched on."
 _BOXES = re.compile(r"(.*/|)bounding_box_2d_tight_(\d+)\.npy")

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from rgbdet.base.files import parsing, read_json
-from rgbdet.data import naming
-from rgbdet.data.frame import DepthFile
+from rgbdet.data.discovery import naming
+from rgbdet.data.frames.frame import DepthFile
 from rgbdet.data.readers.listing import Label, Listing, Search
 from rgbdet.data.readers.matlab import as_list, read_mat
 from rgbdet.data.readers.shapes import polygon_label
-from rgbdet.depth.cameras import read_camera
+from rgbdet.depth.calibration.cameras import read_camera
+from rgbdet.storage.files import parsing, read_json
 
 
 def read(search: Search) -> Listing | None:

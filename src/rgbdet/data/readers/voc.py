@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 from xml.etree.ElementTree import Element
 
-from rgbdet.base.files import parsing, read_text, read_xml
-from rgbdet.data import naming
+from rgbdet.data.discovery import naming
 from rgbdet.data.readers.cvat import CVAT_ROOT
-from rgbdet.data.readers.listing import Entry, Label, Listing, Search, stated_size
+from rgbdet.data.readers.listing import FrameRecord, Label, Listing, Search, stated_size
 from rgbdet.data.readers.shapes import rotated_box
+from rgbdet.storage.files import parsing, read_text, read_xml
 
 CURE = "Repair the file, or save it again from the labelling tool."
 SIDES = "xmin", "ymin", "xmax", "ymax"
@@ -57,8 +57,8 @@ def _label(element: Element) -> Label:
     return Label(name, corners, difficult=difficult)
 
 
-def _with_image_sets(search: Search, entries: list[Entry]) -> list[Entry]:
-    by_stem: dict[tuple[str, str], Entry] = {}
+def _with_image_sets(search: Search, entries: list[FrameRecord]) -> list[FrameRecord]:
+    by_stem: dict[tuple[str, str], FrameRecord] = {}
     for entry in entries:
         folder, stem, _ = naming.parts(naming.fold(entry.name))
         by_stem[folder.rpartition("/")[0], stem] = entry

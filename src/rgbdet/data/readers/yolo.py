@@ -7,12 +7,12 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from rgbdet.base.files import parsing, read_text
-from rgbdet.data import naming
+from rgbdet.data.discovery import naming
+from rgbdet.data.discovery.sidecars import in_camera_folder
 from rgbdet.data.readers import yolo_rows
 from rgbdet.data.readers.listing import Listing, Search
 from rgbdet.data.readers.yolo_settings import find_settings, read_splits
-from rgbdet.data.sidecars import in_camera_folder
+from rgbdet.storage.files import parsing, read_text
 from rgbdet.structures import Category
 
 NAME_FILES = ("classes.txt", "obj.names", "classes.names", "labels.txt", "_darknet.labels")

@@ -10,10 +10,10 @@ import cv2
 import numpy as np
 
 from rgbdet.base.errors import RgbdetError
-from rgbdet.base.files import read_text
 from rgbdet.data.readers import box_formats
 from rgbdet.data.readers.listing import Label
 from rgbdet.data.readers.shapes import polygon_label
+from rgbdet.storage.files import read_text
 from rgbdet.structures import Size
 
 CURE = "Write each line as: class x_centre y_centre width height, as shares from 0 to 1."

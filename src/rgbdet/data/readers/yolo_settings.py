@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from rgbdet.base.errors import RgbdetError
-from rgbdet.base.files import read_text, read_yaml
-from rgbdet.data import naming
+from rgbdet.data.discovery import naming
+from rgbdet.data.discovery.sidecars import CAMERA_WORDS
 from rgbdet.data.readers.listing import Search
-from rgbdet.data.sidecars import CAMERA_WORDS
+from rgbdet.storage.files import read_text, read_yaml
 
 SUFFIXES = (".yaml", ".yml")
 

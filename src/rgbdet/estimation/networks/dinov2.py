@@ -11,8 +11,8 @@ from torch.nn import functional as F
 from rgbdet.config.options import DepthRecipe
 from rgbdet.estimation.networks.network import DepthNetwork
 from rgbdet.models.backbone import Backbone
-from rgbdet.models.frozen import FrozenFeatures
-from rgbdet.models.layers import Context, conv, drop_channels
+from rgbdet.models.feature_cache import CachedBackbone
+from rgbdet.models.layers import Context, channel_dropout, conv
 from rgbdet.structures.batch import Batch, Losses, Mean
 
 WIDTH, FINE = 128, 16
@@ -24,7 +24,7 @@ SCALE_INVARIANCE = 0.5
 class FeatureDecoder(DepthNetwork):
     def __init__(self, recipe: DepthRecipe, backbone: Callable[[], Backbone]) -> None:
         super().__init__()
-        self.frozen = FrozenFeatures(backbone(), recipe.backbone_rate == 0)
+        self.frozen = CachedBackbone(backbone(), recipe.backbone_rate == 0)
         self.layout = Context(self.frozen.channels, WIDTH)
         self.whole = nn.Linear(self.frozen.channels, WIDTH)
         self.mix = nn.Sequential(conv(WIDTH, WIDTH, 1), nn.Conv2d(WIDTH, 16 * FINE, 1))
@@ -38,7 +38,7 @@ class FeatureDecoder(DepthNetwork):
         """(B, 1, H / 4, W / 4)."""
         features = self.frozen(batch)
         if self.training:
-            features = drop_channels(features, batch.random(self.frozen.channels), 0.1)
+            features = channel_dropout(features, batch.random(self.frozen.channels), 0.1)
         context = self.layout.context(features) + self.whole(features.mean((2, 3)))[..., None, None]
         colour = self.colour(batch.image[:, :, ::2, ::2].float() / 64 - 2)
         fine = F.pixel_shuffle(self.mix(context), STRIDE) + colour

@@ -12,7 +12,7 @@ from rgbdet.config.options import DepthRecipe
 from rgbdet.estimation.networks.network import DepthNetwork
 from rgbdet.estimation.networks.reprojection import Views, reprojection_losses
 from rgbdet.models.backbone import Backbone
-from rgbdet.models.layers import start_unlikely
+from rgbdet.models.layers import init_prior_bias
 from rgbdet.models.trunk import widen
 from rgbdet.structures.batch import Losses
 
@@ -66,7 +66,7 @@ class Monodepth2(DepthNetwork):
         for width in WIDTHS[:SCALES]:
             self.decoder.append(output := _conv(width, 1))
             # Far away, where views differ little. From nearer, no pixel would find its match.
-            start_unlikely(output.bias, 0.05)
+            init_prior_bias(output.bias, 0.05)
         self.pose = None if recipe.supervision == "stereo" else Pose(backbone())
 
     def _inverse_depths(self, image: Tensor) -> list[Tensor]:

@@ -10,7 +10,7 @@ from torchvision.ops import generalized_box_iou_loss
 
 from rgbdet.models.boxes import centre_and_size, corners, iou
 from rgbdet.models.closeup.truth import Truth, pick
-from rgbdet.models.layers import Context, conv, quality_loss, start_unlikely
+from rgbdet.models.layers import Context, conv, init_prior_bias, quality_focal_loss
 from rgbdet.structures.batch import GRID, Losses, Mean
 
 WIDTH = 128
@@ -31,7 +31,7 @@ class DenseHead(Context):
         self.mix = conv(WIDTH, WIDTH, 1)
         self.classify = nn.Conv2d(WIDTH, classes, 1)
         self.locate = nn.Conv2d(WIDTH, 4, 1)
-        start_unlikely(self.classify.bias, 0.01)
+        init_prior_bias(self.classify.bias, 0.01)
         nn.init.normal_(self.locate.weight, std=0.01)
 
     def forward(self, features: Tensor) -> Dense:
@@ -64,7 +64,7 @@ def dense_losses(dense: Dense, truth: Truth) -> Losses:
         cells = corners(dense.centres, torch.full_like(dense.centres, GRID / 2))
         counts = positive[..., None] | ~truth.excused(cells.expand(len(owner), -1, -1))
 
-    naming = quality_loss(dense.logits, pick(truth.classes, owner) * quality[..., None])
+    naming = quality_focal_loss(dense.logits, pick(truth.classes, owner) * quality[..., None])
     placing = generalized_box_iou_loss(dense.boxes[positive], pick(truth.boxes, owner)[positive])
     return {
         "dense_class": Mean((naming * counts).sum(), positive.sum()),

@@ -6,17 +6,17 @@ import torch
 from torch import Tensor, nn
 from torchvision.ops import batched_nms, nms
 
-from rgbdet.base.sizes import smaller
 from rgbdet.config.presets import FEWEST_CANDIDATES
 from rgbdet.models.boxes import clip, vector
 from rgbdet.models.closeup.dense import WIDTH, Dense, DenseHead, dense_losses
 from rgbdet.models.closeup.look import CloseUp, Scene
 from rgbdet.models.closeup.teaching import cell_loss, closeup_losses, practice_boxes
 from rgbdet.models.closeup.truth import Truth, pick
-from rgbdet.models.detector import MAX_DETECTIONS, Blueprint, Detector
-from rgbdet.models.frozen import FrozenFeatures
-from rgbdet.models.layers import drop_channels
-from rgbdet.structures.batch import GRID, Batch, Found, Losses
+from rgbdet.models.feature_cache import CachedBackbone
+from rgbdet.models.interface import MAX_DETECTIONS, Detector, ModelSpec
+from rgbdet.models.layers import channel_dropout
+from rgbdet.structures.batch import GRID, Batch, Losses, RawDetections
+from rgbdet.structures.sizes import smaller
 
 CANDIDATE_IOU, FINAL_IOU = 0.55, 0.55
 CLOSEUP_SHARE = 0.7
@@ -24,16 +24,16 @@ FEATURE_DROPOUT = 0.1
 
 
 class CloseUpDetector(Detector):
-    def __init__(self, blueprint: Blueprint) -> None:
+    def __init__(self, model_spec: ModelSpec) -> None:
         super().__init__()
-        self.classes, self.masks = blueprint.classes, blueprint.masks
-        self.candidates = blueprint.recipe.candidates or FEWEST_CANDIDATES
-        self.frozen = FrozenFeatures(blueprint.backbone(), blueprint.recipe.backbone_rate == 0)
+        self.classes, self.masks = model_spec.classes, model_spec.masks
+        self.candidates = model_spec.recipe.candidates or FEWEST_CANDIDATES
+        self.frozen = CachedBackbone(model_spec.backbone(), model_spec.recipe.backbone_rate == 0)
         self.dense = DenseHead(self.frozen.channels, self.classes)
         self.closeup = CloseUp(self.classes, self.masks)
         # Built last, so that one seed gives an RGB model and its RGB-D twin the same start.
-        if blueprint.fusion.uses_depth:
-            self.closeup.fuse(blueprint.fusion, blueprint.depth_channels)
+        if model_spec.fusion.uses_depth:
+            self.closeup.fuse(model_spec.fusion, model_spec.depth_channels)
 
     def loss(self, batch: Batch) -> Losses:
         dense, scene = self.survey(batch)
@@ -47,7 +47,7 @@ class CloseUpDetector(Detector):
             losses["cells"] = cell_loss(self.closeup.refined.classify_cells(dense.features), batch)
         return losses | closeup_losses(look, boxes, truth, batch.targets, self.masks)
 
-    def predict(self, batch: Batch) -> list[Found]:
+    def predict(self, batch: Batch) -> list[RawDetections]:
         dense, scene = self.survey(batch)
         cells = _candidates(dense, self.candidates)
         boxes = clip(pick(dense.boxes, cells), scene.limits)
@@ -66,7 +66,7 @@ class CloseUpDetector(Detector):
             rows = rows[keep]
             own = masks[index][rows] if self.masks else None
             windows = look.windows[index][rows]
-            found.append(Found(boxes[index][rows], labels[keep], best[keep], own, windows))
+            found.append(RawDetections(boxes[index][rows], labels[keep], best[keep], own, windows))
         return found
 
     def shared_map(self) -> tuple[nn.Module, int, int]:
@@ -75,7 +75,7 @@ class CloseUpDetector(Detector):
     def survey(self, batch: Batch) -> tuple[Dense, Scene]:
         features = self.frozen(batch)
         if self.training:
-            features = drop_channels(features, batch.random(features.shape[1]), FEATURE_DROPOUT)
+            features = channel_dropout(features, batch.random(features.shape[1]), FEATURE_DROPOUT)
         dense = self.dense(features)
         limits = torch.stack([vector(size[::-1], features) for size in batch.sizes])
         return dense, Scene(batch.image.float(), batch.depth, dense.features, limits)

@@ -13,7 +13,7 @@ from rgbdet.models.closeup import crops
 from rgbdet.models.closeup.crops import SIDE
 from rgbdet.models.closeup.dense import WIDTH
 from rgbdet.models.fusions import Fusion
-from rgbdet.models.layers import conv, enlarge, start_unlikely
+from rgbdet.models.layers import conv, enlarge, init_prior_bias
 from rgbdet.models.merges import TwoStreams
 from rgbdet.structures.batch import GRID
 
@@ -56,7 +56,7 @@ class ByDepth(nn.Module):
             nn.ReLU(),
         )
         self.classify, self.tell = nn.Linear(MIDDLE, classes), nn.Linear(MIDDLE, HIDDEN, False)
-        start_unlikely(self.classify.bias, 0.03)
+        init_prior_bias(self.classify.bias, 0.03)
         nn.init.zeros_(self.tell.weight)
 
     def forward(self, at16: Tensor) -> tuple[Tensor, Tensor]:
@@ -112,7 +112,7 @@ class CloseUp(nn.Module):
         # Each cell of the 16x16 map speaks for 2 steps of each side and for 2x2 mask pixels.
         self.outline = nn.Conv2d(FINE, 12 if masks else 8, 1)
         self.refined, self.masks = Refinements(classes, masks), masks
-        start_unlikely(self.classify.bias, 0.03)
+        init_prior_bias(self.classify.bias, 0.03)
 
     def fuse(self, fusion: Fusion, channels: int) -> None:
         """Join a depth stem to the colour stem."""

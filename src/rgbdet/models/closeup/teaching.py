@@ -11,7 +11,7 @@ from rgbdet.models.closeup import crops
 from rgbdet.models.closeup.crops import SIDE
 from rgbdet.models.closeup.look import Look
 from rgbdet.models.closeup.truth import Truth, pick
-from rgbdet.models.layers import quality_loss
+from rgbdet.models.layers import quality_focal_loss
 from rgbdet.structures.batch import GRID, Batch, Losses, Mean, Target
 
 JITTERED, PROPOSED = 5, 4
@@ -54,12 +54,12 @@ def closeup_losses(
     step = (((wanted - centre) / size + 0.5) * SIDE - 0.5).clamp(0, SIDE - 1)
     nearness = (1 - (step[..., None] - torch.arange(SIDE, device=step.device)).abs()).clamp_min(0)
     losses = {
-        "class": (quality_loss(look.logits, quality) * counts).sum(),
+        "class": (quality_focal_loss(look.logits, quality) * counts).sum(),
         "sides": -0.25 * ((nearness * look.sides).sum(3).mean(2) * matched).sum(),
         "box": 2 * ((1 - iou(look.boxes, wanted)) * matched).sum(),
     }
     if look.depth_logits is not None:
-        losses["class_by_depth"] = (quality_loss(look.depth_logits, quality) * counts).sum()
+        losses["class_by_depth"] = (quality_focal_loss(look.depth_logits, quality) * counts).sum()
     if masks:
         losses["mask"] = _mask_loss(look, owner, matched, targets)
     return {name: Mean(total, matches) for name, total in losses.items()}

@@ -7,7 +7,7 @@ from typing import Any
 
 from rgbdet.base.errors import RgbdetError
 from rgbdet.models.backbone import IMAGENET, downloading
-from rgbdet.models.backbones import BackboneSpec, weights_digest
+from rgbdet.models.backbone_specs import BackboneSpec, weights_digest
 
 FAMILIES = ("detr", "rt_detr", "rt_detr_v2", "d_fine")
 

@@ -12,20 +12,20 @@ from transformers import AutoConfig, AutoModelForObjectDetection
 
 from rgbdet.models.backbone import Standardise, downloading
 from rgbdet.models.boxes import centre_and_size, corners
-from rgbdet.models.detector import MAX_DETECTIONS, Blueprint, Detector
 from rgbdet.models.detectors import PYRAMID
 from rgbdet.models.hub.loading import from_config, from_pretrained
+from rgbdet.models.interface import MAX_DETECTIONS, Detector, ModelSpec
 from rgbdet.models.streams import light_stream
-from rgbdet.structures.batch import Batch, Found, Losses, Mean
+from rgbdet.structures.batch import Batch, Losses, Mean, RawDetections
 
 
-def _model(blueprint: Blueprint) -> Any:
+def _model(model_spec: ModelSpec) -> Any:
     """With another number of classes than the checkpoint's, the last layers start afresh."""
-    spec = blueprint.spec
+    spec = model_spec.spec
     config = AutoConfig.for_model(**json.loads(spec.settings["config"]))
-    config.num_labels = blueprint.classes
-    if not (blueprint.load and spec.weights):
-        return from_config(AutoModelForObjectDetection, config, blueprint.recipe.detector)
+    config.num_labels = model_spec.classes
+    if not (model_spec.load and spec.weights):
+        return from_config(AutoModelForObjectDetection, config, model_spec.recipe.detector)
     with downloading(spec.weights):
         return from_pretrained(
             AutoModelForObjectDetection,
@@ -39,19 +39,21 @@ def _model(blueprint: Blueprint) -> Any:
 class HubDetector(Detector):
     size_step = 1
 
-    def __init__(self, blueprint: Blueprint) -> None:
+    def __init__(self, model_spec: ModelSpec) -> None:
         super().__init__()
-        settings = blueprint.spec.settings
-        self.classes, self.model = blueprint.classes, _model(blueprint)
+        settings = model_spec.spec.settings
+        self.classes, self.model = model_spec.classes, _model(model_spec)
         self.standardise = Standardise(settings["statistics"])
         size = settings["size"]
         self.fixed_size = (size["height"], size["width"]) if size.get("height") else None
         self._depth: Tensor | None = None
-        if blueprint.fusion.uses_depth:
+        if model_spec.fusion.uses_depth:
             channels = self.model.model.backbone.intermediate_channel_sizes
             channels = channels[-1:] if self.model.config.model_type == "detr" else channels
-            self.stream = light_stream(blueprint, PYRAMID[-len(channels) :])
-            self.merges = nn.ModuleList(map(blueprint.fusion.merge, channels, self.stream.channels))
+            self.stream = light_stream(model_spec, PYRAMID[-len(channels) :])
+            self.merges = nn.ModuleList(
+                map(model_spec.fusion.merge, channels, self.stream.channels)
+            )
             self.model.model.backbone.register_forward_hook(self._fuse)
 
     def _fuse(self, _module: Any, _inputs: Any, levels: list[tuple[Tensor, Tensor]]) -> Any:
@@ -89,7 +91,7 @@ class HubDetector(Detector):
         count = max(1, sum(len(label["boxes"]) for label in labels))
         return {"set": Mean(self._forward(batch, labels).loss * count, count)}
 
-    def predict(self, batch: Batch) -> list[Found]:
+    def predict(self, batch: Batch) -> list[RawDetections]:
         output, found = self._forward(batch), []
         for logits, normalised, size in zip(
             output.logits, output.pred_boxes, batch.sizes, strict=True
@@ -103,7 +105,7 @@ class HubDetector(Detector):
                 probabilities = logits.sigmoid()
             scores, flat = probabilities.flatten().topk(min(MAX_DETECTIONS, len(probabilities)))
             boxes = corners(normalised[:, :2], normalised[:, 2:]) * _extent(size, normalised)
-            found.append(Found(boxes[flat // self.classes], flat % self.classes, scores))
+            found.append(RawDetections(boxes[flat // self.classes], flat % self.classes, scores))
         return found
 
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torchvision.models.detection.image_list import ImageList
 
-from rgbdet.models.detector import MAX_DETECTIONS, Blueprint
+from rgbdet.models.interface import MAX_DETECTIONS, ModelSpec
 from rgbdet.models.merges import TwoStreams
 from rgbdet.models.rcnn.c4_backbone import C4Backbone, build_c4_backbone
 from rgbdet.models.rcnn.pooling import RoiAlign
@@ -69,24 +69,24 @@ class FusedHead(nn.Module):
 class FasterRcnnC4(TwoStageDetector):
     """Where each stream has an RPN, each trains on its own and supplies half of the proposals."""
 
-    def __init__(self, blueprint: Blueprint) -> None:
+    def __init__(self, model_spec: ModelSpec) -> None:
         super().__init__()
-        c4, fusion, recipe = build_c4_backbone(blueprint), blueprint.fusion, blueprint.recipe
+        c4, fusion, recipe = build_c4_backbone(model_spec), model_spec.fusion, model_spec.recipe
         self.fuses_late = fusion.site in ("roi", "head")
         two_rpns = self.fuses_late and fusion.stream != "raw"
-        self.trunk = Trunk(c4.trunk, blueprint)
+        self.trunk = Trunk(c4.trunk, model_spec)
 
         scale = (recipe.size or ANCHORS_SIZE) / ANCHORS_SIZE
         anchor_sizes = [tuple(round(side * scale) for side in recipe.anchors or ANCHORS)]
         pre_nms, post_nms = (
-            ((2000, 1000), (300, 50)) if blueprint.light else ((12000, 6000), (2000, 300))
+            ((2000, 1000), (300, 50)) if model_spec.light else ((12000, 6000), (2000, 300))
         )
         post_nms = (post_nms[0] // 2, post_nms[1] // 2) if two_rpns else post_nms
         self.rpn = Rpn(self.trunk.channels[0], RPN_WIDTH, anchor_sizes, pre_nms, post_nms)
 
         pool: nn.Module = RoiAlign((16,), POOL_SIZE)
         head, width = c4.head, c4.width
-        self.stream = depth_stream(blueprint, c4.trunk) if two_rpns else None
+        self.stream = depth_stream(model_spec, c4.trunk) if two_rpns else None
         if self.stream is not None:
             self.depth_rpn = Rpn(
                 self.stream.channels[0], RPN_WIDTH, anchor_sizes, pre_nms, post_nms
@@ -94,12 +94,14 @@ class FasterRcnnC4(TwoStageDetector):
         if self.fuses_late:
             side = POOL_SIZE if fusion.site == "roi" else RAW_DEPTH_SIZE
             pool = TwoStreamPooler(pool, pool if two_rpns else ResizedDepth(side))
-            head, width = self._fused_head(blueprint, c4)
-        rois = 32 if blueprint.light else c4.rois_per_image
-        self.heads = RoiHeads(pool, head, width, blueprint.classes, rois, 0.01, 0.3, MAX_DETECTIONS)
+            head, width = self._fused_head(model_spec, c4)
+        rois = 32 if model_spec.light else c4.rois_per_image
+        self.heads = RoiHeads(
+            pool, head, width, model_spec.classes, rois, 0.01, 0.3, MAX_DETECTIONS
+        )
 
-    def _fused_head(self, blueprint: Blueprint, c4: C4Backbone) -> tuple[nn.Module, int]:
-        fusion, (channels,), raw = blueprint.fusion, c4.trunk.channels, blueprint.depth_channels
+    def _fused_head(self, model_spec: ModelSpec, c4: C4Backbone) -> tuple[nn.Module, int]:
+        fusion, (channels,), raw = model_spec.fusion, c4.trunk.channels, model_spec.depth_channels
         if fusion.site == "roi":
             depth = nn.Conv2d(raw, channels, 1) if self.stream is None else nn.Identity()
             merge = fusion.merge(channels, (self.stream or c4.trunk).channels[0])

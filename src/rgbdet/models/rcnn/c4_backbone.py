@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from torch import Tensor, nn
 
 from rgbdet.models.backbone import Backbone, timm_model
-from rgbdet.models.detector import Blueprint
+from rgbdet.models.interface import ModelSpec
 
 
 class C4Trunk(Backbone):
@@ -27,12 +27,12 @@ class C4Backbone(NamedTuple):
     rois_per_image: int
 
 
-def build_c4_backbone(blueprint: Blueprint) -> C4Backbone:
+def build_c4_backbone(model_spec: ModelSpec) -> C4Backbone:
     """A pretrained stem is frozen: VGG before conv3, a ResNet through layer1."""
-    model = timm_model(blueprint.spec, blueprint.load, num_classes=0)
+    model = timm_model(model_spec.spec, model_spec.load, num_classes=0)
     parts = _vgg(model) if hasattr(model, "pre_logits") else _resnet(model)
     parts.trunk.statistics = model.pretrained_cfg
-    parts.trunk.stem.requires_grad_(blueprint.spec.weights is None)
+    parts.trunk.stem.requires_grad_(model_spec.spec.weights is None)
     return parts
 
 

@@ -9,7 +9,7 @@ from torchvision.models.detection.faster_rcnn import TwoMLPHead
 from torchvision.models.detection.image_list import ImageList
 from torchvision.models.detection.mask_rcnn import MaskRCNNHeads, MaskRCNNPredictor
 
-from rgbdet.models.detector import MAX_DETECTIONS, Blueprint
+from rgbdet.models.interface import MAX_DETECTIONS, ModelSpec
 from rgbdet.models.rcnn.pooling import RoiAlign
 from rgbdet.models.rcnn.proposals import Rpn, TargetDicts
 from rgbdet.models.rcnn.two_stage import RoiHeads, TwoStageDetector
@@ -23,20 +23,20 @@ HIDDEN = 1024
 class FpnRcnn(TwoStageDetector):
     """With `full` heads, the settings are those of torchvision's models."""
 
-    def __init__(self, blueprint: Blueprint) -> None:
+    def __init__(self, model_spec: ModelSpec) -> None:
         super().__init__()
-        width, strides, classes = PYRAMID_WIDTH, blueprint.strides, blueprint.classes
+        width, strides, classes = PYRAMID_WIDTH, model_spec.strides, model_spec.classes
         kept, rois, detections = (
-            ((300, 100), 64, 20) if blueprint.light else ((2000, 1000), 512, MAX_DETECTIONS)
+            ((300, 100), 64, 20) if model_spec.light else ((2000, 1000), 512, MAX_DETECTIONS)
         )
-        self.trunk = Trunk(blueprint.backbone(), blueprint)
+        self.trunk = Trunk(model_spec.backbone(), model_spec)
         self.pyramid = Pyramid(self.trunk.channels)
         self.rpn = Rpn(width, width, ANCHORS, kept, kept)
         head = TwoMLPHead(width * 7 * 7, HIDDEN)
         self.heads = RoiHeads(
             RoiAlign(strides, 7), head, HIDDEN, classes, rois, 0.05, 0.5, detections
         )
-        if blueprint.masks:
+        if model_spec.masks:
             self.heads.mask_roi_pool = RoiAlign(strides, 14)
             self.heads.mask_head = MaskRCNNHeads(width, (width,) * 4, 1)
             self.heads.mask_predictor = MaskRCNNPredictor(width, width, classes + 1)

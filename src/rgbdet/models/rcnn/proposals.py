@@ -16,7 +16,7 @@ from torchvision.models.detection.rpn import (
 )
 
 from rgbdet.models.boxes import lies_on
-from rgbdet.models.devices import quickly
+from rgbdet.models.devices import autocast
 from rgbdet.structures.batch import Losses, Mean
 
 RATIOS = (0.5, 1.0, 2.0)
@@ -68,7 +68,7 @@ class Rpn(RegionProposalNetwork):
         anchors = self.anchor_generator(images, maps)
         # The loss reads 256 anchors an image, so the pass over all of them needs no gradient.
         with torch.no_grad():
-            logits, deltas = quickly(self.head, maps[0], maps)
+            logits, deltas = autocast(self.head, maps[0], maps)
             counts = [level.shape[1] * level.shape[2] * level.shape[3] for level in logits]
             logits, deltas = concat_box_prediction_layers(logits, deltas)
             boxes = self.box_coder.decode(deltas, anchors).view(len(anchors), -1, 4)

@@ -10,10 +10,10 @@ from torchvision.models.detection.faster_rcnn import FastRCNNPredictor
 from torchvision.models.detection.roi_heads import RoIHeads
 
 from rgbdet.models.boxes import lies_on
-from rgbdet.models.detector import Detector
-from rgbdet.models.devices import quickly
+from rgbdet.models.devices import autocast
+from rgbdet.models.interface import Detector
 from rgbdet.models.rcnn.proposals import TargetDicts, sample_per_image
-from rgbdet.structures.batch import Batch, Found, Losses, Mean, Target
+from rgbdet.structures.batch import Batch, Losses, Mean, RawDetections, Target
 
 
 class RoiHeads(RoIHeads):
@@ -50,7 +50,7 @@ class RoiHeads(RoIHeads):
     def losses(
         self, features: Any, proposals: list[Tensor], batch: Batch, labels: TargetDicts
     ) -> Losses:
-        means = quickly(self, proposals[0], features, proposals, batch.sizes, labels)[1]
+        means = autocast(self, proposals[0], features, proposals, batch.sizes, labels)[1]
         sampled, foreground = len(self._classes), (self._classes > 0).sum()
         counts = {name: foreground if name == "loss_mask" else sampled for name in means}
         return {name[5:]: Mean(mean * counts[name], counts[name]) for name, mean in means.items()}
@@ -81,12 +81,14 @@ class TwoStageDetector(Detector):
         features, proposals, losses = self.first_stage(batch, labels)
         return losses | self.heads.losses(features, proposals, batch, labels)
 
-    def predict(self, batch: Batch) -> list[Found]:
+    def predict(self, batch: Batch) -> list[RawDetections]:
         features, proposals, _ = self.first_stage(batch, None)
         found = []
         for one in self.heads(features, proposals, batch.sizes)[0]:
             masks = one["masks"][:, 0] if "masks" in one else None
-            found.append(Found(one["boxes"], one["labels"] - 1, one["scores"], masks, one["boxes"]))
+            found.append(
+                RawDetections(one["boxes"], one["labels"] - 1, one["scores"], masks, one["boxes"])
+            )
         return found
 
 

@@ -7,16 +7,16 @@ from torch import Tensor
 from torch.nn import functional as F
 from torchvision.ops import sigmoid_focal_loss
 
-from rgbdet.base.sizes import smaller
 from rgbdet.models.boxes import corners, lies_on, vector
-from rgbdet.models.detector import MAX_DETECTIONS, Blueprint, Detector
-from rgbdet.models.devices import quickly
+from rgbdet.models.devices import autocast
+from rgbdet.models.interface import MAX_DETECTIONS, Detector, ModelSpec
 from rgbdet.models.solo.assignment import cell_centres, positives
 from rgbdet.models.solo.heads import GRIDS, MASK_STRIDE, GridHead, MaskFeatures
 from rgbdet.models.solo.matrix_nms import matrix_nms
 from rgbdet.models.trunk import Pyramid, Trunk
 from rgbdet.structures import Size
-from rgbdet.structures.batch import Batch, Found, Losses, Mean
+from rgbdet.structures.batch import Batch, Losses, Mean, RawDetections
+from rgbdet.structures.sizes import smaller
 
 DICE_WEIGHT = 3.0
 LEAST_SCORE, BEFORE_NMS, KEPT_SCORE = 0.1, 500, 0.05
@@ -32,18 +32,18 @@ def _flatten_grids(levels: list[Tensor]) -> Tensor:
 
 
 class Solo(Detector):
-    def __init__(self, blueprint: Blueprint) -> None:
+    def __init__(self, model_spec: ModelSpec) -> None:
         super().__init__()
-        self.trunk = Trunk(blueprint.backbone(), blueprint)
+        self.trunk = Trunk(model_spec.backbone(), model_spec)
         self.pyramid = Pyramid(self.trunk.channels)
-        self.grid = GridHead(blueprint.classes, blueprint.light)
+        self.grid = GridHead(model_spec.classes, model_spec.light)
         self.mask_features = MaskFeatures()
-        self.kernel_scale = 1.0 if blueprint.recipe.optimizer == "sgd" else ADAPTIVE_KERNEL_SCALE
+        self.kernel_scale = 1.0 if model_spec.recipe.optimizer == "sgd" else ADAPTIVE_KERNEL_SCALE
 
     def _forward(self, batch: Batch) -> tuple[list[Tensor], Tensor, Tensor]:
         maps = self.pyramid(self.trunk(self.trunk.inputs(batch)))
-        logits, kernels = quickly(self.grid, maps[0], maps)
-        features = quickly(self.mask_features, maps[0], maps)
+        logits, kernels = autocast(self.grid, maps[0], maps)
+        features = autocast(self.mask_features, maps[0], maps)
         return logits, _flatten_grids(kernels) * self.kernel_scale, features
 
     def loss(self, batch: Batch) -> Losses:
@@ -72,7 +72,7 @@ class Solo(Detector):
             "dice": Mean(DICE_WEIGHT * pairs.sum(), len(pairs)),
         }
 
-    def predict(self, batch: Batch) -> list[Found]:
+    def predict(self, batch: Batch) -> list[RawDetections]:
         levels, kernels, features = self._forward(batch)
         scores = _flatten_grids([_points_nms(level.sigmoid()) for level in levels])
         return [
@@ -91,7 +91,7 @@ def _points_nms(scores: Tensor) -> Tensor:
     return scores * (F.max_pool2d(scores, 2, 1, 1)[..., :-1, :-1] == scores)
 
 
-def _decode(table: Tensor, kernels: Tensor, features: Tensor, size: Size) -> Found:
+def _decode(table: Tensor, kernels: Tensor, features: Tensor, size: Size) -> RawDetections:
     # Only the best few thousand cells get a mask, so that an untrained model cannot fill memory.
     scores, flat = table.flatten().topk(min(4 * BEFORE_NMS, int(table.numel())))
     scores = scores * (scores > LEAST_SCORE)
@@ -120,7 +120,7 @@ def _decode(table: Tensor, kernels: Tensor, features: Tensor, size: Size) -> Fou
     kept = (scores >= KEPT_SCORE).nonzero()[:, 0]
     boxes = _masks_to_boxes(soft_masks, size)
     windows = vector([0, 0, size[1], size[0]], soft_masks).expand_as(boxes)
-    return Found(*(column[kept] for column in (boxes, labels, scores, soft_masks, windows)))
+    return RawDetections(*(column[kept] for column in (boxes, labels, scores, soft_masks, windows)))
 
 
 def _masks_to_boxes(soft_masks: Tensor, size: Size) -> Tensor:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from rgbdet.models.layers import conv, start_unlikely
+from rgbdet.models.layers import conv, init_prior_bias
 from rgbdet.models.trunk import PYRAMID_WIDTH
 
 GRIDS = (40, 36, 24, 16, 12)
@@ -50,7 +50,7 @@ class GridHead(nn.Module):
         self.classify = tower(PYRAMID_WIDTH, classes)
         self.kernels = tower(PYRAMID_WIDTH + 2, KERNEL_WIDTH)
         _init_weights(self)
-        start_unlikely(self.classify.get_parameter(f"{depth}.bias"), 0.01)
+        init_prior_bias(self.classify.get_parameter(f"{depth}.bias"), 0.01)
 
     def forward(self, maps: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
         # From strides 4 to 64, to strides 8, 8, 16, 32, 32.

@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from rgbdet.base.errors import RgbdetError, suggest
-from rgbdet.base.progress import track
-from rgbdet.base.threads import map_ahead
-from rgbdet.data import naming
-from rgbdet.data.facts import Facts
-from rgbdet.data.frame import Frame
-from rgbdet.data.splits import recordings
+from rgbdet.data.checks.frame_stats import FrameStats
+from rgbdet.data.discovery import naming
+from rgbdet.data.frames.frame import Frame
+from rgbdet.data.splitting.splits import recordings
 from rgbdet.evaluation.scores import in_id_order, truth_of
+from rgbdet.parallel.threads import prefetch_map
+from rgbdet.progress import track
 from rgbdet.structures import Category, Detections
 from rgbdet.study.analysis.statistics import Bootstrap
 from rgbdet.study.record import Heatmap, Source
@@ -65,20 +65,20 @@ class EvalSet:
     def __init__(
         self,
         frames: list[Frame],
-        facts: dict[Frame, Facts] | None,
+        stats: dict[Frame, FrameStats] | None,
         sources: Mapping[Source, list[Frame]],
         groups: dict[str, list[int]],
     ) -> None:
-        self.frames, self.facts, self.groups = in_id_order(frames), facts, groups
+        self.frames, self.stats, self.groups = in_id_order(frames), stats, groups
         self.sources = {str(name): in_id_order(own) for name, own in sources.items()}
         self.truth, self.sizes = truth_of(self.frames)
         self.classes = self.truth[0].classes
         self.counted = ~np.concatenate([objects.ignored for objects in self.truth])
         self.labels = np.concatenate([objects.labels for objects in self.truth])
         recording_ids = np.arange(len(frames))
-        if facts is not None:
+        if stats is not None:
             order = sorted(recording_ids, key=lambda n: naming.natural(self.frames[n].name))
-            recording_ids[order] = recordings([self.frames[n] for n in order], facts)
+            recording_ids[order] = recordings([self.frames[n] for n in order], stats)
         self.bootstrap = Bootstrap(recording_ids)
 
     @property
@@ -90,16 +90,16 @@ class EvalSet:
     def _depths(self) -> dict[str, tuple[np.ndarray, str]]:
         """For each source, (frames, THUMBNAIL, THUMBNAIL) with NaN at holes, and its unit."""
 
-        def small(pair: tuple[Frame, Facts]) -> tuple[np.ndarray, str | None]:
+        def small(pair: tuple[Frame, FrameStats]) -> tuple[np.ndarray, str | None]:
             if (depth := pair[1].depth_of(pair[0])) is None:
                 return np.zeros((THUMBNAIL, THUMBNAIL), np.float32), None
             unit = "m" if depth.kind == "metres" else "(relative)"
             return depth.at((THUMBNAIL, THUMBNAIL)).values, unit
 
-        facts = [self.facts[frame] for frame in self.frames] if self.facts else []
+        stats = [self.stats[frame] for frame in self.frames] if self.stats else []
         depths = {}
         for name, frames in self.sources.items():
-            read = map_ahead(small, zip(frames, facts, strict=True))
+            read = prefetch_map(small, zip(frames, stats, strict=True))
             maps, units = zip(*track(read, "reading depth", len(frames)), strict=True)
             if unit := next(filter(None, units), None):
                 depths[name] = np.where((stack := np.stack(maps)) > 0, stack, np.nan), unit
@@ -110,8 +110,8 @@ class EvalSet:
         boxes = np.concatenate([own.boxes for own in objects])
         images = np.arange(len(objects)).repeat(list(map(len, objects)))
         measures = {"size": np.sqrt((boxes[:, 2:] - boxes[:, :2]).clip(0).prod(1))}
-        if self.facts is not None:
-            means = [self.facts[frame].thumbnail.mean() / 2.55 for frame in self.frames]
+        if self.stats is not None:
+            means = [self.stats[frame].thumbnail.mean() / 2.55 for frame in self.frames]
             measures["brightness"] = np.array(means)[images]
         shares = boxes / np.tile(np.array(self.sizes)[images, ::-1], 2)
         at = shares[:, :2, None] + (shares[:, 2:] - shares[:, :2])[..., None] * MIDDLE

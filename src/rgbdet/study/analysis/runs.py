@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from rgbdet.base.progress import track
 from rgbdet.evaluation.calibration import judged
 from rgbdet.evaluation.coco import CocoScores
 from rgbdet.evaluation.matches import mean_over_classes
 from rgbdet.evaluation.results import RESULTS_FILE, from_results, read_results
 from rgbdet.evaluation.scores import match
 from rgbdet.inference.run import describe, read_run
+from rgbdet.progress import track
 from rgbdet.structures import Detections
 from rgbdet.study.analysis.eval_set import EvalSet
 from rgbdet.study.design.arms import Arm

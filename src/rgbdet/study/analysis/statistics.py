@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import stdtrit
 
-from rgbdet.base.threads import map_ahead
 from rgbdet.evaluation.matches import Matches
+from rgbdet.parallel.threads import prefetch_map
 from rgbdet.study.record import Verdict
 
 ERROR_RATE, POWER = 0.05, 0.8
@@ -60,7 +60,7 @@ class Bootstrap:
 
     def class_ap(self, matches: Matches, resamples: int = RESAMPLES) -> np.ndarray:
         """(1 + resamples, classes): on the test images as they are, then on each resample."""
-        return np.concatenate(list(map_ahead(matches.class_ap, self.weights(resamples))))
+        return np.concatenate(list(prefetch_map(matches.class_ap, self.weights(resamples))))
 
     def judge(self, baseline: np.ndarray, arm: np.ndarray, rate: float = ERROR_RATE) -> Gain:
         """Compare the APs of two arms, each (seeds, 1 + resamples), wrongly at most at that rate.

@@ -12,7 +12,7 @@ from typing import Any
 
 from rgbdet.base.errors import RgbdetError, suggest
 from rgbdet.config.options import Metric, StudyOptions
-from rgbdet.data import naming
+from rgbdet.data.discovery import naming
 from rgbdet.evaluation.results import RESULTS_FILE
 from rgbdet.study.design.study_file import NOT_OPTIONS, Design
 from rgbdet.study.record import Role, Source

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from rgbdet.base.cache import fingerprint
 from rgbdet.base.errors import RgbdetError
 from rgbdet.config.options import Recipe, StudyOptions, flag
 from rgbdet.config.presets import choose_recipe
 from rgbdet.models.build import validate
+from rgbdet.storage.cache import fingerprint
 from rgbdet.study.design.arms import COLUMN_OPTIONS, Arm, arms_of
 from rgbdet.study.design.study_file import Design, default_design, read_design
 from rgbdet.study.record import Source

@@ -10,8 +10,8 @@ from typing import Any
 import msgspec
 
 from rgbdet.base.errors import RgbdetError, suggest
-from rgbdet.base.files import parsing, read_text
 from rgbdet.config.options import Metric, Recipe, StudyOptions, build, require_known
+from rgbdet.storage.files import parsing, read_text
 from rgbdet.study.record import Published
 
 NAMED = Path(__file__).parents[1] / "named"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rgbdet.data.frame import Frame
+from rgbdet.data.frames.frame import Frame
 from rgbdet.draw.overlays import colour_depth, draw_detections, save_picture
 from rgbdet.draw.sheets import fitted
 from rgbdet.evaluation.calibration import judged

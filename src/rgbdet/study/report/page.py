@@ -12,9 +12,9 @@ from typing import Any
 
 import jinja2
 
-from rgbdet.base.files import parsing, write_text
-from rgbdet.base.tables import as_csv, as_latex, as_markdown
 from rgbdet.evaluation.scores import METRIC_NAMES
+from rgbdet.storage.files import parsing, write_text
+from rgbdet.storage.tables import as_csv, as_latex, as_markdown
 from rgbdet.study.analysis.statistics import RESAMPLES
 from rgbdet.study.record import REPORT_FILE, STUDY_FILE, ArmResult, Study, read_study
 from rgbdet.study.report import findings, tables

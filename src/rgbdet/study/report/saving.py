@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
-from rgbdet.base.files import write_json
 from rgbdet.evaluation.coco import COCO_LIMIT, detection_limit
+from rgbdet.storage.files import write_json
 from rgbdet.study.analysis.eval_set import EvalSet
 from rgbdet.study.analysis.verdicts import Runs, without_near_duplicates
 from rgbdet.study.record import STUDY_FILE, ArmResult, Study
@@ -16,7 +16,7 @@ from rgbdet.study.report.page import write_report
 
 def save_study(folder: Path, study: Study, eval_set: EvalSet, runs: Runs, shown: ArmResult) -> None:
     """The examples show the first seed of `shown`, beside that of its baseline."""
-    if eval_set.facts is not None:
+    if eval_set.stats is not None:
         found = {name: runs[name][0].confident for name in (shown.baseline, shown.name) if name}
         frames = eval_set.sources.get(shown.depth or "", eval_set.frames)
         study = replace(study, examples=save_examples(folder, frames, found))

@@ -7,15 +7,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rgbdet.base.errors import RgbdetError
-from rgbdet.base.outputs import is_free, require_free
 from rgbdet.config.options import Metric, Recipe
 from rgbdet.data.training_data import TrainingData
 from rgbdet.inference.run import RUN_FILE, Run
+from rgbdet.storage.outputs import is_free, require_free
 from rgbdet.study.design.arms import Arm
 from rgbdet.study.design.grid import Grid
 from rgbdet.study.record import STUDY_FILE, Source, read_study
-from rgbdet.training.plan import job_of, plan
-from rgbdet.training.sources import with_borrowed_depth
+from rgbdet.training.depth_sources import with_borrowed_depth
+from rgbdet.training.plan import plan, run_identity
 
 
 @dataclass(frozen=True)
@@ -57,12 +57,16 @@ def plan_jobs(
         if arm.metric == "mask" and not run.masks:
             cause = f"{arm.name} gives no masks on this data"
             raise RgbdetError("--metric", cause, "Use --metric coco.")
-        if arm.depth and not grid.options.study and not is_free(folder / job.folder, job_of(run)):
+        if (
+            arm.depth
+            and not grid.options.study
+            and not is_free(folder / job.folder, run_identity(run))
+        ):
             # Another fusion, encoding or estimator joins a finished study as an arm of its own.
             source = Path(estimator).name if arm.depth == "estimated" else ""
             words = f"{run.recipe.fusion} {run.recipe.encoding} {source}".strip()
             job = replace(job, arm=arm.renamed(words))
-        require_free(folder / job.folder, job_of(run))
+        require_free(folder / job.folder, run_identity(run))
         if arm.depth and (key := grid.control_of(arm)):
             if key not in controls:
                 other = borrowed[arm.depth] = borrowed.get(arm.depth) or with_borrowed_depth(data)

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from rgbdet.base.files import read_json, write_json
-from rgbdet.base.progress import track
-from rgbdet.data.frame import Frame
-from rgbdet.data.subset import spread_evenly
-from rgbdet.depth.faults import FAULTS, spoiled
+from rgbdet.data.frames.frame import Frame
+from rgbdet.data.splitting.subset import spread_evenly
+from rgbdet.depth.faults import FAULTS, with_fault
 from rgbdet.evaluation.scores import match
 from rgbdet.inference.model import Model
+from rgbdet.progress import track
+from rgbdet.storage.files import read_json, write_json
 from rgbdet.structures import Detections, Sample
 from rgbdet.study.record import NO_FAULT, ArmResult
 from rgbdet.study.running.plan import TrainingJob
@@ -40,7 +40,10 @@ def with_robustness(
     for job in jobs:
         stored, test = _read(setup.folder, job.folder), job.arm.name in tested
         if stored.milliseconds is None or (test and not stored.stress):
-            model, frames = Model.open(setup.folder / job.folder, setup.at.device), job.data.scored
+            model, frames = (
+                Model.open(setup.folder / job.folder, setup.context.device),
+                job.data.scored,
+            )
             model.estimator = setup.estimator_of(job.arm) if model.uses_depth else None
             model.quiet = True  # Depth is withheld on purpose.
             milliseconds = stored.milliseconds or model.milliseconds(frames)
@@ -90,5 +93,5 @@ def _with_fault(model: Model, sample: Sample, fault: str, random: np.random.Gene
         # A depth sensor works in the dark, but an estimator has only the dark image.
         return replace(dark, depth=model.estimated(dark) or sample.depth)
     if fault in FAULTS and sample.depth:
-        return replace(sample, depth=spoiled(sample.depth, FAULTS[fault], random, sample.size))
+        return replace(sample, depth=with_fault(sample.depth, FAULTS[fault], random, sample.size))
     return sample

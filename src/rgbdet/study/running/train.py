@@ -5,14 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from rgbdet.base.cluster import spread
-from rgbdet.base.progress import note
 from rgbdet.estimation.estimator import Estimator
 from rgbdet.inference.run import Run
 from rgbdet.models.devices import choose_device
+from rgbdet.parallel.ray_cluster import spread
+from rgbdet.progress import note
 from rgbdet.study.design.arms import Arm
 from rgbdet.study.running.plan import TrainingJob
-from rgbdet.training.loop import Workplace
+from rgbdet.training.loop import TrainContext
 from rgbdet.training.train import train_run
 
 
@@ -21,7 +21,7 @@ class StudySetup:
     """What all runs of a study share. cluster: the address of a Ray cluster to train on."""
 
     folder: Path
-    at: Workplace
+    context: TrainContext
     estimator: Estimator | None
     cluster: str | None
 
@@ -51,8 +51,8 @@ def _label(jobs: list[TrainingJob], index: int) -> str:
 
 def _train_one(common: tuple[StudySetup, list[TrainingJob]], index: int) -> Run:
     setup, jobs = common
-    job, at = jobs[index], replace(setup.at, label=_label(jobs, index))
-    if setup.cluster and at.device.type != "cpu":
-        at = replace(at, device=choose_device())
+    job, context = jobs[index], replace(setup.context, label=_label(jobs, index))
+    if setup.cluster and context.device.type != "cpu":
+        context = replace(context, device=choose_device())
     estimator = setup.estimator_of(job.arm)
-    return train_run(job.data, job.run, setup.folder / job.folder, at, estimator).run
+    return train_run(job.data, job.run, setup.folder / job.folder, context, estimator).run

@@ -1,0 +1,81 @@
+"""What became of each picture in a data set's folder."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from rgbdet.data.discovery import naming
+from rgbdet.data.discovery.tree import walk
+from rgbdet.data.frames.images import IMAGE_SUFFIXES
+from rgbdet.data.readers.listing import FrameRecord, Search
+
+UNREAD_SUFFIXES = (".avif", ".dng", ".gif", ".heic", ".heif", ".jfif", ".jp2", ".jxl", ".tga")
+REASONS = {
+    "colour": "no labels were read for them",
+    "depth": "named as depth, but used for no frame",
+    "mask": "named as masks, but not the labels that were read",
+    "preview": "named as previews or confidence maps",
+}
+NAMES_SHOWN = 3
+
+
+@dataclass
+class Inventory:
+    """Picture files by their use. The three counts and those passed over add up to `found`."""
+
+    found: int = 0
+    frames: int = 0
+    depth: int = 0
+    masks: int = 0
+    passed_over: dict[str, list[str]] = field(default_factory=dict)
+
+    def notes(self) -> list[str]:
+        if not self.passed_over:
+            return []
+        passed = sum(map(len, self.passed_over.values()))
+        total = (
+            f"{self.found} pictures: {self.frames} frames, {self.depth} depth maps, "
+            f"{self.masks} masks, {passed} passed over"
+        )
+        return [total, *(describe(reason, names) for reason, names in self.passed_over.items())]
+
+
+def describe(reason: str, names: list[str]) -> str:
+    more = f" and {len(names) - NAMES_SHOWN} more" if len(names) > NAMES_SHOWN else ""
+    return f"{len(names)} passed over ({reason}): {', '.join(names[:NAMES_SHOWN])}{more}"
+
+
+def unused_images(search: Search, entries: list[FrameRecord]) -> dict[str, list[str]]:
+    """The colour images that are no frame, by the reason."""
+    frames, unused = {entry.name for entry in entries}, defaultdict(list)
+    for name in search.tree.pictures():
+        if name not in frames and name not in search.tree.claimed:
+            unused[search.left_out.get(name, REASONS["colour"])].append(name)
+    return dict(unused)
+
+
+def take_inventory(search: Search, frames: set[str], depth: set[Path]) -> Inventory:
+    """`frames` by name, and the `depth` files that they use."""
+    tree, inventory, passed = search.tree, Inventory(), defaultdict(list)
+    depth = {path.resolve() for path in depth}
+    for name, role in tree.roles.items():
+        if name in frames:
+            inventory.frames += 1
+        elif name in tree.claimed:
+            inventory.masks += 1
+        elif tree.path(name).resolve() in depth:
+            inventory.depth += 1
+        else:
+            passed[search.left_out.get(name, REASONS[role])].append(name)
+    for name in tree.files(UNREAD_SUFFIXES):
+        passed[f"{naming.parts(name)[2]} is not read; save them as PNG or JPEG"].append(name)
+    for folder in tree.outputs:
+        for name in sorted(walk(tree.root, folder)):
+            if naming.parts(name)[2] in IMAGE_SUFFIXES:
+                passed["in a folder that rgbdet wrote"].append(name)
+    inventory.passed_over = dict(passed)
+    used = inventory.frames + inventory.depth + inventory.masks
+    inventory.found = used + sum(map(len, passed.values()))
+    return inventory

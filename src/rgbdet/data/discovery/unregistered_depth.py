@@ -1,0 +1,61 @@
+"""Deciding, once for each camera file, whether the depth files that it serves are registered."""
+
+from __future__ import annotations
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from rgbdet.base.errors import RgbdetError
+from rgbdet.data.frames.frame import DepthFile, Frame
+from rgbdet.data.frames.image_space import looks_unregistered, rig_of
+from rgbdet.data.readers.listing import FrameRecord
+from rgbdet.depth.calibration.rig import Rig
+from rgbdet.structures import DepthMap
+
+FRAMES_PROBED = 8
+
+
+def settle_registration(entries: list[FrameRecord], notes: list[str]) -> None:
+    """Several frames decide together, since one with few edges shows nothing.
+
+    A frame that has a camera file to itself is judged when it is loaded.
+    """
+    groups: dict[tuple[Path, Path], list[FrameRecord]] = defaultdict(list)
+    for entry in entries:
+        if isinstance(entry.depth, DepthFile) and isinstance(entry.camera, Path):
+            groups[entry.camera, entry.depth.path.parent].append(entry)
+    for (camera, _), group in groups.items():
+        # Loading the frames reports what cannot be read.
+        with contextlib.suppress(RgbdetError):
+            if len(group) > 1 and (rig := rig_of(camera, group[0].image.path)).depth:
+                _settle(group, rig, camera, notes)
+
+
+def _settle(group: list[FrameRecord], rig: Rig, camera: Path, notes: list[str]) -> None:
+    verdicts: list[bool | None] = []
+
+    def undecided() -> Iterator[tuple[np.ndarray, DepthMap]]:
+        for entry in group[:: len(group) // FRAMES_PROBED + 1]:
+            with contextlib.suppress(RgbdetError):
+                depth = Frame(0, entry.name, entry.image, depth=entry.depth).read_depth(rig)
+                if depth is None or depth.estimated:
+                    continue
+                image = entry.image.read()[0]
+                verdicts.append(rig.needs_registering(depth.size, image.shape[:2]))
+                if verdicts[-1] is None:
+                    yield image, depth
+
+    unregistered = looks_unregistered(undecided(), rig, camera)
+    for entry in group:
+        assert isinstance(entry.depth, DepthFile)
+        entry.depth = replace(entry.depth, registered=not unregistered)
+    note = f"depth is in the depth camera's view, and is registered to colour by {camera.name}"
+    if rig.depth_to_colour is None:
+        note += ", which has no transform between the two, so near objects are a little off"
+    if (unregistered or any(verdicts)) and note not in notes:
+        notes.append(note)

@@ -1,0 +1,1 @@
+"""One frame on disk, and decoding it."""

@@ -1,0 +1,178 @@
+"""One frame on disk, and how it becomes a Sample."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from rgbdet.base.errors import RgbdetError
+from rgbdet.data.frames import image_space
+from rgbdet.data.frames.images import Turn
+from rgbdet.depth.calibration.cameras import CameraLike
+from rgbdet.depth.calibration.rig import Rig
+from rgbdet.depth.files import DepthLike, fourth_channel_is_depth, read_depth
+from rgbdet.depth.units import UnitLike, as_hints, interpret
+from rgbdet.storage.arrays import read_array
+from rgbdet.structures import DepthMap, Detections, Sample, Size
+
+
+class ImageSource(Protocol):
+    @property
+    def path(self) -> Path: ...
+    def size(self) -> Size: ...
+    def read(self) -> tuple[np.ndarray, Turn]: ...
+
+
+class DepthSource(Protocol):
+    """Anything that gives a frame's depth: a file, a laser scan, a row of a .mat file."""
+
+    @property
+    def path(self) -> Path: ...
+    def read(self) -> DepthMap | None: ...
+
+
+@dataclass(frozen=True, slots=True)
+class DepthFile:
+    """registered: whether it is in the colour camera's view, if other frames have shown that."""
+
+    path: Path
+    unit: UnitLike = None
+    registered: bool | None = None
+
+    def read(self) -> DepthMap:
+        return read_depth(self.path, self.unit)
+
+
+@dataclass(frozen=True, slots=True)
+class GivenDepth:
+    """A file, an array or a DepthMap that was passed in."""
+
+    source: DepthLike
+    unit: UnitLike
+
+    @property
+    def path(self) -> Path:
+        return Path(self.source if isinstance(self.source, str | PathLike) else "depth")
+
+    def read(self) -> DepthMap:
+        return read_depth(self.source, self.unit)
+
+
+@dataclass(frozen=True, slots=True)
+class FourthChannel:
+    """Depth inside the picture's own file, if this one has any."""
+
+    path: Path
+    unit: UnitLike = None
+
+    def read(self) -> DepthMap | None:
+        array = read_array(self.path)
+        if not fourth_channel_is_depth(array):
+            return None
+        return interpret(array[..., 3], self.unit, str(self.path))
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Frame:
+    """id: the user's own image id, else `name`. name: the image's path inside the data set.
+
+    size: the picture that the labels were drawn on; None where there are no labels.
+    labels: the file that `truth` came from.
+    recording: shared by frames known to come from one recording, which no seeded split parts.
+    """
+
+    id: int | str
+    name: str
+    image: ImageSource
+    size: Size | None = None
+    truth: Detections | None = None
+    labels: Path | None = None
+    depth: DepthSource | None = None
+    camera: CameraLike | None = None
+    recording: str | None = None
+
+    def load(self, with_depth: bool = True) -> Sample:
+        image, turn = self.load_image()
+        if not with_depth:
+            return Sample(image, None, self.truth, self.name)
+        size = image.shape[0], image.shape[1]
+        depth = self.load_depth(size, turn, image)
+        camera = depth.camera if depth else None
+        if camera is None and (rig := self.rig()):
+            camera = image_space.upright_camera(rig, size, turn, self.camera, as_stored=True)
+        return Sample(image, depth, self.truth, self.name, camera and camera.at(size))
+
+    def load_image(self) -> tuple[np.ndarray, Turn]:
+        """The upright picture, and the turn that made it so."""
+        stored, turn = self.image.read()
+        size = stored.shape[0], stored.shape[1]
+        if self.size == size != turn.size(size):
+            turn = Turn()  # The labelling tool ignored the EXIF orientation, so we must too.
+        if self.size not in (None, turn.size(size)):
+            height, width = turn.size(size)
+            raise RgbdetError(
+                self.image.path,
+                f"it has {width}x{height} pixels, but {self.labels} labels it at "
+                f"{self.size[1]}x{self.size[0]}",
+                "Use the picture that was labelled, or export the labels again.",
+            )
+        return turn.pixels(stored), turn
+
+    def rig(self) -> Rig | None:
+        return None if self.camera is None else image_space.rig_of(self.camera, self.image.path)
+
+    def read_depth(self, rig: Rig | None) -> DepthMap | None:
+        """As it is stored, in the unit that `rig` states."""
+        source = self.depth
+        if rig and rig.scale and isinstance(source, DepthFile | GivenDepth | FourthChannel):
+            source = replace(source, unit=replace(as_hints(source.unit), scale=rig.scale))
+        return source.read() if source else None
+
+    def load_depth(
+        self, size: Size, turn: Turn, image: np.ndarray | None = None
+    ) -> DepthMap | None:
+        """Depth in the view of the upright image, whose size this is, with its camera."""
+        rig = self.rig() if self.depth else None
+        if self.depth is None or (depth := self.read_depth(rig)) is None:
+            return None
+
+        def upright() -> np.ndarray:
+            return self.load_image()[0] if image is None else image
+
+        # Estimated depth is made from the upright image, and a sensor's may be neither turned
+        # nor registered yet.
+        raw = isinstance(self.depth, DepthFile | GivenDepth) and not depth.estimated
+        if (
+            rig
+            and raw
+            and not depth.camera
+            and self._needs_registering(
+                depth, rig, turn.size(size), image if turn == Turn() else None
+            )
+        ):
+            return image_space.turned(
+                image_space.registered(depth, rig, turn.size(size), self.camera), turn
+            )
+        as_stored = isinstance(self.depth, FourthChannel) or image_space.lies_as_stored(
+            depth, size, turn, upright if raw else None
+        )
+        depth = image_space.turned(depth, turn) if as_stored else depth
+        image_space.require_same_shape(depth, size, self.depth.path)
+        if rig is None:
+            return depth
+        camera = image_space.upright_camera(rig, size, turn, self.camera, as_stored or not raw)
+        return replace(depth, camera=camera.at(depth.size))
+
+    def _needs_registering(
+        self, depth: DepthMap, rig: Rig, stored_size: Size, stored: np.ndarray | None
+    ) -> bool:
+        if (needed := rig.needs_registering(depth.size, stored_size)) is not None:
+            return needed
+        if isinstance(self.depth, DepthFile) and self.depth.registered is not None:
+            return not self.depth.registered
+        stored = self.image.read()[0] if stored is None else stored
+        return image_space.looks_unregistered([(stored, depth)], rig, self.camera)

@@ -1,0 +1,99 @@
+"""Bringing depth and intrinsics into the view of the upright colour image."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from rgbdet.base.errors import RgbdetError
+from rgbdet.data.checks.edges import agreements, clearly_better
+from rgbdet.data.discovery import naming
+from rgbdet.data.frames.images import Turn
+from rgbdet.depth.calibration.cameras import CameraLike, camera_for, read_rig
+from rgbdet.depth.calibration.rig import Rig
+from rgbdet.depth.registration import register_depth
+from rgbdet.structures import Camera, DepthMap, Size, same_shape
+
+RECTIFIED_WORDS = frozenset({"rect", "rectified", "undistorted"})
+
+
+def rig_of(camera: CameraLike, image: Path) -> Rig:
+    """Without distortion where the image's name says so, as ROS's `image_rect_color` does."""
+    rig, words = read_rig(camera), naming.words("/".join(image.parts[-2:]))
+    return rig.undistorted() if RECTIFIED_WORDS.intersection(words) else rig
+
+
+def registered(depth: DepthMap, rig: Rig, size: Size, camera: object) -> DepthMap:
+    """From the depth camera's view to that of a colour image stored at `size`."""
+    source = rig.depth_at(depth.size)
+    assert source is not None
+    colour = camera_for(rig.colour_at(size), size, camera)
+    return register_depth(depth, source, colour, rig.depth_to_colour)
+
+
+def looks_unregistered(
+    frames: Iterable[tuple[np.ndarray, DepthMap]], rig: Rig, camera: object
+) -> bool:
+    """Whether these images, as stored, fit their depth better once it is registered.
+
+    Recording scripts often save both cameras' intrinsics beside depth that the SDK has aligned.
+    """
+    fits = [
+        agreements(image, registered(depth, rig, image.shape[:2], camera), depth)
+        for image, depth in frames
+    ]
+    return bool(fits) and clearly_better(*np.mean(fits, 0))
+
+
+def lies_as_stored(
+    depth: DepthMap, size: Size, turn: Turn, image: Callable[[], np.ndarray] | None
+) -> bool:
+    """Whether a depth file lies as the sensor did, where EXIF data turns its image to `size`.
+
+    Its shape tells for a quarter turn. Otherwise it does, unless its edges clearly say no.
+    image: gives the upright image; None for depth that was made from that.
+    """
+    if turn == Turn() or not same_shape(turn.size(depth.size), size):
+        return False
+    if not same_shape(depth.size, size):
+        return True
+    return image is not None and not clearly_better(
+        *agreements(image(), depth, turned(depth, turn))
+    )
+
+
+def turned(depth: DepthMap, turn: Turn) -> DepthMap:
+    if turn == Turn():
+        return depth
+    camera = depth.camera and _turned_camera(depth.camera.at(depth.size), turn)
+    return replace(depth, values=turn.pixels(depth.values), camera=camera)
+
+
+def require_same_shape(depth: DepthMap, size: Size, where: Path) -> None:
+    if not same_shape(depth.size, size):
+        raise RgbdetError(
+            where,
+            f"its {depth.size[1]}x{depth.size[0]} pixels have another shape than the image's "
+            f"{size[1]}x{size[0]}",
+            "Register depth to the colour camera, or give both cameras' calibration with --camera.",
+        )
+
+
+def upright_camera(rig: Rig, size: Size, turn: Turn, source: object, as_stored: bool) -> Camera:
+    """At `size`. as_stored: whether to turn intrinsics whose shape does not tell how they lie."""
+    stored = turn.size(size)
+    camera = rig.colour_at(stored)
+    if not same_shape(stored, size):
+        wide = camera.size[1] > camera.size[0] if camera.size else camera.cx > camera.cy
+        as_stored = wide == (stored[1] > stored[0])
+    if as_stored and turn != Turn():
+        return _turned_camera(camera_for(camera, stored, source), turn)
+    return camera_for(camera, size, source)
+
+
+def _turned_camera(camera: Camera, turn: Turn) -> Camera:
+    lens = camera.distortion and camera.distortion.turned(turn.transpose, turn.mirror, turn.flip)
+    return replace(turn.camera(camera), distortion=lens)

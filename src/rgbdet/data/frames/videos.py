@@ -1,0 +1,89 @@
+"""Frames of a video file or a webcam."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from rgbdet.base.errors import RgbdetError
+from rgbdet.data.frames.images import Turn
+from rgbdet.storage.files import require_file, require_pixels
+from rgbdet.structures import Size
+
+VIDEO_SUFFIXES = frozenset({".mp4", ".avi", ".mov", ".mkv", ".webm", ".m4v", ".mpg", ".mpeg"})
+MAX_VIDEO_BYTES = 1 << 42
+USUAL_RATE = 30.0
+
+
+def is_video(path: Path) -> bool:
+    return path.suffix.lower() in VIDEO_SUFFIXES and not path.is_dir()
+
+
+@dataclass(frozen=True)
+class Video:
+    """source: a file, or a webcam's number. raw: keep 16-bit grey as it is, for depth."""
+
+    source: Path | int
+    raw: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"webcam {self.source}" if isinstance(self.source, int) else str(self.source)
+
+    @contextmanager
+    def opened(self) -> Iterator[cv2.VideoCapture]:
+        if isinstance(self.source, int):
+            capture = cv2.VideoCapture(self.source)
+        else:
+            require_file(self.source, MAX_VIDEO_BYTES)
+            settings = [cv2.CAP_PROP_CONVERT_RGB, 0] if self.raw else []
+            capture = cv2.VideoCapture(str(self.source.absolute()), cv2.CAP_FFMPEG, settings)
+        try:
+            if not capture.isOpened():
+                cure = "Check that it is whole and plays, or is plugged in and free."
+                raise RgbdetError(self.name, "it cannot be opened as video", cure)
+            sides = (cv2.CAP_PROP_FRAME_HEIGHT, cv2.CAP_PROP_FRAME_WIDTH)
+            require_pixels(self.name, *(max(1, int(capture.get(side))) for side in sides))
+            yield capture
+        finally:
+            capture.release()
+
+    def timing(self) -> tuple[int | None, float]:
+        """Its frames as the header states them, and its frames a second."""
+        if isinstance(self.source, int):
+            return None, USUAL_RATE
+        with self.opened() as capture:
+            count, rate = capture.get(cv2.CAP_PROP_FRAME_COUNT), capture.get(cv2.CAP_PROP_FPS)
+        return int(count) if 0 < count < 1e9 else None, rate if 0 < rate <= 1000 else USUAL_RATE
+
+    def pictures(self, first: int = 0) -> Iterator[np.ndarray]:
+        """(H, W, 3) uint8 RGB, one at a time; (H, W) uint16 if `raw`."""
+        with self.opened() as capture:
+            if first:
+                capture.set(cv2.CAP_PROP_POS_FRAMES, first)
+            while (picture := capture.read()[1]) is not None:
+                if self.raw and picture.dtype != np.uint16:
+                    cure = "Record depth as 16-bit grey (FFV1 in .mkv), or as a folder of files."
+                    raise RgbdetError(self.name, "8-bit video holds no distances", cure)
+                yield picture if self.raw else cv2.cvtColor(picture, cv2.COLOR_BGR2RGB)
+
+
+@dataclass(frozen=True, slots=True)
+class VideoPicture:
+    """One picture of a video file, as a frame's image."""
+
+    path: Path
+    number: int
+
+    def size(self) -> Size:
+        return self.read()[0].shape[:2]
+
+    def read(self) -> tuple[np.ndarray, Turn]:
+        for picture in Video(self.path).pictures(self.number):
+            return picture, Turn()
+        raise RgbdetError(self.path, f"it ends before frame {self.number}", "Copy it again.")

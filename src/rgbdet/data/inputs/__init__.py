@@ -1,0 +1,1 @@
+"""What `predict` and the depth commands take: images, folders and video."""

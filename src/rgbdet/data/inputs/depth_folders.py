@@ -1,0 +1,87 @@
+"""The depth maps of a folder, with or without images and labels."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from rgbdet.base.errors import RgbdetError
+from rgbdet.config.options import DataOptions, DepthOptions
+from rgbdet.data.checks.problems import Problems
+from rgbdet.data.dataset import open_dataset, unlabelled_entries
+from rgbdet.data.discovery import naming
+from rgbdet.data.discovery.sidecars import attach_cameras
+from rgbdet.data.discovery.tree import Tree, walk
+from rgbdet.data.frames.frame import Frame
+from rgbdet.data.readers.listing import Search
+from rgbdet.depth.files import read_depth
+from rgbdet.storage.arrays import DECODERS, read_array
+from rgbdet.structures import DepthMap
+
+
+@dataclass(frozen=True)
+class DepthItem:
+    """`sets_range` is false for frames that will be scored, which must not shape an encoding."""
+
+    name: str
+    load: Callable[[], DepthMap]
+    sets_range: bool = True
+
+    def read(self) -> DepthMap:
+        return self.load()
+
+
+def open_depth_folder(path: Path, options: DepthOptions) -> list[DepthItem]:
+    """A data set's frames that have depth; failing that, the depth files themselves."""
+    reading = DataOptions(**asdict(options))
+    if not path.exists():
+        raise RgbdetError(path, "no such file or folder", "Check the path.")
+    tree = Tree(path) if path.is_dir() else Tree(path.parent, walk(path.parent, recursive=False))
+    if path.is_dir() and (
+        tree.files([".mat"]) or any(_is_colour(tree, n) for n in tree.pictures()[:3])
+    ):
+        dataset = open_dataset(path, reading)
+        dataset.problems.settle()
+        items = [
+            DepthItem(
+                frame.name,
+                partial(_depth_of, frame),
+                split == "train" or "train" not in dataset.splits,
+            )
+            for split, frames in dataset.splits.items()
+            for frame in frames
+            if frame.depth
+        ]
+    else:
+        names = tree.files(DECODERS) if path.is_dir() else [path.name]
+        names = [name for name in names if naming.role(name) == "depth"] or names
+        search, entries = Search(tree, reading, Problems()), unlabelled_entries(tree, names)
+        attach_cameras(search, entries)
+        folder = tree.root.absolute()
+        if options.camera is None and naming.role(f"{folder.name}/.") == "depth":
+            above = Tree(folder.parent, walk(folder.parent, recursive=False))
+            attach_cameras(replace(search, tree=above), entries)
+        search.problems.settle()
+        items = [
+            DepthItem(e.name, partial(read_depth, e.image.path, options.depth_unit, e.camera))
+            for e in entries
+        ]
+    if not items:
+        raise RgbdetError(path, "no depth was found in it", "Name its folder with --depth.")
+    return items
+
+
+def _is_colour(tree: Tree, name: str) -> bool:
+    return (
+        not name.lower().endswith((".png", ".tif", ".tiff"))
+        or read_array(tree.path(name)).ndim == 3
+    )
+
+
+def _depth_of(frame: Frame) -> DepthMap:
+    sample = frame.load()
+    return sample.depth or DepthMap(np.zeros(sample.size, np.float32))

@@ -1,0 +1,134 @@
+"""Pictures to predict on, with the depth and intrinsics that are given or lie beside them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import asdict, dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rgbdet.base.errors import RgbdetError
+from rgbdet.config.options import DataOptions, DepthOptions
+from rgbdet.data.checks.problems import Problems
+from rgbdet.data.dataset import frame_of, unlabelled_entries
+from rgbdet.data.discovery import naming
+from rgbdet.data.discovery.sidecars import (
+    CAMERA_SUFFIXES,
+    CAMERA_WORDS,
+    attach_cameras,
+    attach_depth,
+)
+from rgbdet.data.discovery.tree import Tree, walk
+from rgbdet.data.frames.frame import Frame, GivenDepth
+from rgbdet.data.frames.images import IMAGE_SUFFIXES, Turn, as_rgb
+from rgbdet.data.readers.listing import Listing, Search
+from rgbdet.depth.calibration.cameras import CameraLike
+from rgbdet.depth.files import DepthLike
+from rgbdet.depth.units import UnitLike, as_hints
+from rgbdet.structures import Sample, Size
+
+
+def open_source(
+    source: Path, options: DepthOptions, camera_without_depth: bool = False, unit: UnitLike = None
+) -> list[Frame]:
+    """Frames named by their paths below `source`; a single image by its own name.
+
+    unit: what the model knows of the unit, for depth whose own files state none.
+    """
+    if not source.exists():
+        raise RgbdetError(source, "no such file or folder", "Check the path.")
+    if source.is_file() and source.suffix.lower() not in IMAGE_SUFFIXES:
+        kinds = ", ".join(sorted(IMAGE_SUFFIXES))
+        raise RgbdetError(
+            source, "this kind of file is not read", f"Give a folder, a video or one of {kinds}."
+        )
+    folder = (source if source.is_dir() else source.parent).absolute()
+    root = _surroundings(folder)
+    inside = folder.relative_to(root).as_posix().removeprefix(".")
+    prefix = f"{inside}/" if inside else ""
+
+    names = [*walk(root, inside, source.is_dir()), *walk(root, recursive=False)]
+    for sibling in {*root.iterdir(), *folder.iterdir()}:
+        if (naming.DEPTH_WORDS | CAMERA_WORDS).intersection(naming.words(sibling.name)):
+            names += walk(root, sibling.relative_to(root).as_posix()) if sibling.is_dir() else []
+    tree = Tree(root, names if source.is_dir() else _related(names, source.name))
+    images = [name for name in tree.pictures() if name.startswith(prefix)]
+    if source.is_file():
+        images = [prefix + source.name]
+    if not images:
+        raise RgbdetError(source, "it holds no images", "Check the path.")
+
+    search = Search(tree, DataOptions(**asdict(options)), Problems())
+    listing = Listing(unlabelled_entries(tree, images))
+    attach_depth(search, listing, unit)
+    attach_cameras(search, [e for e in listing.entries if e.depth or camera_without_depth])
+    search.problems.settle()
+    for entry in listing.entries:
+        entry.name = entry.name.removeprefix(prefix)
+    return [frame_of(entry, entry.name) for entry in listing.entries]
+
+
+def output_names(names: list[str], suffix: str) -> list[str]:
+    """Each name with `suffix` in place of its own; after its own, where two would become one."""
+    stems = [name.removesuffix(name[len(name) - len(naming.parts(name)[2]) :]) for name in names]
+    repeats = Counter(map(naming.fold, stems))
+    return [
+        (name if repeats[naming.fold(stem)] > 1 else stem) + suffix
+        for name, stem in zip(names, stems, strict=True)
+    ]
+
+
+def withheld(given: object) -> bool:
+    return isinstance(given, str) and given == "none"
+
+
+def gather(
+    image: Any, depth: DepthLike | None, camera: CameraLike | None, unit: UnitLike, estimating: bool
+) -> Sample:
+    """One sample from files or arrays. What is not given is looked for beside an image file."""
+    if isinstance(image, str | PathLike):
+        if Path(image).is_dir():
+            raise RgbdetError(image, "it is a folder", "Use rgbdet.predict(model, folder).")
+        has_camera = camera is not None or getattr(depth, "camera", None) is not None
+        options = DepthOptions(
+            None if depth is None else "none", as_hints(unit).given, "none" if has_camera else None
+        )
+        (frame,) = open_source(Path(image), options, estimating or depth is not None, unit)
+    else:
+        frame = Frame("image", "image", GivenPicture(as_rgb(image)))
+    if depth is not None and not withheld(depth):
+        frame = replace(frame, depth=GivenDepth(depth, unit))
+    if camera is not None and not withheld(camera):
+        frame = replace(frame, camera=camera)
+    return frame.load()
+
+
+@dataclass(frozen=True)
+class GivenPicture:
+    pixels: np.ndarray
+    path: Path = Path("image")
+
+    def size(self) -> Size:
+        return self.pixels.shape[0], self.pixels.shape[1]
+
+    def read(self) -> tuple[np.ndarray, Turn]:
+        return self.pixels, Turn()
+
+
+def _related(names: list[str], image: str) -> list[str]:
+    """Those that may belong to this image. Pairing all would slow a loop over a large folder."""
+    own = [word for word in naming.words(naming.parts(image)[1]) if word not in naming.COLOUR_WORDS]
+    word = max(own, key=len, default="")
+    word = word[:5] if len(word) > 9 else word  # The nearest timestamp shares only its start.
+    return [n for n in names if word in naming.fold(n) or n.lower().endswith(CAMERA_SUFFIXES)]
+
+
+def _surroundings(folder: Path) -> Path:
+    """Where `depth` may lie: above `images` or `images/val`, else in `folder` itself."""
+    for candidate in (folder, folder.parent):
+        if naming.COLOUR_WORDS.intersection(naming.words(candidate.name)):
+            return candidate.parent
+    return folder

@@ -1,0 +1,1 @@
+"""From a reader's labels to ground truth."""

@@ -1,0 +1,100 @@
+"""From a reader's labels to Detections, the same way for every format."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+
+import numpy as np
+
+from rgbdet.base.errors import RgbdetError, suggest
+from rgbdet.data.checks.problems import Problems
+from rgbdet.data.labels.class_names import RESERVED, class_key
+from rgbdet.data.labels.named_classes import CLASS_SETS, spellings
+from rgbdet.data.readers.box_formats import are_shares
+from rgbdet.data.readers.listing import FrameRecord, Listing
+from rgbdet.storage.files import parsing
+from rgbdet.structures import Category, Detections, Masks
+
+MASK_CURE = "Export the labels again, at the images' own size."
+
+
+def select_classes(
+    listing: Listing, wanted: str | None
+) -> tuple[tuple[Category, ...], dict[str, int]]:
+    """The classes, and the position among them of each name that the labels use."""
+    found = sorted({label.category for entry in listing.entries for label in entry.objects})
+    wanted = wanted or listing.keep
+    if wanted in CLASS_SETS:
+        names = CLASS_SETS[wanted]
+        positions = {own: names.index(name) for own, name in spellings(found, names).items()}
+        return tuple(Category(n, name) for n, name in enumerate(names, 1)), positions
+
+    found = [name for name in found if class_key(name) not in RESERVED]
+    classes = listing.classes or [Category(n, name) for n, name in enumerate(found, 1)]
+    classes = [category for category in classes if class_key(category.name) not in RESERVED]
+    if wanted:
+        known = [category.name for category in classes]
+        by_key = {class_key(name): name for name in known}
+        names = [name.strip() for name in wanted.split(",")]
+        names = [name if name in known else by_key.get(class_key(name), name) for name in names]
+        if unknown := [name for name in names if name not in known]:
+            cure = suggest(unknown[0], [*known, *CLASS_SETS])
+            raise RgbdetError("--classes", f"the data has no class {unknown[0]!r}", cure)
+        classes = [category for category in classes if category.name in names]
+    classes = sorted(classes, key=lambda category: (isinstance(category.id, str), category.id))
+    return tuple(classes), {category.name: n for n, category in enumerate(classes)}
+
+
+def require_pixel_boxes(entries: list[FrameRecord], problems: Problems) -> None:
+    """Report label files whose boxes all lie in the image's first pixel, as shares would."""
+    suspects: dict[Path, bool] = {}
+    for entry in entries:
+        if entry.labels and entry.objects and suspects.get(entry.labels, True):
+            far_corners = np.array([label.box[2:] for label in entry.objects if label.box])
+            suspects[entry.labels] = are_shares(far_corners) and bool((far_corners > 0).all())
+    reported = {problem.file for problem in problems.errors}
+    for path in (p for p, suspect in suspects.items() if suspect and str(p) not in reported):
+        cause = "its coordinates run from 0 to 1, where this format has pixels"
+        problems.error(path, cause, "Multiply them by the image's width and height.")
+
+
+def to_truth(
+    entry: FrameRecord, classes: tuple[Category, ...], positions: dict[str, int], problems: Problems
+) -> Detections | None:
+    """Boxes are cut to the frame. One that has no area left is dropped, with a warning."""
+    if entry.size is None:
+        return None
+    height, width = entry.size
+    where = entry.labels or entry.image.path
+    kept, rows = [], []
+    for label in entry.objects:
+        if label.category not in positions:
+            continue
+        box = label.box
+        if box is None:
+            with problems.catching(), parsing(where, f"a mask of {entry.name}", MASK_CURE):
+                box = tuple(Masks((label.segment,), entry.size).boxes()[0])
+            if box is None:
+                continue
+        x1, y1, x2, y2 = max(box[0], 0), max(box[1], 0), min(box[2], width), min(box[3], height)
+        if x2 > x1 and y2 > y1:
+            kept.append(label)
+            rows.append((x1, y1, x2, y2, math.nan if label.area is None else label.area, 1))
+        else:
+            cause = f"a {label.category!r} box of {entry.name} has no area inside the image"
+            problems.warn(where, cause, "It is left out; draw it again if it is an object.")
+
+    table = np.array(rows, float).reshape(-1, 6)
+    segments = tuple(label.segment for label in kept)
+    crowd, difficult = [label.crowd for label in kept], [label.difficult for label in kept]
+    return Detections(
+        table[:, :4],
+        np.array([positions[label.category] for label in kept], np.int64),
+        table[:, 5],
+        classes,
+        Masks(segments, entry.size) if any(segments) else None,
+        np.array(crowd) if any(crowd) else None,
+        np.array(difficult) if any(difficult) else None,
+        table[:, 4],
+    )

@@ -1,0 +1,1 @@
+"""Train and test splits, and the near duplicates that must not cross them."""

@@ -1,0 +1,1 @@
+"""Reading camera calibration files."""

@@ -1,0 +1,140 @@
+"""An encoding together with what it learned from the training split."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from rgbdet.base.errors import RgbdetError, choose
+from rgbdet.depth.encodings import ENCODINGS, Encoding
+from rgbdet.progress import note
+from rgbdet.structures import Camera, DepthKind, DepthMap
+
+if TYPE_CHECKING:
+    import torch  # Imported on use, since a run's description must open without it.
+
+SATURATED_SHARE = 0.5
+ROOM_METRES = 3.0
+"""For HHA, relative depth is scaled until its geometric mean is this."""
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """name: a key of ENCODINGS. span: the least and greatest training depth, of that `kind`.
+
+    short_side: a network gets larger depth maps shrunk to this before they are encoded.
+    """
+
+    name: str
+    kind: DepthKind
+    span: tuple[float, float]
+    mean: tuple[float, ...] = (0.0,)
+    std: tuple[float, ...] = (1.0,)
+    # Out of the repr, by which the output folders of a run's predictions know their owner.
+    short_side: int | None = field(default=None, repr=False)
+
+    @property
+    def encoding(self) -> Encoding:
+        return choose(ENCODINGS, self.name, "--encoding")
+
+    def levels(
+        self, depth: DepthMap, where: str = "depth", device: torch.device | None = None
+    ) -> np.ndarray:
+        """(H, W, C) float32 on a scale of 0 to 255, at the depth's own size; 0 at holes."""
+        return self.batch_levels([depth], where, device)[0].permute(1, 2, 0).cpu().numpy()
+
+    def batch_levels(
+        self, maps: Sequence[DepthMap], where: str = "depth", device: torch.device | None = None
+    ) -> torch.Tensor:
+        """`levels` for maps of one size, together on `device`: (B, C, H, W)."""
+        import torch
+
+        for depth in maps:
+            self.require_usable(depth, where)
+        values = torch.as_tensor(np.stack([depth.values for depth in maps]), device=device)
+        return self.apply(values, [depth.camera or Camera.typical(depth.size) for depth in maps])
+
+    def apply(self, values: torch.Tensor, cameras: Sequence[Camera]) -> torch.Tensor:
+        """Depth (B, H, W) of this encoder's kind to its levels (B, C, H, W)."""
+        known = (values > 0).float()
+        if self.encoding.needs_metres_and_camera and self.kind == "relative":
+            logs = (values.clamp_min(1e-30).log() * known).sum((1, 2), keepdim=True)
+            values = (
+                values * ROOM_METRES / (logs / known.sum((1, 2), keepdim=True).clamp_min(1)).exp()
+            )
+        return self.encoding.apply(values, cameras, self.span) * known[:, None]
+
+    def standardise(self, levels: torch.Tensor, known: torch.Tensor) -> torch.Tensor:
+        """(H, W, C + 1): `levels` (H, W, C) at zero mean and unit spread, then 1; 0 at holes."""
+        import torch
+
+        levels = (levels - torch.tensor(self.mean)) / torch.tensor(self.std)
+        return torch.cat([levels, torch.ones_like(levels[..., :1])], 2) * known[..., None]
+
+    def standardised(self, depth: DepthMap, where: str = "depth") -> np.ndarray:
+        """`standardise` of a depth map, as float16."""
+        import torch
+
+        levels, known = map(torch.from_numpy, (self.levels(depth, where), depth.known))
+        return self.standardise(levels, known).half().contiguous().numpy()
+
+    def fitted(self, maps: Iterable[tuple[str, DepthMap]]) -> Encoder:
+        """With the mean and spread of these named training maps."""
+        pixels = []
+        for where, depth in maps:
+            known = np.flatnonzero(depth.known)
+            at = np.divmod(known[:: len(known) // 4000 + 1], depth.size[1])
+            pixels.append(self.levels(depth, where)[at])
+        levels = np.concatenate(pixels).astype(float)
+        if not len(levels):
+            return self
+        self.report_saturation(levels)
+        mean, std = levels.mean(0).round(3), levels.std(0).clip(1).round(3)
+        return replace(self, mean=tuple(mean.tolist()), std=tuple(std.tolist()))
+
+    def report_saturation(self, levels: np.ndarray) -> None:
+        """Say so if HHA's room-sized constants flatten these known pixels, (N, C)."""
+        if self.encoding.needs_metres_and_camera and len(levels):
+            near, far = (levels[:, 0] == 255).mean(), (levels[:, 0] < 31).mean()
+            if max(near, far) > SATURATED_SHARE:
+                side = "nearer than 1.2 m" if near > far else "farther than 10 m"
+                note(
+                    f"warning: this scene's scale saturates {self.name}: {max(near, far):.0%} of "
+                    f"its depth is {side}. The surface encoding suits any scale."
+                )
+
+    def require_usable(self, depth: DepthMap, where: str) -> None:
+        if depth.kind != self.kind:
+            raise RgbdetError(
+                where,
+                f"its depth is {depth.kind}, but the model was trained on {self.kind}",
+                "Give depth of that kind, or name its unit with --depth-unit.",
+            )
+        measured = depth.kind == "metres" and not depth.estimated
+        if self.encoding.needs_metres_and_camera and measured and not depth.camera:
+            raise RgbdetError(
+                where,
+                f"the {self.name} encoding needs a sensor's metres and the camera's intrinsics",
+                "Give --camera, or choose --encoding surface.",
+            )
+
+
+def encode(depth: DepthMap, encoding: str, span: tuple[float, float] | None = None) -> np.ndarray:
+    """Depth as a uint8 picture: (H, W, 3) in RGB order, or (H, W) for `gray`. Holes are 0.
+
+    span: the depths that `gray`, `jet` and `surface` stretch over; by default this map's own.
+    """
+    if not isinstance(depth, DepthMap):
+        raise RgbdetError("encode", "it takes a DepthMap", "Pass the result of rgbdet.read_depth.")
+    encoder = Encoder(encoding, depth.kind, span or depth.span or (1.0, 2.0))
+    levels = encoder.levels(depth)
+    encoder.report_saturation(levels[::4, ::4][depth.known[::4, ::4]])
+    return as_picture(levels)
+
+
+def as_picture(levels: np.ndarray) -> np.ndarray:
+    planes = [plane.round().clip(0, 255).astype(np.uint8) for plane in np.moveaxis(levels, 2, 0)]
+    return planes[0] if len(planes) == 1 else np.dstack(planes)

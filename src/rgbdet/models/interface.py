@@ -1,0 +1,56 @@
+"""What every detector is built from, and what it must do."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from torch import nn
+
+from rgbdet.config.options import Recipe
+from rgbdet.models.backbone import Backbone, build_backbone
+from rgbdet.models.backbone_specs import BackboneSpec
+from rgbdet.models.fusions import Fusion
+from rgbdet.structures.batch import GRID, Batch, Losses, RawDetections
+
+MAX_DETECTIONS = 100
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """All that shapes a detector. `load` is false where weights are restored or only counted."""
+
+    recipe: Recipe
+    spec: BackboneSpec
+    strides: tuple[int, ...]
+    fusion: Fusion
+    classes: int
+    depth_channels: int = 0
+    masks: bool = False
+    load: bool = False
+
+    @property
+    def light(self) -> bool:
+        return self.recipe.heads == "light"
+
+    def backbone(self) -> Backbone:
+        return build_backbone(self.spec, self.load, self.strides)
+
+
+class Detector(nn.Module):
+    """A detector never learns where its depth came from or how it was encoded."""
+
+    size_step = GRID
+    """The sides of its pictures must be multiples of this."""
+
+    def loss(self, batch: Batch) -> Losses:
+        """Named terms, whose sum is minimised."""
+        raise NotImplementedError
+
+    def predict(self, batch: Batch) -> list[RawDetections]:
+        raise NotImplementedError
+
+    def shared_map(self) -> tuple[nn.Module, int, int]:
+        """A module whose (last) map the detections are made from, with its channels and stride."""
+        trunk: Any = self.trunk
+        return trunk, trunk.channels[-1], trunk.strides[-1]

@@ -1,0 +1,1 @@
+"""Running on several threads, processes or machines."""

@@ -1,0 +1,1 @@
+"""Reading and writing files: limits, atomic writes, output folders and the cache."""

@@ -1,0 +1,114 @@
+"""Folders that rgbdet writes, which never take the place of other work."""
+
+from __future__ import annotations
+
+import itertools
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from os import PathLike
+from pathlib import Path
+
+from rgbdet.base.errors import RgbdetError
+from rgbdet.parallel import distributed
+from rgbdet.storage.files import SCRATCH_FILES
+from rgbdet.storage.manifest import MANIFEST_FILE, MARKER, Manifest, changed_error
+
+__all__ = [
+    "MARKER",
+    "claim",
+    "claim_on_main_process",
+    "first_free",
+    "is_free",
+    "require_free",
+    "with_weights",
+]
+
+LOCK_FILE = ".lock"
+
+
+def _owner(folder: Path) -> str | None:
+    """The job that owns `folder`: None if it is free, "" if it holds somebody's files."""
+    if (folder / MARKER).is_file():
+        contents = set(os.listdir(folder)) - {MARKER, MANIFEST_FILE, LOCK_FILE}
+        return (folder / MARKER).read_text() if contents else None
+    taken = folder.is_file() or (folder.is_dir() and any(folder.iterdir()))
+    return "" if taken else None
+
+
+def with_weights(job: str, digest: str | None) -> str:
+    """The job, tied to the starting weights that have this digest."""
+    return f"{job}+{digest}" if digest else job
+
+
+def is_free(folder: Path, job: str) -> bool:
+    """0.3.0 recorded no digest of weights, so its folders match with any."""
+    return _owner(folder) in (None, job, job.partition("+")[0])
+
+
+def require_free(out: str | PathLike[str] | None, job: str | None = None) -> None:
+    """Refuse a folder that holds anything but this job's own work. With no job: foreign files."""
+    if out is None or (owner := _owner(Path(out))) is None:
+        return
+    if owner == "" or (job is not None and not is_free(Path(out), job)):
+        cause = "it holds other work" + (", made from other data or options" if owner else "")
+        if job and owner and owner.partition("+")[0] == job.partition("+")[0]:
+            cause = "it was trained from weights that have since been replaced in their folder"
+        raise RgbdetError(out, cause, "Choose another --out; nothing was changed.")
+
+
+def _is_unchanged(folder: Path) -> bool:
+    """Without a manifest, as 0.3.0 left its folders, that cannot be known."""
+    manifest = Manifest(folder)
+    return _owner(folder) is None or (manifest.path.is_file() and not manifest.first_changed())
+
+
+def first_free(stem: str, job: str, resumes: bool = False) -> Path:
+    """`runs/STEM`, or `runs/STEM-2` and so on: the first that `claim` would give this job."""
+    names = (Path("runs", f"{stem}-{n}" if n > 1 else stem) for n in itertools.count(1))
+    return next(f for f in names if is_free(f, job) and (resumes or _is_unchanged(f)))
+
+
+@contextmanager
+def claim(out: str | PathLike[str], job: str, resumes: bool = False) -> Iterator[Path]:
+    """Hold `out` for one job. The same job may come back to it, though never twice at once.
+
+    A job that `resumes` needs its folder whatever the user changed there. Any other would write
+    all its files again, and is refused if one of them was changed.
+    """
+    import filelock
+
+    folder = Path(out)
+    require_free(folder, job)
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / MARKER).touch()
+    lock = filelock.FileLock(folder / LOCK_FILE)
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        raise RgbdetError(
+            out, "another command is writing to it", "Wait for it, or choose another --out."
+        ) from None
+    try:
+        require_free(folder, job)
+        if not resumes and (changed := Manifest(folder).first_changed()):
+            raise changed_error(changed)
+        if (folder / MARKER).read_text() != job:
+            (folder / MARKER).write_text(job)
+        for leftover in folder.glob(SCRATCH_FILES):  # Of a command that was killed as it wrote.
+            leftover.unlink()
+        yield folder
+    finally:
+        lock.release()
+
+
+@contextmanager
+def claim_on_main_process(out: str | PathLike[str] | None, stem: str, job: str) -> Iterator[Path]:
+    """`claim` for training, which resumes. Rank 0 holds `out`, or else a folder under `runs`."""
+    with ExitStack() as held:
+
+        def hold() -> str:
+            folder = out or first_free(stem, job, resumes=True)
+            return str(held.enter_context(claim(folder, job, resumes=True)))
+
+        yield Path(distributed.on_main_process(hold))
