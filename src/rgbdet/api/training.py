@@ -30,8 +30,9 @@ from rgbdet.progress import note
 from rgbdet.storage.outputs import require_free
 from rgbdet.training.depth_sources import with_estimates
 from rgbdet.training.earlier import EarlierWork
+from rgbdet.training.identity import run_identity
 from rgbdet.training.loop import TrainContext
-from rgbdet.training.plan import cost, plan, run_identity
+from rgbdet.training.plan import cost, plan
 from rgbdet.training.train import train_run
 
 

@@ -46,7 +46,7 @@ def draw_detections(
         cv2.copyTo(cv2.transform(canvas[window], tint), inside.view(np.uint8), canvas[window])
 
     picture = Image.fromarray(canvas)
-    pen, letters = ImageDraw.SampleKey(picture), font(max(11, round(max(size) / 44)))
+    pen, letters = ImageDraw.Draw(picture), font(max(11, round(max(size) / 44)))
     rows = np.argsort(found.scores, kind="stable")  # The best object is drawn last, on top.
     for row in rows:
         pen.rectangle(

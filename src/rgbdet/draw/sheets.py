@@ -53,7 +53,7 @@ def contact_sheet(samples: Sequence[Sample]) -> np.ndarray:
     )
     for index, (name, own) in enumerate(frames):
         left, top = index % across * width + GAP, index // across * height + GAP
-        ImageDraw.SampleKey(sheet).text((left, top + 2), name[-45 * panels :], "black", font(13))
+        ImageDraw.Draw(sheet).text((left, top + 2), name[-45 * panels :], "black", font(13))
         for column, panel in enumerate(own):
             sheet.paste(Image.fromarray(panel), (left + column * (TILE[1] + GAP), top + CAPTION))
     return np.asarray(sheet)

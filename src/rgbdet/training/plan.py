@@ -22,8 +22,6 @@ from rgbdet.models.build import build_detector, count_parameters, validate
 from rgbdet.models.detectors import find_detector
 from rgbdet.models.fusions import FUSIONS
 from rgbdet.parallel.threads import prefetch_map
-from rgbdet.storage.cache import fingerprint
-from rgbdet.storage.outputs import with_weights
 from rgbdet.structures import Camera
 
 FRAMES_FOR_STATISTICS, FRAMES_FOR_UNIT = 200, 8
@@ -112,10 +110,3 @@ def fit_encoder(
     encoder = Encoder(encoding, data.depth.kind, span, short_side=short_side).fitted(named)
     cameras = {depth.camera for frame in frames if (depth := data.stats[frame].depth)}
     return encoder, cameras.pop() if len(cameras) == 1 else None
-
-
-def run_identity(run: Run) -> str:
-    """Equal for two runs if, and only if, they would give the same model."""
-    recipe = run.recipe if run.encoder else replace(run.recipe, encoding="")
-    job = fingerprint("train", recipe, run.backbone, run.data["digest"])
-    return with_weights(job, run.backbone.digest)

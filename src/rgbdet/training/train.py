@@ -29,8 +29,8 @@ from rgbdet.storage.migration import WEIGHTS_FILE
 from rgbdet.storage.outputs import claim_on_main_process
 from rgbdet.training.checkpoint import CHECKPOINT_FILE, save_tensors
 from rgbdet.training.data_loader import DetectionSet
+from rgbdet.training.identity import run_identity
 from rgbdet.training.loop import TrainContext, fit
-from rgbdet.training.plan import run_identity
 
 FEWEST_SET_ASIDE, MOST_SET_ASIDE = 3, 200
 ESTIMATOR_FOLDER = "estimator"
@@ -106,10 +106,11 @@ def _divide(data: TrainingData, share: float, folder: Path) -> tuple[list[Frame]
         split = RecordedSplit.of(data.train, data.scored, data.stats)
         split = replace(split, calibration=[data.stats[frame].digest for frame in aside])
         write_json(folder / SPLIT_FILE, split)
-        train, *others = (
+        train, scored, left_out = (
             signatures_of(side, data.stats) for side in (data.train, data.scored, data.left_out)
         )
-        write_json(folder / SIGNATURES_FILE, Provenance(train, *map(without_thumbnails, others)))
+        provenance = Provenance(train, without_thumbnails(scored), without_thumbnails(left_out))
+        write_json(folder / SIGNATURES_FILE, provenance)
         return split
 
     if not (digests := set(distributed.on_main_process(recorded, RecordedSplit).calibration)):

@@ -15,7 +15,8 @@ from rgbdet.study.design.arms import Arm
 from rgbdet.study.design.grid import Grid
 from rgbdet.study.record import STUDY_FILE, Source, read_study
 from rgbdet.training.depth_sources import with_borrowed_depth
-from rgbdet.training.plan import plan, run_identity
+from rgbdet.training.identity import run_identity
+from rgbdet.training.plan import plan
 
 
 @dataclass(frozen=True)
