@@ -206,6 +206,11 @@ class StudyOptions:
     seeds: Count | None = option(
         None, "runs of each arm (default: 3, or the study's own number)", "N"
     )
+    folds: Annotated[int, Meta(ge=1, le=20)] | None = option(
+        None,
+        "cross-validate in this many folds; 1 for a single split (default: by the data)",
+        "K",
+    )
     arms: str | None = option(
         None, "only arms whose names hold these words, with commas between", "WORDS"
     )
