@@ -35,9 +35,9 @@ def shard(items: Sequence[T]) -> Sequence[T]:
 
 @cache
 def process_group() -> Any:
-    """`torch.process_group`, joined to the others."""
+    """`torch.distributed`, joined to the others."""
     import torch
-    import torch.process_group as dist
+    import torch.distributed as dist
 
     if not dist.is_initialized():
         backend = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo"
