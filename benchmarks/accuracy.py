@@ -37,7 +37,9 @@ def with_own_masks(model, sample, truth):
     """The true boxes, each with the mask that the close-up sees in it."""
     batch = model.preprocessor.batch([model.preprocessor.view(sample)]).to(model.device)
     boxes = torch.tensor(truth.boxes * box_scale(sample.size, batch.sizes[0])).float()
-    look = model.detector.closeup(model.detector.survey(batch)[1], boxes[None].to(model.device))
+    rois = boxes[None].to(model.device)
+    centres = (rois[..., :2] + rois[..., 2:]) / 2
+    look = model.detector.roi_head(model.detector.first_stage(batch)[1], rois, centres)
     labels, scores = torch.tensor(truth.labels), torch.ones(len(truth))
     found = RawDetections(boxes, labels, scores, look.masks[0].sigmoid(), look.windows[0])
     return restore(found, batch.sizes[0], sample.size, model.classes, 0)

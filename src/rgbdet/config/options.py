@@ -151,7 +151,7 @@ class Schedule:
     )
     hold_backbone: Share = option(0.0, "share of the steps before the backbone trains", "SHARE")
     augment: Literal["mirror", "full"] = option(
-        "mirror", "mirror; or full, which varies colour too, and a detector's zoom"
+        "mirror", "mirror; or full, which draws a new view every time, with no feature cache"
     )
 
 
@@ -163,7 +163,22 @@ class Recipe(Schedule):
     fusion: str = option("add", "how depth joins colour")
     encoding: str = option("surface", "how depth becomes channels")
     candidates: Annotated[int, Meta(ge=10, le=1000)] | None = option(
-        None, "close-ups a frame (default: by the objects in a frame)", "N"
+        None, "closeup: least proposals a frame (default: by the objects in a frame)", "N"
+    )
+    max_candidates: Annotated[int, Meta(ge=10, le=1000)] = option(
+        500, "closeup: most proposals a frame, where more are confident", "N"
+    )
+    matcher: Literal["mask", "box"] = option(
+        "mask", "closeup: an object's cells lie on its mask, or about the centre of its box"
+    )
+    nms: Literal["matrix", "hard"] = option(
+        "matrix", "closeup: matrix (duplicates' scores decay, by masks if any), or hard (by boxes)"
+    )
+    views: Annotated[int, Meta(ge=0, le=100_000)] | None = option(
+        None, "augmented views added to the frames, and cached (default: by the data)", "N"
+    )
+    compose: Share | None = option(
+        None, "share of augmented views with objects pasted in (default: by the data)", "SHARE"
     )
     heads: Literal["full", "light"] = option(
         "full", "full, or light: fewer RoIs in an R-CNN, and SOLOv2's light form"

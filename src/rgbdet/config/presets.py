@@ -19,6 +19,22 @@ SMALLEST_SIZE = 224
 # Small objects raise the size until they are this many pixels across, but only so far.
 SMALLEST_OBJECT, MOST_ENLARGED = 14, 2.3
 FEWEST_CANDIDATES = 32
+# Augmentation is at its strongest up to the first number of frames, and ends at the second.
+# Frames of varied scenes count up to twice.
+SMALL_SET, LARGE_SET = 350, 750
+VIEWS, COMPOSED = 600, 0.9
+DRAWS_PER_VIEW = 4
+AUGMENTED_STEPS = 800
+"""The least steps for a small set, whose augmented views leave much more to learn."""
+
+OPTIONS_OF_0_3_0 = {
+    "matcher": "box",
+    "nms": "hard",
+    "max_candidates": 10,
+    "views": 0,
+    "compose": 0.0,
+}
+"""The values that 0.3.0 had in place of the options that it lacks."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +67,8 @@ FINE_TUNING = {
     "learning_rate": 2e-4,
     "backbone_rate": 1.0,
     "weight_decay": 0.05,
+    "views": 0,
+    "compose": 0.0,
 }
 TRANSFORMERS = {"learning_rate": 5e-5}
 
@@ -60,12 +78,14 @@ class Shape(NamedTuple):
 
     small_object: the side of a small object, as a share of its picture's short side.
     crowd: the objects in a full frame.
+    variety: from 0 for one fixed view to 1 for unrelated scenes.
     """
 
     frames: int
     short_side: int
     small_object: float = 1.0
     crowd: int = 0
+    variety: float = 0.0
 
 
 def names_checkpoint(detector: str) -> bool:
@@ -116,5 +136,26 @@ def scale_schedule(schedule: S, shape: Shape) -> S:
 
 
 def scale_to_data(recipe: Recipe, shape: Shape) -> Recipe:
-    candidates = recipe.candidates or min(1000, max(FEWEST_CANDIDATES, 2 * shape.crowd))
-    return replace(scale_schedule(recipe, shape), candidates=candidates)
+    """Fill in what depends on the data: the schedule, the proposals and the augmentation."""
+    strength = (LARGE_SET - shape.frames * (1 + shape.variety)) / (LARGE_SET - SMALL_SET)
+    strength = min(1.0, max(0.0, strength))
+    scaled, fresh = scale_schedule(recipe, shape), recipe.augment == "full"
+    assert scaled.steps is not None
+    augmented = recipe.compose != 0 if fresh else recipe.views != 0
+    if augmented and not (recipe.steps or recipe.epochs):
+        least = round(AUGMENTED_STEPS * Recipe.batch_size / recipe.batch_size)
+        scaled = scale_schedule(replace(recipe, steps=max(scaled.steps, least)), shape)
+    assert scaled.steps is not None
+    views = 0 if fresh else recipe.views
+    if views is None:
+        draws = scaled.steps * recipe.batch_size
+        views = min(50 * round(strength * VIEWS / 50), draws // DRAWS_PER_VIEW)
+    compose = recipe.compose
+    if compose is None:
+        compose = round(COMPOSED * strength, 1) if fresh else COMPOSED
+    return replace(
+        scaled,
+        candidates=recipe.candidates or min(1000, max(FEWEST_CANDIDATES, 2 * shape.crowd)),
+        views=views,
+        compose=compose if fresh or views else 0.0,
+    )

@@ -36,6 +36,8 @@ class TrainingData:
 
     left_out: that split's training frames that `--subset` dropped.
     grouping: what counts as one recording, in that split and in the one for calibration.
+    originals: where frames were given other depth, the frame that each one replaces.
+    lender: for a control, whose frames have each other's depth, the data that it was made from.
     """
 
     root: Path
@@ -50,11 +52,21 @@ class TrainingData:
     stats: dict[Frame, FrameStats]
     left_out: list[Frame] = field(default_factory=list)
     grouping: Grouping = recordings
+    originals: dict[Frame, Frame] = field(default_factory=dict)
+    lender: TrainingData | None = None
 
     @cached_property
     def depth(self) -> DepthSummary | None:
         """Of the training frames."""
         return summarise_depth([self.stats[frame] for frame in self.train])
+
+    @cached_property
+    def variety(self) -> float:
+        """One less the mean correlation of two training images: 0 if all show one view."""
+        rows = np.stack([self.stats[frame].thumbnail.mean(2).ravel() for frame in self.train])
+        rows -= rows.mean(1, keepdims=True)
+        rows /= np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-6)
+        return float(1 - np.square(rows.mean(0)).sum())
 
     def with_depth(self, frames: list[Frame]) -> list[Frame]:
         return [frame for frame in frames if self.stats[frame].depth]

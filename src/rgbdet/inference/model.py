@@ -16,6 +16,7 @@ from rgbdet.inference.postprocess import postprocess
 from rgbdet.inference.predictor import Predictor
 from rgbdet.inference.run import Run, read_run
 from rgbdet.models.build import build_detector
+from rgbdet.models.closeup.migration import absent_in_format_1, renamed
 from rgbdet.models.feature_cache import caching_features
 from rgbdet.models.interface import Detector
 from rgbdet.storage.cache import ArrayCache
@@ -40,10 +41,9 @@ class Model(Predictor):
         run = read_run(folder)
         detector = build_detector(run.recipe, run.backbone, len(run.classes), run.masks, load=False)
         with parsing(folder / WEIGHTS_FILE, "this run's weights", "Copy the run again."):
-            weights = load_file(folder / WEIGHTS_FILE)
-            if run.format == 1:  # The layers added since then do nothing while they are zero.
-                later = {n: t for n, t in detector.state_dict().items() if ".refined." in n}
-                weights |= {name: torch.zeros_like(tensor) for name, tensor in later.items()}
+            weights = renamed(load_file(folder / WEIGHTS_FILE))
+            if run.format == 1:
+                weights |= absent_in_format_1(detector.state_dict())
             detector.load_state_dict(weights)
         return cls(folder, run, detector, device)
 

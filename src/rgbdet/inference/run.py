@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from rgbdet.base.errors import RgbdetError
 from rgbdet.base.version import __version__
 from rgbdet.config.options import EstimatorOptions, Recipe
+from rgbdet.config.presets import OPTIONS_OF_0_3_0
 from rgbdet.depth.fitted_encoder import Encoder
 from rgbdet.depth.units import UnitHints
 from rgbdet.models.backbone_specs import BackboneSpec
@@ -22,7 +23,7 @@ from rgbdet.structures import Camera, Category
 if TYPE_CHECKING:
     from torch import Tensor
 
-RUN_FORMAT = 3
+RUN_FORMAT = 4
 RUN_FILE = "run.json"
 UNCALIBRATED_THRESHOLD = 0.5
 
@@ -96,9 +97,10 @@ def describe(recipe: Recipe) -> str:
     depth = f", encoding {recipe.encoding}" if FUSIONS[recipe.fusion].uses_depth else ""
     backbone = "" if find_detector(recipe.detector) is HUB else f" on {recipe.backbone}"
     backbone += " (fine-tuned)" * (recipe.detector == "closeup" and recipe.backbone_rate > 0)
+    views = f", {recipe.views} augmented views" if recipe.views else ""
     return (
         f"preset {recipe.preset}: {recipe.detector}{backbone}, fusion {recipe.fusion}"
-        f"{depth}, {recipe.epochs} epochs ({recipe.steps} steps) at {recipe.size} px"
+        f"{depth}, {recipe.epochs} epochs ({recipe.steps} steps) at {recipe.size} px{views}"
     )
 
 
@@ -108,9 +110,17 @@ def _from_format_1(document: Any) -> None:
     recipe |= {"candidates": 50, "calibration": 0.0, "depth_faults": 0.0, "backbone_rate": rate}
 
 
+def _from_format_2(document: Any) -> None:
+    """It lacks only `Encoder.short_side`, whose default suits it."""
+
+
+def _from_format_3(document: Any) -> None:
+    document["recipe"] |= OPTIONS_OF_0_3_0
+
+
 def parse_run(document: Any, where: Path) -> Run:
-    """Format 2 needs no migration: it lacks only `Encoder.short_side`, whose default suits it."""
-    return parse_stored(document, where, Run, RUN_FORMAT, _from_format_1)
+    migrations = _from_format_1, _from_format_2, _from_format_3
+    return parse_stored(document, where, Run, RUN_FORMAT, *migrations)
 
 
 def read_run(folder: Path) -> Run:

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from rgbdet.base.errors import RgbdetError
+from rgbdet.models.closeup.migration import renamed
 from rgbdet.progress import note
 from rgbdet.storage.files import atomic_write, replacing
 
@@ -79,8 +80,10 @@ def load_checkpoint(path: Path, network: nn.Module, optimizers: list[Optimizer])
         note(f"warning: {path} is damaged, so this run starts again")
         return None
     weights = {name[6:]: t for name, t in tensors.items() if name.startswith("model/")}
-    network.load_state_dict(weights, strict=False)
-    for number, optimizer in enumerate(optimizers):
+    network.load_state_dict(current := renamed(weights), strict=False)
+    # Optimiser state is stored by the weights' order, which changed with their names. It builds
+    # up again within a few steps.
+    for number, optimizer in enumerate(optimizers if current is weights else ()):
         owners = [weight for group in optimizer.param_groups for weight in group["params"]]
         state: dict[int, dict[str, Tensor]] = defaultdict(dict)
         for name, tensor in tensors.items():

@@ -124,7 +124,7 @@ def with_borrowed_depth(data: TrainingData) -> TrainingData:
             own, lent = data.stats[frame], data.stats[lender]
             borrowed = replace(frame, depth=_Borrowed(lender, lent, own.size), camera=None)
             changed[frame] = borrowed, replace(own, depth=lent.depth)
-    return _changed(data, changed)
+    return replace(_changed(data, changed), lender=data)
 
 
 def _changed(data: TrainingData, changed: dict[Frame, tuple[Frame, FrameStats]]) -> TrainingData:
@@ -132,4 +132,6 @@ def _changed(data: TrainingData, changed: dict[Frame, tuple[Frame, FrameStats]])
         [changed[frame][0] if frame in changed else frame for frame in split]
         for split in (data.train, data.scored)
     )
-    return replace(data, train=train, scored=scored, stats=data.stats | dict(changed.values()))
+    stats = data.stats | dict(changed.values())
+    originals = {new: old for old, (new, _) in changed.items()}
+    return replace(data, train=train, scored=scored, stats=stats, originals=originals)

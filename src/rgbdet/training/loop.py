@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import time
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -24,7 +25,7 @@ from rgbdet.parallel.threads import prefetch_map
 from rgbdet.progress import note, track
 from rgbdet.structures.batch import Batch
 from rgbdet.training.checkpoint import CHECKPOINT_FILE, load_checkpoint, save_checkpoint
-from rgbdet.training.data_loader import TrainingSet, batch_sampler, data_loader
+from rgbdet.training.data_loader import SampleKey, TrainingSet, batch_sampler, data_loader
 from rgbdet.training.gradients import Gradients
 from rgbdet.training.log import Log, Row
 from rgbdet.training.optimizers import learning_rate, make_optimizers
@@ -71,7 +72,8 @@ def fit(
         training_set, batch_sampler(len(training_set), schedule, progress.step), schedule.batch_size
     )
     with torch.random.fork_rng(devices=[]), Log(folder, context.tensorboard, progress.log) as log:
-        _compute_features(network, training_set, schedule, progress.step, context.device)
+        keys = distributed.shard(distinct_keys(training_set, schedule, progress.step))
+        cache_features(network, training_set, keys, context.device)
         saved = clock = time.monotonic()
         for step, loaded in track(steps, context.label, schedule.steps - progress.step):
             losses = gradients.compute(step, loaded)
@@ -111,22 +113,22 @@ def _update(
     return float(length)
 
 
-def _compute_features(
-    network: nn.Module,
-    training_set: TrainingSet,
-    schedule: Schedule,
-    first_step: int,
-    device: torch.device,
+def distinct_keys(
+    training_set: TrainingSet, schedule: Schedule, first_step: int = 0
+) -> list[SampleKey]:
+    """One key for each sample and flip that the schedule will draw."""
+    steps = batch_sampler(len(training_set), schedule, first_step)
+    steps = itertools.islice(steps, 3 * -(-len(training_set) // schedule.batch_size))
+    keys = {key._replace(seed=0): None for step in steps for key in step}
+    return sorted(keys)
+
+
+def cache_features(
+    network: nn.Module, training_set: TrainingSet, keys: Sequence[SampleKey], device: torch.device
 ) -> None:
-    """Fill the cache first, so that the time left that training shows is true."""
+    """Fill the cache before training, so that the time left that it shows is true."""
     for part in cached_features(network):
-        steps = itertools.islice(
-            batch_sampler(len(training_set), schedule, first_step), 3 * len(training_set)
-        )
-        views = distributed.shard(
-            list({(d.row, d.mirror): d for step in steps for d in step}.values())
-        )
-        pictures = prefetch_map(training_set.picture, views)
-        for picture in track(pictures, "computing features, once for all runs", len(views)):
-            image = stacked([picture], picture.shape, np.uint8).to(device)
-            part(Batch(image, None, [picture.shape[:2]], []))
+        images = prefetch_map(training_set.picture, keys)
+        for image in track(images, "computing features, once for all runs", len(keys)):
+            pixels = stacked([image], image.shape, np.uint8).to(device)
+            part(Batch(pixels, None, [image.shape[:2]], []))

@@ -54,7 +54,7 @@ def cost(
 def plan(data: TrainingData, recipe: Recipe) -> Run:
     """The run that this recipe makes of this data, or the reason why it cannot."""
     backbone = validate(recipe)
-    recipe = scale_to_data(recipe, shape_of(data.train))
+    recipe = scale_to_data(recipe, shape_of(data.train)._replace(variety=data.variety))
     summary = {
         "name": data.root.resolve().name,
         "digest": data.digest,
@@ -63,6 +63,9 @@ def plan(data: TrainingData, recipe: Recipe) -> Run:
         "train": len(data.train),
         "scored": len(data.scored),
     }
+    if recipe.compose:
+        sensors = (data.stats[data.originals.get(frame, frame)].depth for frame in data.train)
+        summary["composed_with_depth"] = any(sensors)
     run = Run(
         recipe, backbone, data.classes, learns_masks(recipe, data.train, data.root), data=summary
     )

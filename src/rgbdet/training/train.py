@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -14,6 +15,8 @@ from rgbdet.data.splitting.provenance import SIGNATURES_FILE, Provenance, withou
 from rgbdet.data.splitting.splits import SPLIT_FILE, RecordedSplit, seeded_split
 from rgbdet.data.splitting.subset import spread_evenly
 from rgbdet.data.training_data import TrainingData
+from rgbdet.draw.overlays import save_picture
+from rgbdet.draw.sheets import contact_sheet
 from rgbdet.estimation.estimator import Estimator
 from rgbdet.evaluation.calibration import calibrate, judged
 from rgbdet.evaluation.evaluate import detect_all, score_results
@@ -23,17 +26,20 @@ from rgbdet.inference.model import Model
 from rgbdet.inference.run import RUN_FILE, OwnEstimator, Run, describe
 from rgbdet.models.build import build_detector
 from rgbdet.parallel import distributed
+from rgbdet.parallel.allocator import keeping_freed_memory
 from rgbdet.progress import note
 from rgbdet.storage.files import read_json, replacing_files, write_json
 from rgbdet.storage.migration import WEIGHTS_FILE
 from rgbdet.storage.outputs import claim_on_main_process
 from rgbdet.training.checkpoint import CHECKPOINT_FILE, save_tensors
-from rgbdet.training.data_loader import DetectionSet
+from rgbdet.training.data_loader import SampleKey
+from rgbdet.training.detection_set import DetectionSet
 from rgbdet.training.identity import run_identity
-from rgbdet.training.loop import TrainContext, fit
+from rgbdet.training.loop import TrainContext, cache_features, distinct_keys, fit
 
 FEWEST_SET_ASIDE, MOST_SET_ASIDE = 3, 200
 ESTIMATOR_FOLDER = "estimator"
+COMPOSED_FILE, COMPOSED_SHOWN = "composed.jpg", 6
 
 
 def train_run(
@@ -76,7 +82,9 @@ def _train(data: TrainingData, run: Run, folder: Path, context: TrainContext) ->
             "and scores will be too confident"
         )
     with model.caching(features=run.recipe.augment == "mirror"):
-        training_set = DetectionSet(frames, data.stats, model.preprocessor, run.recipe)
+        training_set = DetectionSet(data, frames, model.preprocessor, run.recipe)
+        if run.recipe.compose and distributed.is_main_process():
+            _save_examples(training_set, folder / COMPOSED_FILE)
         seconds = fit(detector, training_set, run.recipe, folder, context)
     usable = aside or spread_evenly(frames, MOST_SET_ASIDE // 4)
     usable = usable if run.depth_optional else data.with_depth(usable)
@@ -92,6 +100,31 @@ def _train(data: TrainingData, run: Run, folder: Path, context: TrainContext) ->
         seconds=round(seconds, 1),
     )
     return model
+
+
+def warm_cache(
+    data: TrainingData, run: Run, context: TrainContext, shard: int, shards: int
+) -> None:
+    """Compute one share of the views and features that all runs like this one will read."""
+    if run.recipe.augment == "mirror":
+        detector = build_detector(run.recipe, run.backbone, len(run.classes), run.masks, load=True)
+        model = Model(Path(), run, detector, context.device)
+        frames = _without(
+            data, {data.stats[f].digest for f in _set_aside(data, run.recipe.calibration)}
+        )
+        with model.caching(), keeping_freed_memory():
+            training_set = DetectionSet(data, frames, model.preprocessor, run.recipe)
+            keys = distinct_keys(training_set, run.recipe)
+            keys = keys[len(keys) * shard // shards : len(keys) * (shard + 1) // shards]
+            cache_features(detector, training_set, keys, context.device)
+
+
+def _save_examples(training_set: DetectionSet, path: Path) -> None:
+    rows = spread_evenly(
+        list(range(len(training_set)))[-(training_set.recipe.views or 0) :], COMPOSED_SHOWN
+    )
+    samples = [training_set.sample(SampleKey(row, False, row))[0] for row in rows]
+    save_picture(path, contact_sheet(samples))
 
 
 def _divide(data: TrainingData, share: float, folder: Path) -> tuple[list[Frame], list[Frame]]:
@@ -113,13 +146,19 @@ def _divide(data: TrainingData, share: float, folder: Path) -> tuple[list[Frame]
         write_json(folder / SIGNATURES_FILE, provenance)
         return split
 
-    if not (digests := set(distributed.on_main_process(recorded, RecordedSplit).calibration)):
-        return data.train, []
-    ordered = sorted(data.train, key=lambda frame: naming.natural(frame.name))
-    return (
-        [frame for frame in ordered if data.stats[frame].digest not in digests],
-        [frame for frame in ordered if data.stats[frame].digest in digests],
-    )
+    digests = set(distributed.on_main_process(recorded, RecordedSplit).calibration)
+    frames = _without(data, digests)
+    return frames, _in_order(set(data.train) - set(frames))
+
+
+def _without(data: TrainingData, digests: set[str]) -> list[Frame]:
+    if not digests:
+        return data.train
+    return _in_order(frame for frame in data.train if data.stats[frame].digest not in digests)
+
+
+def _in_order(frames: Iterable[Frame]) -> list[Frame]:
+    return sorted(frames, key=lambda frame: (naming.natural(frame.name), frame.name))
 
 
 def _set_aside(data: TrainingData, share: float) -> list[Frame]:

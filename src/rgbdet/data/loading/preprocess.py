@@ -52,13 +52,9 @@ class Preprocessor:
     def zoomed(self, zoom: float) -> Preprocessor:
         return replace(self, size=round(self.size * zoom), max_size=round(self.max_size * zoom))
 
-    def view(
-        self, sample: Sample, mirror: bool = False, labelled: bool = False, zoom: float = 1
-    ) -> ModelInput:
-        size = self.zoomed(zoom).input_size(sample.size)
-        image = resize_image(sample.image, size, mirror)
-        # One cached encoding serves every zoom, so it is not shrunk to any of them.
-        depth = self._encoded(sample, size if zoom == 1 else None)
+    def view(self, sample: Sample, mirror: bool = False, labelled: bool = False) -> ModelInput:
+        size = self.input_size(sample.size)
+        image, depth = resize_image(sample.image, size, mirror), self._encoded(sample, size)
         if depth is not None:
             bits = resize_nearest(depth, size, mirror)
             depth = torch.from_numpy(bits.view(np.float16)).float().numpy()
@@ -80,12 +76,12 @@ class Preprocessor:
             image, depth, sizes, [view.target for view in views if view.target is not None]
         )
 
-    def _encoded(self, sample: Sample, limit: Size | None) -> np.ndarray | None:
+    def _encoded(self, sample: Sample, limit: Size) -> np.ndarray | None:
         """The bits of float16 values, which OpenCV cannot move as such. No larger than `limit`."""
         if (encoder := self.encoder) is None or sample.depth is None:
             return None
         depth = sample.depth.within(encoder.short_side)
-        kept = min(depth.size, limit or depth.size)
+        kept = min(depth.size, limit)
 
         def encode() -> np.ndarray:
             return resize_nearest(encoder.standardised(depth, sample.name).view(np.uint16), kept)

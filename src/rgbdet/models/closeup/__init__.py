@@ -1,1 +1,1 @@
-"""The closeup detector: a dense head on frozen features, then a close-up of each candidate."""
+"""Our two-stage detector: a dense head proposes boxes, and an RoI head refines each from a crop."""

@@ -1,91 +1,95 @@
-"""The two stages joined."""
+"""`closeup`: backbone, dense head, proposals, RoI head."""
 
 from __future__ import annotations
 
 import torch
-from torch import Tensor, nn
-from torchvision.ops import batched_nms, nms
+from torch import nn
 
 from rgbdet.config.presets import FEWEST_CANDIDATES
 from rgbdet.models.boxes import clip, vector
-from rgbdet.models.closeup.dense import WIDTH, Dense, DenseHead, dense_losses
-from rgbdet.models.closeup.look import CloseUp, Scene
-from rgbdet.models.closeup.teaching import cell_loss, closeup_losses, practice_boxes
-from rgbdet.models.closeup.truth import Truth, pick
+from rgbdet.models.closeup.dense_head import WIDTH, DenseHead, DenseOutput
+from rgbdet.models.closeup.losses import dense_losses, mask_loss, roi_losses, semantic_loss
+from rgbdet.models.closeup.matcher import mask_coverage, match_cells, match_rois
+from rgbdet.models.closeup.postprocess import detections
+from rgbdet.models.closeup.proposals import sample_rois, select_proposals
+from rgbdet.models.closeup.roi_head import RoiHead, RoiSources
+from rgbdet.models.closeup.targets import PaddedTargets
 from rgbdet.models.feature_cache import CachedBackbone
-from rgbdet.models.interface import MAX_DETECTIONS, Detector, ModelSpec
+from rgbdet.models.interface import Detector, ModelSpec
 from rgbdet.models.layers import channel_dropout
 from rgbdet.structures.batch import GRID, Batch, Losses, RawDetections
-from rgbdet.structures.sizes import smaller
 
-CANDIDATE_IOU, FINAL_IOU = 0.55, 0.55
-CLOSEUP_SHARE = 0.7
+ROI_SCORE_WEIGHT = 0.7
+"""A score is the geometric mean of both stages' scores, with this weight on the second."""
 FEATURE_DROPOUT = 0.1
+REFINEMENTS = 2
 
 
 class CloseUpDetector(Detector):
-    def __init__(self, model_spec: ModelSpec) -> None:
+    def __init__(self, spec: ModelSpec) -> None:
         super().__init__()
-        self.classes, self.masks = model_spec.classes, model_spec.masks
-        self.candidates = model_spec.recipe.candidates or FEWEST_CANDIDATES
-        self.frozen = CachedBackbone(model_spec.backbone(), model_spec.recipe.backbone_rate == 0)
-        self.dense = DenseHead(self.frozen.channels, self.classes)
-        self.closeup = CloseUp(self.classes, self.masks)
+        recipe = spec.recipe
+        self.classes, self.masks, self.nms = spec.classes, spec.masks, recipe.nms
+        self.anchored = recipe.matcher == "mask"
+        # With anchor points, overlapping proposals can stand for different objects.
+        self.proposal_iou = 0.7 if self.anchored else 0.55
+        self.min_proposals = recipe.candidates or FEWEST_CANDIDATES
+        self.max_proposals = max(self.min_proposals, recipe.max_candidates)
+        self.feature_extractor = CachedBackbone(spec.backbone(), recipe.backbone_rate == 0)
+        self.dense_head = DenseHead(self.feature_extractor.channels, self.classes)
+        self.roi_head = RoiHead(self.classes, self.masks, self.anchored)
+        if self.masks:
+            self.classify_cells = nn.Conv2d(WIDTH, self.classes + 1, 1)
         # Built last, so that one seed gives an RGB model and its RGB-D twin the same start.
-        if model_spec.fusion.uses_depth:
-            self.closeup.fuse(model_spec.fusion, model_spec.depth_channels)
+        if spec.fusion.uses_depth:
+            self.roi_head.add_depth(spec.fusion, spec.depth_channels)
 
-    def loss(self, batch: Batch) -> Losses:
-        dense, scene = self.survey(batch)
-        truth = Truth.of(batch.targets, self.classes)
-        with torch.no_grad():
-            candidates = pick(dense.boxes, _candidates(dense, 20))
-            boxes = clip(practice_boxes(candidates, truth, batch), scene.limits)
-        look = self.closeup(scene, boxes)
-        losses = dense_losses(dense, truth)
-        if self.masks:
-            losses["cells"] = cell_loss(self.closeup.refined.classify_cells(dense.features), batch)
-        return losses | closeup_losses(look, boxes, truth, batch.targets, self.masks)
-
-    def predict(self, batch: Batch) -> list[RawDetections]:
-        dense, scene = self.survey(batch)
-        cells = _candidates(dense, self.candidates)
-        boxes = clip(pick(dense.boxes, cells), scene.limits)
-        for _ in range(2):
-            look = self.closeup(scene, boxes)
-            boxes = clip(look.boxes, scene.limits)
-        scores = pick(dense.logits, cells).sigmoid() ** (1 - CLOSEUP_SHARE)
-        scores, masks = scores * look.logits.sigmoid() ** CLOSEUP_SHARE, look.masks.sigmoid()
-        if self.masks:
-            scores = scores * self.closeup.refined.certainty(masks)[..., None]
-        found, most = [], max(MAX_DETECTIONS, self.candidates)
-        for index in range(len(batch.sizes)):
-            best, flat = scores[index].flatten().topk(min(4 * most, self.candidates * self.classes))
-            rows, labels = flat // self.classes, flat % self.classes
-            keep = batched_nms(boxes[index][rows], best, labels, FINAL_IOU)[:most]
-            rows = rows[keep]
-            own = masks[index][rows] if self.masks else None
-            windows = look.windows[index][rows]
-            found.append(RawDetections(boxes[index][rows], labels[keep], best[keep], own, windows))
-        return found
-
-    def shared_map(self) -> tuple[nn.Module, int, int]:
-        return self.dense.mix, WIDTH, GRID
-
-    def survey(self, batch: Batch) -> tuple[Dense, Scene]:
-        features = self.frozen(batch)
+    def first_stage(self, batch: Batch) -> tuple[DenseOutput, RoiSources]:
+        features = self.feature_extractor(batch)
         if self.training:
             features = channel_dropout(features, batch.random(features.shape[1]), FEATURE_DROPOUT)
-        dense = self.dense(features)
+        dense = self.dense_head(features)
         limits = torch.stack([vector(size[::-1], features) for size in batch.sizes])
-        return dense, Scene(batch.image.float(), batch.depth, dense.features, limits)
+        return dense, RoiSources(batch.image.float(), batch.depth, dense.features, limits)
 
+    def loss(self, batch: Batch) -> Losses:
+        dense, sources = self.first_stage(batch)
+        targets, coverage = PaddedTargets.of(batch.targets, self.classes), None
+        if self.anchored:
+            coverage = mask_coverage(batch.targets, targets.boxes.shape[1], dense.features)
+        match = match_cells(dense, targets, coverage)
+        rois = sample_rois(dense, match, targets, batch, self.proposal_iou)
+        boxes = clip(rois.boxes, sources.limits)
+        output = self.roi_head(sources, boxes, dense.centres[rois.cells])
+        objects, matched = match_rois(boxes, targets, rois.objects if self.anchored else None)
 
-def _candidates(dense: Dense, count: int) -> Tensor:
-    """(B, count) cells with distinct boxes, best first. A shortfall repeats the best ones."""
-    scores, cells = dense.logits.amax(2).topk(smaller(dense.logits.shape[1], 10 * count))
-    chosen = []
-    for boxes, score, cell in zip(pick(dense.boxes, cells), scores, cells, strict=True):
-        keep = nms(boxes, score, CANDIDATE_IOU)
-        chosen.append(cell[keep[torch.arange(count, device=keep.device) % keep.shape[0]]])
-    return torch.stack(chosen)
+        losses = dense_losses(dense, match, targets)
+        losses |= roi_losses(output, boxes, objects, matched, targets)
+        if self.masks:
+            losses["cells"] = semantic_loss(self.classify_cells(dense.features), batch.targets)
+            losses["mask"] = mask_loss(output, objects, matched, batch.targets)
+        return losses
+
+    def predict(self, batch: Batch) -> list[RawDetections]:
+        dense, sources = self.first_stage(batch)
+        return [self._predict_one(dense, sources, index) for index in range(len(batch.sizes))]
+
+    def _predict_one(self, dense: DenseOutput, sources: RoiSources, index: int) -> RawDetections:
+        sources = sources._make(None if part is None else part[index, None] for part in sources)
+        logits, boxes = dense.logits[index], dense.boxes[index]
+        cells = select_proposals(
+            logits, boxes, self.min_proposals, self.max_proposals, self.proposal_iou
+        )
+        boxes = clip(boxes[cells][None], sources.limits)
+        for _ in range(REFINEMENTS):
+            output = self.roi_head(sources, boxes, dense.centres[cells][None])
+            boxes = clip(output.boxes, sources.limits)
+        scores = logits[cells].sigmoid() ** (1 - ROI_SCORE_WEIGHT)
+        scores, masks = scores * output.logits[0].sigmoid() ** ROI_SCORE_WEIGHT, None
+        if self.masks:
+            masks = output.masks[0].sigmoid()
+            scores = scores * self.roi_head.maskness(masks)[:, None]
+        return detections(scores, boxes[0], masks, output.windows[0], sources.limits[0], self.nms)
+
+    def shared_map(self) -> tuple[nn.Module, int, int]:
+        return self.dense_head.mix, WIDTH, GRID

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from rgbdet.data.augmentation.photometric import color_jitter
 from rgbdet.data.checks.frame_stats import FrameStats
 from rgbdet.data.frames.frame import Frame
-from rgbdet.data.loading.augment import recoloured
 from rgbdet.data.loading.downscaled import downscaled_depth, downscaled_image
 from rgbdet.data.loading.preprocess import ModelInput, Preprocessor, stacked
 from rgbdet.data.loading.resizing import resize_image, resize_nearest
@@ -41,7 +41,7 @@ class _DepthSet:
         return resize_image(downscaled_image(frame, self.stats[frame], size), size, key.mirror)
 
     def shown(self, image: np.ndarray, key: SampleKey) -> np.ndarray:
-        return recoloured(image, np.random.default_rng(key.seed)) if self.recolour else image
+        return color_jitter(image, np.random.default_rng(key.seed)) if self.recolour else image
 
 
 @dataclass(frozen=True)

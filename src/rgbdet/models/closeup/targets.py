@@ -1,4 +1,4 @@
-"""A batch's labels as padded tensors, so that matching needs no loop over pictures."""
+"""A batch's targets as padded tensors, so that matching needs no loop over images."""
 
 from __future__ import annotations
 
@@ -12,14 +12,14 @@ from rgbdet.models.boxes import lies_on
 from rgbdet.structures.batch import Target
 
 
-class Truth(NamedTuple):
+class PaddedTargets(NamedTuple):
     boxes: Tensor  # (B, N, 4)
     classes: Tensor  # (B, N, classes) one-hot, all zero in padding
-    counted: Tensor  # (B, N) bool: an object to be found
+    valid: Tensor  # (B, N) bool: an object to be found
     ignored: Tensor  # (B, N) bool: a crowd or a difficult object
 
     @classmethod
-    def of(cls, targets: list[Target], classes: int) -> Truth:
+    def of(cls, targets: list[Target], classes: int) -> PaddedTargets:
         rows = max(1, *(len(target.boxes) for target in targets))
 
         def padded(columns: list[Tensor]) -> Tensor:
@@ -34,11 +34,11 @@ class Truth(NamedTuple):
             padded([target.ignored for target in targets]),
         )
 
-    def excused(self, boxes: Tensor) -> Tensor:
+    def on_ignored(self, boxes: Tensor) -> Tensor:
         """(B, K, classes) bool: box k lies mostly on an ignored object of that class."""
         return (lies_on(boxes, self.boxes) & self.ignored[:, None]).float() @ self.classes > 0
 
 
-def pick(rows: Tensor, index: Tensor) -> Tensor:
+def gather_rows(rows: Tensor, index: Tensor) -> Tensor:
     """Rows (B, N, C) at `index` (B, K): (B, K, C)."""
     return rows.gather(1, index[..., None].expand(-1, -1, rows.shape[2]))

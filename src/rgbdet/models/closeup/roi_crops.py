@@ -1,4 +1,4 @@
-"""Cutting each candidate's window out of colour, depth and features."""
+"""Cropping each RoI's window out of RGB, depth and features."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ SIDE = 32
 
 
 def windows(boxes: Tensor) -> Tensor:
-    """The region that a close-up of each box shows."""
+    """The region that is cropped for each box."""
     centre, size = centre_and_size(boxes)
     return corners(centre, size * CONTEXT)
 
@@ -37,8 +37,8 @@ def sample(maps: Tensor, at: Tensor, stride: int = 1) -> Tensor:
     return crops.permute(0, 2, 3, 1).reshape(-1, *at.shape[2:4], maps.shape[1]).permute(0, 3, 1, 2)
 
 
-def colour_crops(image: Tensor, at: Tensor, limits: Tensor) -> Tensor:
-    """(B * K, 4, SIDE, SIDE): colour of roughly unit contrast, and an inside-the-frame flag."""
+def rgb_crops(image: Tensor, at: Tensor, limits: Tensor) -> Tensor:
+    """(B * K, 4, SIDE, SIDE): RGB of roughly unit contrast, and an inside-the-frame flag."""
     inside = (
         ((at >= 0) & (at <= limits[:, None, None, None])).all(-1).flatten(0, 1)[:, None].float()
     )

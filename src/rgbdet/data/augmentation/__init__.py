@@ -1,0 +1,1 @@
+"""More varied training samples: copy-paste with depth, other viewpoints, other colour."""
