@@ -6,7 +6,7 @@ import shutil
 import cv2
 import numpy as np
 import pytest
-from layouts import put
+from layouts import coco_document, pictures, put
 from PIL import Image
 
 import rgbdet
@@ -200,3 +200,33 @@ def test_a_subset_keeps_the_class_shares(scenes):
     subset = stratified_subset(frames, 0.1, 3)
     assert len(subset) == len(stratified_subset(frames, 21, 3)) == 21
     np.testing.assert_allclose(shares(subset), shares(frames), atol=0.015)
+
+
+def test_a_depth_ramp_is_never_blamed(tmp_path):
+    pictures(tmp_path / "set")
+    put(tmp_path / "set/all.json", coco_document())
+    assert causes(tmp_path / "set") == {}
+
+
+@pytest.mark.parametrize("frames", [1, 4])
+@pytest.mark.parametrize("kind", ["flat", "slope", "noisy", "holes", "small object", "one step"])
+def test_depth_with_few_edges_is_never_blamed(tmp_path, kind, frames):
+    """The images show a pattern that is printed on the surface, so it has no depth edges."""
+    for seed in range(2):
+        random = np.random.default_rng(seed)
+        for n in range(frames):
+            slope = random.uniform(-4, 4, 2) * (kind != "flat")
+            depth = 1500 + np.indices((96, 128)).transpose(1, 2, 0) @ slope
+            image = random.integers(0, 256, (3, 4, 3), np.uint8).repeat(32, 0).repeat(32, 1)
+            y, x = random.integers(10, 70, 2)
+            if kind == "noisy":
+                depth += random.normal(0, 10, depth.shape)
+            elif kind == "holes":
+                depth[y : y + 20, x : x + 30] = 0
+            elif kind == "small object":
+                depth[y : y + 8, x : x + 8] -= 100
+            elif kind == "one step":
+                depth[y:] -= 300
+            put(tmp_path / f"{seed}/{n}.png", image)
+            put(tmp_path / f"{seed}/{n}_depth.png", depth.astype(np.uint16))
+        assert causes(tmp_path / str(seed)) == {}

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rgbdet.data.checks.edges import (
+from rgbdet.data.frames.edges import (
     LEAST_KNOWN,
     colour_edges,
     correlate,
@@ -46,11 +46,13 @@ class Edges:
 
 
 def measure(sample: Sample) -> Edges | None:
-    """None where there is too little depth to judge by."""
+    """None where there is too little depth, or too few depth edges, to judge by."""
     if sample.depth is None or sample.depth.known.mean() < LEAST_KNOWN:
         return None
     scale = working_scale(sample.size)
     colour, depth = colour_edges(sample.image, sample.size), depth_edges(sample.depth, sample.size)
+    if not depth.any():
+        return None
     turned = np.array([1, -1], np.float32)
     views = depth, depth[:, ::-1] * turned, depth[::-1] * turned
     straight, mirrored, flipped = (correlate(colour, view, REACH) for view in views)

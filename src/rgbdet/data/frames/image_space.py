@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from rgbdet.base.errors import RgbdetError
-from rgbdet.data.checks.edges import agreements, clearly_better
+from rgbdet.data.frames.edges import agreements, clearly_better
 from rgbdet.data.discovery import naming
 from rgbdet.data.frames.images import Turn
 from rgbdet.depth.calibration.cameras import CameraLike, camera_for, read_rig

@@ -11,6 +11,9 @@ from rgbdet.structures import DepthMap, Size
 
 WORKING_PIXELS, DEPTH_ROWS = 128 * 96, 480
 LEAST_KNOWN = 0.3
+# A depth edge departs from its neighbourhood by this fraction. Few edge pixels, or those of one
+# straight line, match some part of any image by chance. Count and spread are in working pixels.
+MIN_EDGE_STEP, MIN_EDGE_PIXELS, MIN_EDGE_SPREAD = 0.005, 200, 3
 CLEAR_AGREEMENT, CLEAR_LEAD = 0.1, 1.25
 
 
@@ -40,12 +43,19 @@ def colour_edges(image: np.ndarray, size: Size) -> np.ndarray:
 
 
 def depth_edges(depth: DepthMap, size: Size) -> np.ndarray:
-    """size: that of its image."""
+    """size: that of its image. All zeros for depth with too few edges to judge by."""
     coarse = depth.within(DEPTH_ROWS)
     known = _shrunk(coarse.known.astype(np.float32), size)
     logs = _shrunk(np.log(np.where(coarse.known, coarse.values, 1)), size)
-    solid = cv2.erode((known > LEAST_KNOWN).astype(np.uint8), np.ones((3, 3), np.uint8))
-    return _directions(logs / known.clip(LEAST_KNOWN), solid)
+    logs /= known.clip(LEAST_KNOWN)
+    valid = cv2.erode((known > LEAST_KNOWN).astype(np.uint8), np.ones((3, 3), np.uint8))
+    interior = cv2.erode(valid, np.ones((3, 3), np.uint8), iterations=2, borderValue=0)
+    points = np.argwhere(np.abs(logs - cv2.blur(logs, (5, 5))) * interior > MIN_EDGE_STEP)
+    enough = (
+        len(points) >= MIN_EDGE_PIXELS
+        and np.linalg.eigvalsh(np.cov(points.T))[0] >= MIN_EDGE_SPREAD**2
+    )
+    return _directions(logs, valid * enough)
 
 
 def correlate(colour: np.ndarray, depth: np.ndarray, reach: int) -> np.ndarray:
@@ -59,7 +69,8 @@ def zoomed(field: np.ndarray, factor: float) -> np.ndarray:
     height, width = field.shape[:2]
     matrix = cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), 0, factor)
     field = cv2.warpAffine(field.astype(np.float32), matrix, (width, height))
-    return field / (np.linalg.norm(field) + 1e-12)
+    # The floor keeps noise small where the zoom has pushed the real edges out of view.
+    return field / max(float(np.linalg.norm(field)), 0.4)
 
 
 def agreements(image: np.ndarray, *maps: DepthMap) -> np.ndarray:
