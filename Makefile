@@ -23,6 +23,7 @@ bench: .venv/installed
 
 reference: .venv/installed
 	$(BIN)/python -m rgbdet.cli.reference > docs/reference.md
+	$(BIN)/python -m rgbdet.cli.typed_dicts
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

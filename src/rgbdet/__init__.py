@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     from rgbdet.depth.fitted_encoder import encode as encode
     from rgbdet.inference.loading import load as load
     from rgbdet.inference.model import Model as Model
+    from rgbdet.inference.predictor import Prediction as Prediction
+    from rgbdet.inference.predictor import Predictor as Predictor
     from rgbdet.structures import Camera as Camera
     from rgbdet.structures import DepthMap as DepthMap
     from rgbdet.structures import Detections as Detections
@@ -51,15 +53,18 @@ _NAMES = {
     "depth.files": ("read_depth",),
     "inference.loading": ("load",),
     "inference.model": ("Model",),
+    "inference.predictor": ("Prediction", "Predictor"),
     "structures": ("Camera", "DepthMap", "Detections"),
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names}
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'rgbdet' has no attribute {name!r}")
-    return getattr(import_module(f"rgbdet.{_HOMES[name]}"), name)
+if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt name.
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'rgbdet' has no attribute {name!r}")
+        return getattr(import_module(f"rgbdet.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

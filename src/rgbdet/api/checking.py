@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Unpack, cast
 
+import msgspec
 import numpy as np
 
-from rgbdet.api.options import PathArg
 from rgbdet.config.options import DataOptions, build, require_known
 from rgbdet.data.checks.frame_stats import FrameStats
 from rgbdet.data.checks.inspection import FULL_ALIGNMENT, inspect, summarise_depth
@@ -21,11 +21,13 @@ from rgbdet.draw.overlays import save_picture
 from rgbdet.draw.sheets import contact_sheet
 from rgbdet.storage.cache import fingerprint
 from rgbdet.storage.outputs import claim, first_free, require_free
+from rgbdet.types.generated import CheckKwargs, PathArg
+from rgbdet.types.results import CheckedDepth, CheckResult, SplitCounts
 
 SHEET_FILE, SHEET_FRAMES = "contact_sheet.jpg", 12
 
 
-def check(data: PathArg, out: PathArg | None = None, **options: Any) -> dict[str, Any]:
+def check(data: PathArg, out: PathArg | None = None, **options: Unpack[CheckKwargs]) -> CheckResult:
     """Read every frame, and give what was found and every problem with its file and cure.
 
     out: the folder for the contact sheet; by default `runs/check-NAME`.
@@ -59,15 +61,15 @@ def check(data: PathArg, out: PathArg | None = None, **options: Any) -> dict[str
         "format": dataset.format,
         "classes": [category.name for category in dataset.classes],
         "splits": {name: _counts(frames, stats) for name, frames in splits.items()},
-        "depth": depth and asdict(depth) | {"summary": str(depth)},
-        "pictures": asdict(pictures),
-        "problems": [asdict(problem) for problem in dataset.problems],
+        "depth": cast(CheckedDepth, asdict(depth) | {"summary": str(depth)}) if depth else None,
+        "pictures": msgspec.to_builtins(pictures),
+        "problems": msgspec.to_builtins(list(dataset.problems)),
         "notes": dataset.notes,
-        "contact_sheet": sheet and str(sheet),
+        "contact_sheet": str(sheet) if sheet else None,
     }
 
 
-def _counts(frames: list[Frame], stats: dict[Frame, FrameStats]) -> dict[str, Any]:
+def _counts(frames: list[Frame], stats: dict[Frame, FrameStats]) -> SplitCounts:
     objects: Counter[str] = Counter()
     for frame in frames:
         if truth := frame.truth:

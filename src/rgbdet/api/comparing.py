@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack, cast
 
-from rgbdet.api.options import PathArg, given_for
+from rgbdet.api.options import given_for
 from rgbdet.api.reporting import compare_results, document_of
 from rgbdet.api.resources import asks_for_estimates, estimator_for, train_context
 from rgbdet.api.training import cost_of, prepared_for
@@ -41,11 +42,15 @@ from rgbdet.study.running.robustness import with_robustness
 from rgbdet.study.running.train import StudySetup, train_arms
 from rgbdet.training.depth_sources import with_estimates
 from rgbdet.training.earlier import EarlierWork
+from rgbdet.types.generated import CompareKwargs, DemoKwargs, PathArg
+from rgbdet.types.results import ArmPlan, CompareResult, StudyPlan
 
 DEMO_RECIPE = {"preset": "quick", "epochs": 12, "size": 192}
 
 
-def compare(data: PathArg, out: PathArg | None = None, **options: Any) -> dict[str, Any]:
+def compare(
+    data: PathArg, out: PathArg | None = None, **options: Unpack[CompareKwargs]
+) -> CompareResult:
     """Train with and without depth, and say whether it helps. The same call resumes.
 
     Depth is the sensor's, and with `estimator=` an estimate too; without a sensor, an estimate.
@@ -72,9 +77,9 @@ def _run_study(
     data: TrainingData,
     estimator: Estimator | None,
     folder: Path,
-    options: dict[str, Any],
+    options: Mapping[str, Any],
     synthetic: bool = False,
-) -> dict[str, Any]:
+) -> CompareResult:
     # Plan the first seed of each arm and control, on the data with that arm's depth.
     setup = StudySetup(folder, train_context(options), estimator, build(Cluster, options).ray)
     groups = class_groups(data.classes, grid.design.groups, grid.options.groups)
@@ -124,15 +129,19 @@ def _run_study(
     return document_of(read_study(folder), folder)
 
 
-def plan_study(data: PathArg, **options: Any) -> dict[str, Any]:
+def plan_study(data: PathArg, **options: Unpack[CompareKwargs]) -> StudyPlan:
     """The arms that `compare` would train, and their cost. It decodes and downloads nothing."""
     require_known(options, *TRAINING, StudyOptions, Cluster)
     if build(StudyOptions, options).results:
         raise RgbdetError("--dry-run", "with --results nothing is trained", "Leave it out.")
     dataset, grid = _index(data, options)
-    arms = [
-        {"name": arm.name, "slug": arm.slug, "depth": arm.depth}
-        | cost_of(dataset, grid.recipe(arm), options)
+    arms: list[ArmPlan] = [
+        {
+            "name": arm.name,
+            "slug": arm.slug,
+            "depth": arm.depth,
+            **cost_of(dataset, grid.recipe(arm), options),
+        }
         for arm in grid.arms
     ]
     return {
@@ -144,10 +153,11 @@ def plan_study(data: PathArg, **options: Any) -> dict[str, Any]:
     }
 
 
-def demo(out: PathArg | None = None, **options: Any) -> dict[str, Any]:
+def demo(out: PathArg | None = None, **options: Unpack[DemoKwargs]) -> CompareResult:
     """Render a small synthetic set in which depth matters, and `compare` on it."""
     require_known(options, Recipe, Runtime, StudyOptions, Cluster, Logging)
-    options = DEMO_RECIPE | {name: value for name, value in options.items() if value is not None}
+    given = {name: value for name, value in options.items() if value is not None}
+    options = cast(DemoKwargs, DEMO_RECIPE | given)
     grid = _grid(options, ["sensor"])
     with claim_on_main_process(out, "demo", grid.job("demo")) as folder:
         note(findings.SYNTHETIC)
@@ -158,7 +168,7 @@ def demo(out: PathArg | None = None, **options: Any) -> dict[str, Any]:
         return _run_study(grid, prepared, estimator, folder, options, synthetic=True)
 
 
-def _index(data: PathArg, options: dict[str, Any]) -> tuple[Dataset, Grid]:
+def _index(data: PathArg, options: Mapping[str, Any]) -> tuple[Dataset, Grid]:
     # Frames without depth get their intrinsics too, since their depth may be estimated.
     dataset = open_dataset(data, build(DataOptions, options), all_cameras=True)
     if any(frame.depth for frame in dataset.frames):
@@ -169,12 +179,12 @@ def _index(data: PathArg, options: dict[str, Any]) -> tuple[Dataset, Grid]:
     return dataset, _grid(options, ["estimated"])
 
 
-def _grid(options: dict[str, Any], sources: list[Source]) -> Grid:
+def _grid(options: Mapping[str, Any], sources: list[Source]) -> Grid:
     has_gpu = train_context(options).device.type == "cuda"
     return Grid.of(build(StudyOptions, options), given_for(Recipe, options), has_gpu, sources)
 
 
-def _connect(grid: Grid, options: dict[str, Any]) -> Estimator | None:
+def _connect(grid: Grid, options: Mapping[str, Any]) -> Estimator | None:
     """Reach the cluster, and open the estimator if an arm needs one, before any frame is read."""
     if cluster := build(Cluster, options).ray:
         connect(cluster)

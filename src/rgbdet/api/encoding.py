@@ -5,12 +5,11 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Unpack, cast
 
 import numpy as np
 import torch
 
-from rgbdet.api.options import PathArg
 from rgbdet.base.errors import RgbdetError, choose
 from rgbdet.config.options import DepthOptions, EncodeOptions, Runtime, build, require_known
 from rgbdet.data.inputs.depth_folders import DepthItem, open_depth_folder
@@ -25,12 +24,16 @@ from rgbdet.progress import note, track
 from rgbdet.storage.cache import fingerprint
 from rgbdet.storage.files import write_json
 from rgbdet.storage.outputs import claim, first_free, require_free
+from rgbdet.types.generated import DepthEncodeKwargs, PathArg
+from rgbdet.types.results import DepthEncodeResult
 
 CHECKED_ROWS = 120
 
 
 @keeping_freed_memory()
-def encode_folder(data: PathArg, out: PathArg | None = None, **options: Any) -> dict[str, Any]:
+def encode_folder(
+    data: PathArg, out: PathArg | None = None, **options: Unpack[DepthEncodeKwargs]
+) -> DepthEncodeResult:
     """Write a PNG of each depth map of a data set, a folder of depth files, or one file.
 
     The range of `gray`, `jet` and `surface` is that of the training split, or else of all frames.
@@ -69,7 +72,7 @@ def encode_folder(data: PathArg, out: PathArg | None = None, **options: Any) -> 
             "range": list(encoder.span),
         }
         write_json(folder / "encoding.json", summary)
-    return summary | {"out": str(folder)}
+    return cast(DepthEncodeResult, summary | {"out": str(folder)})
 
 
 def _levels(items: list[DepthItem], encoder: Encoder, device: torch.device) -> Iterator[np.ndarray]:

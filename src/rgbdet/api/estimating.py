@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack, cast
 
 import msgspec
 
-from rgbdet.api.options import PathArg, given_for
+from rgbdet.api.options import given_for
 from rgbdet.api.resources import estimator_for, train_context
 from rgbdet.base.errors import RgbdetError
 from rgbdet.config.options import (
@@ -48,9 +48,23 @@ from rgbdet.training.depth.train import (
     plan_estimator,
     train_estimator,
 )
+from rgbdet.types.generated import (
+    DepthEstimateKwargs,
+    DepthEvaluateKwargs,
+    DepthTrainKwargs,
+    PathArg,
+)
+from rgbdet.types.results import (
+    DepthEstimateResult,
+    DepthEvaluateResult,
+    DepthMetrics,
+    DepthTrainResult,
+)
 
 
-def estimate_depth(data: PathArg, out: PathArg | None = None, **options: Any) -> dict[str, Any]:
+def estimate_depth(
+    data: PathArg, out: PathArg | None = None, **options: Unpack[DepthEstimateKwargs]
+) -> DepthEstimateResult:
     """Write a depth file for each picture of a folder, or for one. `read_depth` knows its kind.
 
     out: by default a new folder under `runs`. Give it to other commands with `--depth`.
@@ -86,8 +100,10 @@ def estimate_depth(data: PathArg, out: PathArg | None = None, **options: Any) ->
 
 
 def train_depth(
-    data: PathArg | Sequence[PathArg], out: PathArg | None = None, **options: Any
-) -> dict[str, Any]:
+    data: PathArg | Sequence[PathArg],
+    out: PathArg | None = None,
+    **options: Unpack[DepthTrainKwargs],
+) -> DepthTrainResult:
     """Train a depth estimator on one data set or several. The same call resumes.
 
     Gives its `run`, which `estimator=` takes, and its scores on the held-out frames.
@@ -104,16 +120,18 @@ def train_depth(
         depth_sets, plan_estimator(depth_sets, recipe, reading, selection), out, context
     )
     run = read_depth_run(folder)
-    recipe = msgspec.to_builtins(run.recipe)
     return {
         "run": str(folder),
         "kind": run.kind,
-        "recipe": recipe,
+        "recipe": msgspec.to_builtins(run.recipe),
         "seconds": run.seconds,
-    } | run.metrics
+        **cast(DepthMetrics, run.metrics),
+    }
 
 
-def evaluate_depth(data: PathArg, out: PathArg | None = None, **options: Any) -> dict[str, Any]:
+def evaluate_depth(
+    data: PathArg, out: PathArg | None = None, **options: Unpack[DepthEvaluateKwargs]
+) -> DepthEvaluateResult:
     """Score an estimator against a data set's sensor depth. `aligned` says whether it was scaled.
 
     out: a folder for metrics.json.
@@ -139,4 +157,4 @@ def evaluate_depth(data: PathArg, out: PathArg | None = None, **options: Any) ->
     if out is not None:
         with claim(out, fingerprint("depth evaluate", scores)) as folder:
             write_json(folder / "metrics.json", scores)
-    return scores
+    return cast(DepthEvaluateResult, scores)

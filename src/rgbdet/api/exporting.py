@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
+from typing import Literal, Unpack
 
-from rgbdet.api.options import PathArg
 from rgbdet.base.errors import RgbdetError
 from rgbdet.base.extras import optional
 from rgbdet.config.options import DataOptions, ExportOptions, ScoreOptions, build, require_known
@@ -13,15 +12,19 @@ from rgbdet.data.dataset import Dataset, open_dataset
 from rgbdet.data.splitting.subset import spread_evenly
 from rgbdet.evaluation.evaluate import evaluate_model
 from rgbdet.inference.exported import ExportedModel, inputs_for
-from rgbdet.inference.loading import load
-from rgbdet.inference.model import Model
+from rgbdet.inference.predictor import Predictor
+from rgbdet.inference.pytorch_models import open_model
 from rgbdet.inference.run import Run, read_run
 from rgbdet.storage.files import replacing
+from rgbdet.types.generated import ExportKwargs, PathArg
+from rgbdet.types.results import ExportCost, ExportResult
 
 CALIBRATION_FRAMES = 32
 
 
-def export(run: Model | PathArg, out: PathArg | None = None, **options: Any) -> dict[str, Any]:
+def export(
+    run: Predictor | PathArg, out: PathArg | None = None, **options: Unpack[ExportKwargs]
+) -> ExportResult:
     """Write one ONNX file with all of prediction inside, and check it against the run.
 
     out: by default model.onnx, or with `int8` model-int8.onnx, in the run's folder.
@@ -33,7 +36,7 @@ def export(run: Model | PathArg, out: PathArg | None = None, **options: Any) -> 
     from rgbdet.exporting.checksum import append_checksum, keep_if_unverified, require_unchanged
     from rgbdet.exporting.export import write_onnx
 
-    folder = run.folder if isinstance(run, Model) else Path(run)
+    folder = run.folder if isinstance(run, Predictor) else Path(run)
     stored, name = read_run(folder), "model-int8.onnx" if data else "model.onnx"
     if stored.estimator and stored.estimator.file is None:
         cause = f"its depth comes from the Python function {stored.estimator.name}"
@@ -45,11 +48,12 @@ def export(run: Model | PathArg, out: PathArg | None = None, **options: Any) -> 
         require_unchanged(path)
     dataset = data and open_dataset(data, reading, unit=stored.unit_hints, all_cameras=True)
     with replacing(path) as scratch:
-        write_onnx(load(folder, "cpu"), scratch)
-        costs = {"int8": _to_int8(scratch, dataset, reading)} if dataset else {}
+        write_onnx(open_model(str(folder), "cpu"), scratch)
+        costs = _to_int8(scratch, dataset, reading) if dataset else None
         append_checksum(scratch)
         keep_if_unverified(path)
-    return {"file": str(path), "bytes": path.stat().st_size} | costs
+    result: ExportResult = {"file": str(path), "bytes": path.stat().st_size}
+    return {**result, "int8": costs} if costs else result
 
 
 def _require_free(path: Path, run: Run) -> None:
@@ -66,19 +70,21 @@ def _require_free(path: Path, run: Run) -> None:
         )
 
 
-def _to_int8(path: Path, dataset: Dataset, reading: DataOptions) -> dict[str, dict[str, float]]:
+def _to_int8(
+    path: Path, dataset: Dataset, reading: DataOptions
+) -> dict[Literal["float32", "int8"], ExportCost]:
     """In place. It calibrates on training frames, and measures both files on the scored ones."""
     from rgbdet.exporting.quantising import quantise
 
-    def cost(model: ExportedModel) -> dict[str, float]:
+    def cost(model: ExportedModel) -> ExportCost:
         evaluation = evaluate_model(model, dataset, reading, ScoreOptions().voc_iou)
         return {
             "AP": evaluation.scores["box"]["AP"],
             "milliseconds": model.milliseconds(evaluation.frames),
         }
 
-    costs = {"float32": cost(model := ExportedModel(path, "cpu"))}
+    before = cost(model := ExportedModel(path, "cpu"))
     frames = spread_evenly(dataset.splits.get("train", dataset.frames), CALIBRATION_FRAMES)
     with replacing(path) as scratch:
         quantise(path, scratch, (inputs_for(model, f.load(), model.threshold) for f in frames))
-    return costs | {"int8": cost(ExportedModel(path, "cpu"))}
+    return {"float32": before, "int8": cost(ExportedModel(path, "cpu"))}

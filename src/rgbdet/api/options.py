@@ -4,10 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import fields
-from os import PathLike
 from typing import Any
-
-PathArg = str | PathLike[str]
 
 
 def given_for(kind: type, options: Mapping[str, Any]) -> dict[str, Any]:

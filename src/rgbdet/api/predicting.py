@@ -8,9 +8,9 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from os import fspath
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack, cast
 
-from rgbdet.api.options import PathArg, given_for
+from rgbdet.api.options import given_for
 from rgbdet.base.errors import PartlyDone, RgbdetError
 from rgbdet.config.options import (
     DepthOptions,
@@ -30,13 +30,16 @@ from rgbdet.progress import note, track
 from rgbdet.storage.cache import fingerprint
 from rgbdet.storage.outputs import claim, first_free, require_free
 from rgbdet.structures import Sample
-
-Record = dict[str, Any]
+from rgbdet.types.generated import PathArg, PredictKwargs
+from rgbdet.types.results import PredictRecord
 
 
 def predict(
-    model: Predictor | PathArg, source: PathArg | int, out: PathArg | None = None, **options: Any
-) -> list[Record]:
+    model: Predictor | PathArg,
+    source: PathArg | int,
+    out: PathArg | None = None,
+    **options: Unpack[PredictKwargs],
+) -> list[PredictRecord]:
     """Detect objects in an image, folder, pattern, video or webcam, and write what `save` names.
 
     Gives one dict an object: image, label, score, box (x1, y1, x2, y2), distance_m, position_m,
@@ -47,8 +50,11 @@ def predict(
 
 
 def predictions(
-    model: Predictor | PathArg, source: PathArg | int, out: PathArg | None = None, **options: Any
-) -> Iterator[Record]:
+    model: Predictor | PathArg,
+    source: PathArg | int,
+    out: PathArg | None = None,
+    **options: Unpack[PredictKwargs],
+) -> Iterator[PredictRecord]:
     """`predict`, giving each record as it comes. Stopping early leaves whole files."""
     require_known(options, DepthOptions, EstimatorOptions, PredictOptions, Runtime)
     reading, wanted = build(DepthOptions, options), build(PredictOptions, options)
@@ -74,7 +80,7 @@ def predictions(
             for answer in _until_error(answers, stops):
                 for write in writers:
                     write(answer)
-                yield from answer.records
+                yield from cast(list[PredictRecord], answer.records)
         except (KeyboardInterrupt, GeneratorExit) as error:
             stops.append(error)  # The usual end of a webcam. What was found so far is kept.
     tally.report(folder)
@@ -149,7 +155,7 @@ def _answers(
                 note(f"skipped {error}")
             continue
         tally.add(sample, len(found))
-        place: Record = {"image": str(Path(stream.home, frame.name))}
+        place: dict[str, Any] = {"image": str(Path(stream.home, frame.name))}
         place = {"image": stream.home, "frame": frame.id} if stream.rate else place
         name = f"{stem}.jpg" if stream.rate else frame.name
         yield FrameResult(

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from rgbdet.api.options import PathArg, given_for
+from rgbdet.api.options import given_for
 from rgbdet.base.errors import RgbdetError
 from rgbdet.config.options import DataOptions, Runtime, ScoreOptions, StudyOptions, build, flag
 from rgbdet.data.checks.frame_stats import FrameStats
@@ -32,9 +33,11 @@ from rgbdet.study.record import REPORT_FILE, DataSummary, Source, Study, read_st
 from rgbdet.study.report import findings
 from rgbdet.study.report.page import write_report
 from rgbdet.study.report.saving import save_study
+from rgbdet.types.generated import PathArg
+from rgbdet.types.results import CompareResult
 
 
-def report(study: PathArg) -> dict[str, Any]:
+def report(study: PathArg) -> CompareResult:
     """Write a stored study's report and tables again, and give what `compare` gave."""
     stored = read_study(folder := Path(study))
     (folder / MARKER).touch()  # A copy may lack it, and only marked folders keep changed files.
@@ -42,7 +45,9 @@ def report(study: PathArg) -> dict[str, Any]:
     return document_of(stored, folder)
 
 
-def compare_results(data: PathArg, out: PathArg | None, options: dict[str, Any]) -> dict[str, Any]:
+def compare_results(
+    data: PathArg, out: PathArg | None, options: Mapping[str, Any]
+) -> CompareResult:
     wanted, reading = build(StudyOptions, options), build(DataOptions, options)
     used = {"results", "metric", "groups"}
     used.update(given_for(DataOptions, options), given_for(Runtime, options))
@@ -135,13 +140,13 @@ def _judge_and_save(
     save_study(folder, Study(title, summary, results), eval_set, runs, shown)
 
 
-def document_of(study: Study, folder: Path) -> dict[str, Any]:
+def document_of(study: Study, folder: Path) -> CompareResult:
     arms = msgspec.json.decode(msgspec.json.encode(study.arms))
     for arm in arms:
         del arm["details"]
         arm["runs"] = [str(folder / run) if arm["recipe"] else run for run in arm["runs"]]
     best = findings.best_arm(study)
-    document = {
+    document: CompareResult = {
         "answer": findings.answer(study),
         "caveats": findings.caveats(study),
         "price": findings.price(study),
@@ -150,5 +155,8 @@ def document_of(study: Study, folder: Path) -> dict[str, Any]:
         "report": str(folder / REPORT_FILE),
         "data": msgspec.to_builtins(study.data),
     }
-    extras = {"near_duplicates": study.near_duplicates, "max_detections": study.max_detections}
-    return document | {key: msgspec.to_builtins(value) for key, value in extras.items() if value}
+    if study.near_duplicates:
+        document["near_duplicates"] = msgspec.to_builtins(study.near_duplicates)
+    if study.max_detections:
+        document["max_detections"] = study.max_detections
+    return document

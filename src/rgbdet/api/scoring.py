@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Unpack, cast
 
-from rgbdet.api.options import PathArg, given_for
+from rgbdet.api.options import given_for
 from rgbdet.config.options import (
     DataOptions,
     EstimatorOptions,
@@ -27,13 +27,18 @@ from rgbdet.progress import note
 from rgbdet.storage.cache import fingerprint
 from rgbdet.storage.files import write_json
 from rgbdet.storage.outputs import claim, require_free
+from rgbdet.types.generated import EvaluateKwargs, PathArg
+from rgbdet.types.results import EvaluateResult
 
 METRICS_FILE = "metrics.json"
 
 
 def evaluate(
-    model: Predictor | PathArg, data: PathArg, out: PathArg | None = None, **options: Any
-) -> dict[str, Any]:
+    model: Predictor | PathArg,
+    data: PathArg,
+    out: PathArg | None = None,
+    **options: Unpack[EvaluateKwargs],
+) -> EvaluateResult:
     """Score a model, a run folder, an exported file or a COCO results file. AP is in percent.
 
     out: a folder for results.json, under the data's own ids, metrics.json and report.html.
@@ -57,7 +62,7 @@ def evaluate(
         name, threshold = loaded.folder, loaded.threshold
     if out is not None and distributed.is_main_process():
         _write(out, evaluation, dataset, str(name), threshold)
-    return evaluation.scores
+    return cast(EvaluateResult, evaluation.scores)
 
 
 def _write(

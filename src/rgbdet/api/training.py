@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 import msgspec
 
-from rgbdet.api.options import PathArg, given_for
+from rgbdet.api.options import given_for
 from rgbdet.api.resources import asks_for_estimates, estimator_for, train_context
 from rgbdet.config.options import (
     TRAINING,
@@ -34,9 +35,11 @@ from rgbdet.training.identity import run_identity
 from rgbdet.training.loop import TrainContext
 from rgbdet.training.plan import cost, plan
 from rgbdet.training.train import train_run
+from rgbdet.types.generated import PathArg, TrainKwargs
+from rgbdet.types.results import TrainingPlan
 
 
-def train(data: PathArg, out: PathArg | None = None, **options: Any) -> Model:
+def train(data: PathArg, out: PathArg | None = None, **options: Unpack[TrainKwargs]) -> Model:
     """Train one model on a labelled folder, and score it on the held-out split.
 
     out: the run's folder; by default a new one under `runs`. The same call resumes it.
@@ -55,7 +58,7 @@ def train(data: PathArg, out: PathArg | None = None, **options: Any) -> Model:
     return train_run(*planned(prepared_for(dataset, options, earlier)), out, context, estimator)
 
 
-def plan_training(data: PathArg, **options: Any) -> dict[str, Any]:
+def plan_training(data: PathArg, **options: Unpack[TrainKwargs]) -> TrainingPlan:
     """What `train` would build: its parameters and steps. It decodes and downloads nothing."""
     _, recipe = _recipe(options)
     dataset = open_dataset(data, build(DataOptions, options))
@@ -64,13 +67,13 @@ def plan_training(data: PathArg, **options: Any) -> dict[str, Any]:
 
 
 def prepared_for(
-    dataset: Dataset, options: dict[str, Any], earlier: EarlierWork | None = None
+    dataset: Dataset, options: Mapping[str, Any], earlier: EarlierWork | None = None
 ) -> TrainingData:
     reading, selection = build(DataOptions, options), build(Selection, options)
     return prepare(dataset, reading, selection, earlier.depends_on if earlier else None)
 
 
-def cost_of(dataset: Dataset, recipe: Recipe, options: dict[str, Any]) -> dict[str, Any]:
+def cost_of(dataset: Dataset, recipe: Recipe, options: Mapping[str, Any]) -> TrainingPlan:
     reading, selection = build(DataOptions, options), build(Selection, options)
     frames = planned_frames(dataset, reading, selection)
     share = 1 if scored_split(dataset, reading.split) else 1 - HELD_OUT
@@ -78,7 +81,7 @@ def cost_of(dataset: Dataset, recipe: Recipe, options: dict[str, Any]) -> dict[s
     return msgspec.to_builtins(cost(recipe, frames, count, len(dataset.classes), dataset.root))
 
 
-def _recipe(options: dict[str, Any]) -> tuple[TrainContext, Recipe]:
+def _recipe(options: Mapping[str, Any]) -> tuple[TrainContext, Recipe]:
     require_known(options, *TRAINING)
     context = train_context(options)
     recipe = choose_recipe(given_for(Recipe, options), context.device.type == "cuda")
@@ -86,7 +89,7 @@ def _recipe(options: dict[str, Any]) -> tuple[TrainContext, Recipe]:
     return context, recipe
 
 
-def _for_data(recipe: Recipe, has_depth: bool, options: dict[str, Any]) -> Recipe:
+def _for_data(recipe: Recipe, has_depth: bool, options: Mapping[str, Any]) -> Recipe:
     if has_depth or options.get("fusion") is not None:
         return recipe
     note("there is no depth, so this model uses colour alone; --estimator would estimate it")

@@ -1,4 +1,4 @@
-"""What a run and an exported model both do: answer for pictures, with positions in metres."""
+"""What a run and an exported model both do: answer for images, with positions in metres."""
 
 from __future__ import annotations
 
@@ -9,15 +9,17 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, fields, replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol, TypedDict, Unpack, cast, overload
 
 import numpy as np
+from PIL import Image
 
 from rgbdet.base.errors import RgbdetError
 from rgbdet.data.frames.frame import Frame
 from rgbdet.data.inputs.stills import gather, withheld
 from rgbdet.data.splitting.subset import spread_evenly
 from rgbdet.depth.calibration.cameras import CameraLike
+from rgbdet.depth.files import DepthLike
 from rgbdet.depth.units import Unit
 from rgbdet.draw.overlays import draw_detections
 from rgbdet.inference.positions import locate
@@ -26,6 +28,8 @@ from rgbdet.models.fusions import FUSIONS
 from rgbdet.progress import note
 from rgbdet.storage.arrays import as_array
 from rgbdet.structures import Camera, Category, DepthMap, Detections, Sample, Size, same_shape
+from rgbdet.types.generated import PathArg
+from rgbdet.types.results import EvaluateResult
 
 if TYPE_CHECKING:
     from rgbdet.data.splitting.provenance import Provenance
@@ -36,9 +40,24 @@ BEYOND_TRAINING = 4
 TIMED_FRAMES = 9
 
 
+class Array(Protocol):
+    """A NumPy array or a tensor."""
+
+    def __array__(self) -> Any: ...
+
+
+ImageLike = PathArg | Image.Image | Array
+
+
+class FrameKwargs(TypedDict, total=False):
+    camera: CameraLike | None
+    depth_unit: Unit
+    threshold: float | None
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Prediction(Detections):
-    """Detections that know their picture. A notebook shows it, with them drawn."""
+    """Detections that know their image. A notebook shows it, with them drawn."""
 
     source: Sample | None = None
 
@@ -48,8 +67,6 @@ class Prediction(Detections):
         return draw_detections(self.source.image, self)
 
     def _repr_jpeg_(self) -> bytes:
-        from PIL import Image
-
         Image.fromarray(self.draw()).save(data := io.BytesIO(), "JPEG", quality=90)
         return data.getvalue()
 
@@ -90,9 +107,9 @@ class Predictor:
         return self.run.threshold
 
     @property
-    def metrics(self) -> dict[str, Any]:
+    def metrics(self) -> EvaluateResult:
         """Scores on the held-out split, as `rgbdet evaluate --json` gives them."""
-        return self.run.metrics
+        return cast(EvaluateResult, self.run.metrics)
 
     @property
     def provenance(self) -> Provenance:
@@ -106,6 +123,22 @@ class Predictor:
     def estimator_trained_on(self) -> frozenset[str]:
         return self.estimator.seen if self.estimator else frozenset()
 
+    @overload
+    def predict(
+        self,
+        image: list[Any] | tuple[Any, ...],
+        depth: Iterable[DepthLike | Array | None] | None = None,
+        **settings: Unpack[FrameKwargs],
+    ) -> list[Prediction]: ...
+
+    @overload
+    def predict(
+        self,
+        image: ImageLike,
+        depth: DepthLike | Array | None = None,
+        **settings: Unpack[FrameKwargs],
+    ) -> Prediction: ...
+
     def predict(
         self,
         image: Any,
@@ -114,14 +147,14 @@ class Predictor:
         camera: CameraLike | None = None,
         depth_unit: Unit = None,
         threshold: float | None = None,
-    ) -> Any:
-        """The objects in one picture, best first, in its own pixels. For several, a list of those.
+    ) -> Prediction | list[Prediction]:
+        """The objects in one image, best first, in its own pixels. For several, a list of those.
 
         image: a file, a Pillow image, or an array or tensor in RGB order; or a list or batch.
-        depth: a file, an array or a DepthMap, or one for each picture; "none" withholds it. For an
+        depth: a file, an array or a DepthMap, or one for each image; "none" withholds it. For an
             image file it is looked for beside the image by default, and so is `camera`.
         """
-        settings: dict[str, Any] = {
+        settings: FrameKwargs = {
             "camera": camera,
             "depth_unit": depth_unit,
             "threshold": threshold,
@@ -136,24 +169,26 @@ class Predictor:
         return self.answer(sample, threshold, estimate=not withheld(depth))
 
     def stream(
-        self, images: Iterable[Any], depths: Any = None, **settings: Any
+        self,
+        images: Iterable[ImageLike],
+        depths: Iterable[DepthLike | Array | None] | None = None,
+        **settings: Unpack[FrameKwargs],
     ) -> Iterator[Prediction]:
-        """`predict` for each picture as it comes, with one of `depths` each, in constant memory."""
+        """`predict` for each image as it comes, with one of `depths` each, in constant memory."""
         if depths is None or withheld(depths):
-            yield from (self.predict(image, depths, **settings) for image in images)
+            depth = None if depths is None else "none"
+            yield from (self.predict(image, depth, **settings) for image in images)
             return
         if isinstance(depths, str | PathLike | DepthMap) or getattr(depths, "ndim", 3) < 3:
-            raise RgbdetError("depth", "it is one map, for several pictures", "Give one for each.")
-        ended = object()
+            raise RgbdetError("depth", "it is one map, for several images", "Give one for each.")
+        ended: Any = object()
         pending = iter(depths)
         for image in images:
-            if (depth := next(pending, ended)) is ended:
-                raise RgbdetError(
-                    "depth", "there are fewer maps than pictures", "Give one for each."
-                )
-            yield self.predict(image, depth, **settings)
+            if (own := next(pending, ended)) is ended:
+                raise RgbdetError("depth", "there are fewer maps than images", "Give one for each.")
+            yield self.predict(image, own, **settings)
         if next(pending, ended) is not ended:
-            raise RgbdetError("depth", "there are more maps than pictures", "Give one for each.")
+            raise RgbdetError("depth", "there are more maps than images", "Give one for each.")
 
     def answer(
         self, sample: Sample, threshold: float | None = None, estimate: bool = True
