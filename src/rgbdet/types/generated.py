@@ -41,6 +41,11 @@ class RecipeKwargs(TypedDict, total=False):
     fusion: str | None
     encoding: str | None
     candidates: int | None
+    max_candidates: int | None
+    matcher: Literal["mask", "box"] | None
+    nms: Literal["matrix", "hard"] | None
+    views: int | None
+    compose: float | None
     heads: Literal["full", "light"] | None
     anchors: Sequence[int] | None
     depth_dropout: float | None
@@ -177,6 +182,11 @@ class RecipeDict(TypedDict):
     fusion: str
     encoding: str
     candidates: int | None
+    max_candidates: int
+    matcher: Literal["mask", "box"]
+    nms: Literal["matrix", "hard"]
+    views: int | None
+    compose: float | None
     heads: Literal["full", "light"]
     anchors: Sequence[int] | None
     depth_dropout: float
