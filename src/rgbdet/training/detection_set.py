@@ -52,10 +52,8 @@ class DetectionSet:
             ), key.mirror
         sample = self._view(key.row, key.seed)
         if with_depth and self.data.lender:
-            other = key.row + count // 2
-            other = (
-                count + (other - count) % (len(self) - count) if key.row >= count else other % count
-            )
+            first = count if key.row >= count else 0
+            other = first + (key.row - first + count // 2) % (len(self) - first)
             sample = replace(sample, depth=self._view(other, key.seed + 1).depth)
         return sample if with_depth else replace(sample, depth=None), False
 

@@ -74,7 +74,12 @@ class Gradients:
         return _added(values)
 
     def _count(self, parts: Iterable[Losses]) -> dict[str, float]:
-        own = _added({name: float(term.over) for name, term in part.items()} for part in parts)
+        def counts(part: Losses) -> dict[str, float]:
+            """In one transfer, since each one waits for the device."""
+            values = torch.stack([torch.zeros_like(t.total) + t.over for t in part.values()])
+            return dict(zip(part, values.tolist(), strict=True))
+
+        own = _added(map(counts, parts))
         self._counts = _added(distributed.gather(own))
         return self._counts
 

@@ -109,9 +109,8 @@ def warm_cache(
     if run.recipe.augment == "mirror":
         detector = build_detector(run.recipe, run.backbone, len(run.classes), run.masks, load=True)
         model = Model(Path(), run, detector, context.device)
-        frames = _without(
-            data, {data.stats[f].digest for f in _set_aside(data, run.recipe.calibration)}
-        )
+        aside = _set_aside(data, run.recipe.calibration)
+        frames = _without(data, {data.stats[frame].digest for frame in aside})
         with model.caching(), keeping_freed_memory():
             training_set = DetectionSet(data, frames, model.preprocessor, run.recipe)
             keys = distinct_keys(training_set, run.recipe)
@@ -120,9 +119,8 @@ def warm_cache(
 
 
 def _save_examples(training_set: DetectionSet, path: Path) -> None:
-    rows = spread_evenly(
-        list(range(len(training_set)))[-(training_set.recipe.views or 0) :], COMPOSED_SHOWN
-    )
+    first = len(training_set.frames) if training_set.recipe.views else 0
+    rows = spread_evenly(list(range(first, len(training_set))), COMPOSED_SHOWN)
     samples = [training_set.sample(SampleKey(row, False, row))[0] for row in rows]
     save_picture(path, contact_sheet(samples))
 
