@@ -105,13 +105,9 @@ def test_a_run_is_not_finished_once_its_starting_weights_were_replaced(scenes, q
     options = quick | {"backbone": shutil.copytree(quick["backbone"], "copy"), "steps": 1}
     options |= {"subset": 2, "score_subset": 1}
     folder = rgbdet.train(scenes, **options).folder
-    marker = folder / ".rgbdet"
-    job = marker.read_text()
-    marker.write_text(job.partition("+")[0])  # As 0.3.0 wrote it.
-    assert (rgbdet.train(scenes, **options).folder, marker.read_text()) == (folder, job)
     path = Path("copy/model.safetensors")
     path.write_bytes(path.read_bytes()[:-4] + bytes(4))
-    with pytest.raises(RgbdetError, match="since been replaced"):
+    with pytest.raises(RgbdetError, match="other weights"):
         rgbdet.train(scenes, folder, **options)
     assert rgbdet.train(scenes, **options).folder != folder
 

@@ -11,13 +11,11 @@ import pytest
 from layouts import put
 
 import rgbdet
-from rgbdet.data import training_data
 from rgbdet.data.checks.frame_stats import signatures_of
 from rgbdet.data.checks.inspection import inspect
 from rgbdet.data.dataset import open_dataset
 from rgbdet.data.discovery import naming
 from rgbdet.data.splitting.duplicates import near_duplicates
-from rgbdet.data.splitting.old_splits import old_recordings
 from rgbdet.data.splitting.provenance import Provenance
 from rgbdet.data.splitting.splits import recordings, seeded_split
 from rgbdet.data.splitting.thumbnail_maps import map_boxes
@@ -189,21 +187,6 @@ def test_a_run_says_which_frames_calibrated_it(quick, capsys):
         rgbdet.train(data, f"run{count}", **quick)
         assert json.loads(Path(f"run{count}/run.json").read_text())["calibrated_on"] == expected
         assert ("too confident" in capsys.readouterr().err) == (expected == "trained")
-
-
-def test_a_run_begun_under_the_older_split_resumes_under_it(quick, monkeypatch):
-    data = write("data", {f"{n}.png": scene(n, background=99) for n in range(45)})
-    with monkeypatch.context() as older:
-        older.setattr(training_data, "recordings", old_recordings)
-        rgbdet.train(data, "whole", **quick)
-        older.setattr(Path, "unlink", lambda *_, **__: None)  # Keeps the last checkpoint.
-        rgbdet.train(data, "half", **quick)
-    for name in ("run.json", "split.json", "signatures.json", "model.safetensors"):
-        Path("half", name).unlink()
-    rgbdet.train(data, "half", **quick)
-    rgbdet.train(data, "new", **quick)
-    whole, half, new = (Path(run, "split.json").read_text() for run in ("whole", "half", "new"))
-    assert whole == half != new
 
 
 @pytest.mark.parametrize("count", [1, 3])

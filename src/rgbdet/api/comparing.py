@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack, cast
 
@@ -22,6 +23,7 @@ from rgbdet.config.options import (
     build,
     require_known,
 )
+from rgbdet.config.presets import OPTIONS_OF_0_3_0
 from rgbdet.data.dataset import Dataset, open_dataset
 from rgbdet.data.synthetic import write_synthetic
 from rgbdet.data.training_data import TrainingData
@@ -29,7 +31,7 @@ from rgbdet.estimation.estimator import Estimator
 from rgbdet.parallel import distributed
 from rgbdet.parallel.ray_cluster import connect
 from rgbdet.progress import note
-from rgbdet.storage.outputs import claim_on_main_process, require_free
+from rgbdet.storage.outputs import EARLIER, claim_on_main_process, require_free
 from rgbdet.study.analysis.eval_set import EvalSet, class_groups
 from rgbdet.study.analysis.runs import score_arms
 from rgbdet.study.analysis.verdicts import featured_arms, judge_arms
@@ -41,7 +43,7 @@ from rgbdet.study.running.plan import earlier_arms, finished_seeds, plan_jobs
 from rgbdet.study.running.robustness import with_robustness
 from rgbdet.study.running.train import StudySetup, train_arms
 from rgbdet.training.depth_sources import with_estimates
-from rgbdet.training.earlier import EarlierWork
+from rgbdet.training.earlier import EarlierData, EarlierWork, fits_0_3_0, holds_job, study_job
 from rgbdet.types.generated import CompareKwargs, DemoKwargs, PathArg
 from rgbdet.types.results import ArmPlan, CompareResult, StudyPlan
 
@@ -66,9 +68,9 @@ def compare(
     estimator = _connect(grid, options)
 
     # Check every frame, and split.
-    earlier = EarlierWork(out, "compare", lambda old: grid.job(old.digest), estimator)
+    earlier = EarlierWork(out, "compare", lambda old: _job(grid, old.digest), estimator)
     prepared = prepared_for(dataset, options, earlier)
-    with claim_on_main_process(out, "compare", grid.job(prepared.digest)) as folder:
+    with claim_on_main_process(out, "compare", _job(grid, prepared.digest)) as folder:
         return _run_study(grid, prepared, estimator, folder, options)
 
 
@@ -81,6 +83,10 @@ def _run_study(
     synthetic: bool = False,
 ) -> CompareResult:
     # Plan the first seed of each arm and control, on the data with that arm's depth.
+    if isinstance(data, EarlierData):  # Every arm keeps the recipe that 0.3.0 began with.
+        grid = replace(
+            grid, arms=[replace(a, options=OPTIONS_OF_0_3_0 | a.options) for a in grid.arms]
+        )
     setup = StudySetup(folder, train_context(options), estimator, build(Cluster, options).ray)
     groups = class_groups(data.classes, grid.design.groups, grid.options.groups)
     sources: dict[Source, TrainingData] = {}
@@ -159,13 +165,22 @@ def demo(out: PathArg | None = None, **options: Unpack[DemoKwargs]) -> CompareRe
     given = {name: value for name, value in options.items() if value is not None}
     options = cast(DemoKwargs, DEMO_RECIPE | given)
     grid = _grid(options, ["sensor"])
-    with claim_on_main_process(out, "demo", grid.job("demo")) as folder:
+    begun = fits_0_3_0(options) and holds_job(out, "demo", lambda: _job(grid, EARLIER + "demo"))
+    with claim_on_main_process(out, "demo", _job(grid, EARLIER * begun + "demo")) as folder:
         note(findings.SYNTHETIC)
         dataset = open_dataset(
             distributed.on_main_process(lambda: str(write_synthetic(folder / "synthetic")))
         )
         estimator, prepared = _connect(grid, options), prepared_for(dataset, options)
+        prepared = EarlierData.of(prepared) if begun else prepared
         return _run_study(grid, prepared, estimator, folder, options, synthetic=True)
+
+
+def _job(grid: Grid, digest: str) -> str:
+    """The study's identity, which stays that of 0.3.0 if that release began it."""
+    if digest.startswith(EARLIER):
+        return study_job(digest, grid.design.title, grid.given, grid.has_gpu)
+    return grid.job(digest)
 
 
 def _index(data: PathArg, options: Mapping[str, Any]) -> tuple[Dataset, Grid]:

@@ -38,13 +38,13 @@ from rgbdet.estimation.networks.table import choose_depth_recipe
 from rgbdet.estimation.trained import read_depth_run
 from rgbdet.evaluation.depth import score_estimator
 from rgbdet.parallel.threads import prefetch_map
-from rgbdet.storage.cache import fingerprint
 from rgbdet.storage.files import write_json
+from rgbdet.storage.hashing import fingerprint
 from rgbdet.storage.outputs import claim, first_free, require_free
 from rgbdet.structures import DepthMap
 from rgbdet.training.depth.train import (
     estimator_backbone,
-    open_courses,
+    open_depth_datasets,
     plan_estimator,
     train_estimator,
 )
@@ -115,7 +115,9 @@ def train_depth(
     estimator_backbone(recipe)
     require_free(out)
     paths = [data] if isinstance(data, str | PathLike) else data
-    depth_sets = open_courses([Path(path) for path in paths], reading, selection, recipe, out)
+    depth_sets = open_depth_datasets(
+        [Path(path) for path in paths], reading, selection, recipe, out
+    )
     folder = train_estimator(
         depth_sets, plan_estimator(depth_sets, recipe, reading, selection), out, context
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ from rgbdet.evaluation.plausibility import are_copies
 from rgbdet.evaluation.results import from_results
 from rgbdet.evaluation.scores import in_id_order
 from rgbdet.progress import track
-from rgbdet.storage.cache import fingerprint
+from rgbdet.storage.hashing import fingerprint
 from rgbdet.storage.manifest import MARKER
 from rgbdet.storage.outputs import claim, first_free
 from rgbdet.structures import Detections
@@ -85,7 +86,9 @@ def compare_results(
         ]
         for arm in track(arms, "scoring")
     }
-    job = fingerprint("compare results", [(arm, [scores[n] for n in arm.runs]) for arm in arms])
+    # Results files count by their scores, so that they may move.
+    contents = [(replace(arm, runs=[]), [scores[n] for n in arm.runs]) for arm in arms]
+    job = fingerprint("compare results", contents)
     with claim(out or first_free("compare", job), job) as folder:
         _judge_and_save(folder, "Does depth help?", dataset, eval_set, arms, runs)
         return document_of(read_study(folder), folder)

@@ -18,7 +18,7 @@ from rgbdet.config.options import (
     build,
     require_known,
 )
-from rgbdet.config.presets import choose_recipe
+from rgbdet.config.presets import OPTIONS_OF_0_3_0, choose_recipe
 from rgbdet.data.dataset import Dataset, open_dataset
 from rgbdet.data.splitting.splits import HELD_OUT, scored_split
 from rgbdet.data.splitting.subset import subset_size
@@ -30,8 +30,7 @@ from rgbdet.models.fusions import FUSIONS
 from rgbdet.progress import note
 from rgbdet.storage.outputs import require_free
 from rgbdet.training.depth_sources import with_estimates
-from rgbdet.training.earlier import EarlierWork
-from rgbdet.training.identity import run_identity
+from rgbdet.training.earlier import EarlierData, EarlierWork, fits_0_3_0, run_job
 from rgbdet.training.loop import TrainContext
 from rgbdet.training.plan import cost, plan
 from rgbdet.training.train import train_run
@@ -51,10 +50,11 @@ def train(data: PathArg, out: PathArg | None = None, **options: Unpack[TrainKwar
     dataset = open_dataset(data, build(DataOptions, options), all_cameras=estimates)
 
     def planned(prepared: TrainingData) -> tuple[TrainingData, Run]:
+        own = _recipe(options, OPTIONS_OF_0_3_0)[1] if isinstance(prepared, EarlierData) else recipe
         prepared = with_estimates(prepared, estimator, context) if estimator else prepared
-        return prepared, plan(prepared, _for_data(recipe, prepared.depth is not None, options))
+        return prepared, plan(prepared, _for_data(own, prepared.depth is not None, options))
 
-    earlier = EarlierWork(out, "train", lambda old: run_identity(planned(old)[1]), estimator)
+    earlier = EarlierWork(out, "train", lambda old: run_job(planned(old)[1]), estimator)
     return train_run(*planned(prepared_for(dataset, options, earlier)), out, context, estimator)
 
 
@@ -69,8 +69,13 @@ def plan_training(data: PathArg, **options: Unpack[TrainKwargs]) -> TrainingPlan
 def prepared_for(
     dataset: Dataset, options: Mapping[str, Any], earlier: EarlierWork | None = None
 ) -> TrainingData:
+    """Checked and split. It is `EarlierData` if 0.3.0 began this command's work."""
     reading, selection = build(DataOptions, options), build(Selection, options)
-    return prepare(dataset, reading, selection, earlier.depends_on if earlier else None)
+    data = prepare(dataset, reading, selection, earlier.depends_on if earlier else None)
+    if earlier and fits_0_3_0(options) and earlier.was_begun(old := EarlierData.of(data)):
+        note("  note: an earlier release began this work, so it keeps that release's recipe")
+        return old
+    return data
 
 
 def cost_of(dataset: Dataset, recipe: Recipe, options: Mapping[str, Any]) -> TrainingPlan:
@@ -81,10 +86,13 @@ def cost_of(dataset: Dataset, recipe: Recipe, options: Mapping[str, Any]) -> Tra
     return msgspec.to_builtins(cost(recipe, frames, count, len(dataset.classes), dataset.root))
 
 
-def _recipe(options: Mapping[str, Any]) -> tuple[TrainContext, Recipe]:
+def _recipe(
+    options: Mapping[str, Any], defaults: Mapping[str, Any] | None = None
+) -> tuple[TrainContext, Recipe]:
     require_known(options, *TRAINING)
     context = train_context(options)
-    recipe = choose_recipe(given_for(Recipe, options), context.device.type == "cuda")
+    given = {**(defaults or {}), **given_for(Recipe, options)}
+    recipe = choose_recipe(given, context.device.type == "cuda")
     validate(recipe)
     return context, recipe
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -33,8 +33,7 @@ class Encoder:
     span: tuple[float, float]
     mean: tuple[float, ...] = (0.0,)
     std: tuple[float, ...] = (1.0,)
-    # Out of the repr, by which the output folders of a run's predictions know their owner.
-    short_side: int | None = field(default=None, repr=False)
+    short_side: int | None = None
 
     @property
     def encoding(self) -> Encoding:

@@ -1,4 +1,4 @@
-"""Giving frames estimated depth. Each picture is estimated once, ever, by each estimator."""
+"""Giving frames estimated depth. Each image is estimated once, ever, by each estimator."""
 
 from __future__ import annotations
 

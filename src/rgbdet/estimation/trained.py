@@ -82,7 +82,7 @@ class TrainedEstimator(Estimator):
     def open(cls, folder: Path) -> TrainedEstimator:
         run = read_depth_run(folder)
         estimator = cls(folder, run, build_network(run.recipe, run.backbone, load=False))
-        with parsing(folder / WEIGHTS_FILE, "this run's weights", "Copy the run recompute."):
+        with parsing(folder / WEIGHTS_FILE, "this run's weights", "Copy the run again."):
             estimator.network.load_state_dict(load_file(folder / WEIGHTS_FILE))
         estimator.seen = frozenset(read_json(folder / SPLIT_FILE, RecordedSplit).train.values())
         return estimator

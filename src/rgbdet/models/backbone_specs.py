@@ -31,8 +31,7 @@ class BackboneSpec:
     architecture: str
     weights: str | None
     settings: dict[str, Any] = field(default_factory=dict)
-    # Not in the repr, by which 0.3.0 identified a run.
-    digest: str | None = field(default=None, repr=False)
+    digest: str | None = None
 
     def untrained(self) -> BackboneSpec:
         return replace(self, weights=None, digest=None)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import io
 import math
 import os
@@ -23,6 +22,7 @@ import platformdirs
 from rgbdet.base.errors import RgbdetError
 from rgbdet.progress import note
 from rgbdet.storage.files import atomic_write
+from rgbdet.storage.hashing import fingerprint
 
 PARTS = ("features", "depth", "estimates", "frames")
 DEFAULT_GIGABYTES = 30
@@ -30,18 +30,6 @@ DEFAULT_GIGABYTES = 30
 # make a job larger than the cache miss every time.
 IN_USE_SECONDS = 1800
 CHECKSUM_BYTES = 4
-
-
-def fingerprint(*parts: object) -> str:
-    """A hash of arrays (type, shape and every value) and of the `repr` of anything else."""
-    digest = hashlib.sha256()
-    for part in parts:
-        if isinstance(part, np.ndarray):
-            digest.update(f"{part.dtype}{part.shape}".encode())
-            digest.update(np.ascontiguousarray(part).data)
-        else:
-            digest.update(repr(part).encode())
-    return digest.hexdigest()
 
 
 def stamp(paths: Iterable[Path]) -> str:

@@ -14,36 +14,31 @@ from rgbdet.parallel import distributed
 from rgbdet.storage.files import SCRATCH_FILES
 from rgbdet.storage.manifest import MANIFEST_FILE, MARKER, Manifest, changed_error
 
-__all__ = [
-    "MARKER",
-    "claim",
-    "claim_on_main_process",
-    "first_free",
-    "is_free",
-    "require_free",
-    "with_weights",
-]
-
 LOCK_FILE = ".lock"
+EARLIER = "0.3.0:"
+"""Starts the identity of a job that 0.3.0 or an earlier release began."""
 
 
 def _owner(folder: Path) -> str | None:
     """The job that owns `folder`: None if it is free, "" if it holds somebody's files."""
     if (folder / MARKER).is_file():
         contents = set(os.listdir(folder)) - {MARKER, MANIFEST_FILE, LOCK_FILE}
-        return (folder / MARKER).read_text() if contents else None
+        text = (folder / MARKER).read_text()
+        # Only the markers of 0.3.0 and earlier lack the newline.
+        job = text.strip() if text.endswith("\n") or not text else EARLIER + text
+        return job if contents else None
     taken = folder.is_file() or (folder.is_dir() and any(folder.iterdir()))
     return "" if taken else None
 
 
-def with_weights(job: str, digest: str | None) -> str:
-    """The job, tied to the starting weights that have this digest."""
-    return f"{job}+{digest}" if digest else job
+def owners(out: str | PathLike[str] | None, stem: str) -> dict[Path, str]:
+    """The jobs that own `out`, or else the default folders of `stem`."""
+    folders = [Path(out)] if out else sorted(Path("runs").glob(f"{stem}*"))
+    return {folder: owner for folder in folders if (owner := _owner(folder))}
 
 
 def is_free(folder: Path, job: str) -> bool:
-    """0.3.0 recorded no digest of weights, so its folders match with any."""
-    return _owner(folder) in (None, job, job.partition("+")[0])
+    return _owner(folder) in (None, job)
 
 
 def require_free(out: str | PathLike[str] | None, job: str | None = None) -> None:
@@ -51,9 +46,10 @@ def require_free(out: str | PathLike[str] | None, job: str | None = None) -> Non
     if out is None or (owner := _owner(Path(out))) is None:
         return
     if owner == "" or (job is not None and not is_free(Path(out), job)):
-        cause = "it holds other work" + (", made from other data or options" if owner else "")
-        if job and owner and owner.partition("+")[0] == job.partition("+")[0]:
-            cause = "it was trained from weights that have since been replaced in their folder"
+        cause = "it holds other work"
+        if owner:
+            also = "by an earlier release" if owner.startswith(EARLIER) else "from other weights"
+            cause += f", made from other data or options, or {also}"
         raise RgbdetError(out, cause, "Choose another --out; nothing was changed.")
 
 
@@ -65,7 +61,11 @@ def _is_unchanged(folder: Path) -> bool:
 
 def first_free(stem: str, job: str, resumes: bool = False) -> Path:
     """`runs/STEM`, or `runs/STEM-2` and so on: the first that `claim` would give this job."""
-    names = (Path("runs", f"{stem}-{n}" if n > 1 else stem) for n in itertools.count(1))
+    names: Iterator[Path] = (
+        Path("runs", f"{stem}-{n}" if n > 1 else stem) for n in itertools.count(1)
+    )
+    begun = [folder for folder, owner in owners(None, stem).items() if resumes and owner == job]
+    names = itertools.chain(begun, names)
     return next(f for f in names if is_free(f, job) and (resumes or _is_unchanged(f)))
 
 
@@ -93,8 +93,8 @@ def claim(out: str | PathLike[str], job: str, resumes: bool = False) -> Iterator
         require_free(folder, job)
         if not resumes and (changed := Manifest(folder).first_changed()):
             raise changed_error(changed)
-        if (folder / MARKER).read_text() != job:
-            (folder / MARKER).write_text(job)
+        if _owner(folder) != job:
+            (folder / MARKER).write_text(f"{job}\n")
         for leftover in folder.glob(SCRATCH_FILES):  # Of a command that was killed as it wrote.
             leftover.unlink()
         yield folder

@@ -15,8 +15,8 @@ from rgbdet.data.frames.images import Turn
 from rgbdet.data.labels.ground_truth import MASK_CURE
 from rgbdet.data.splitting.signature import Signature
 from rgbdet.storage.arrays import read_array
-from rgbdet.storage.cache import fingerprint
 from rgbdet.storage.files import parsing
+from rgbdet.storage.hashing import array_digest, fingerprint
 from rgbdet.structures import Camera, DepthKind, DepthMap, Sample, Size
 
 THUMBNAIL = 16, 12
@@ -51,16 +51,16 @@ class FrameStats:
     signature: Signature
 
     def depth_of(self, frame: Frame) -> DepthMap | None:
-        """The frame's depth, without decoding its picture again."""
+        """The frame's depth, without decoding its image again."""
         return frame.load_depth(self.size, self.turn)
 
 
 def image_digest(image: np.ndarray) -> str:
-    return fingerprint(image)[:32]
+    return array_digest(image)[:32]
 
 
 def examine(frame: Frame, problems: Problems) -> tuple[Sample, FrameStats] | None:
-    """Decode a frame's picture, depth and masks. None if the picture cannot be read."""
+    """Decode a frame's image, depth and masks. None if the image cannot be read."""
     image, turn, depth = None, Turn(), None
     with problems.catching():
         image, turn = frame.load_image()

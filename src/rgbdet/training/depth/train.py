@@ -1,9 +1,9 @@
-"""From lessons and a recipe to a finished estimator."""
+"""From datasets and a recipe to a finished estimator."""
 
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,8 @@ import numpy as np
 from rgbdet.base.errors import RgbdetError
 from rgbdet.config.options import DataOptions, DepthRecipe, DepthScoreOptions, Selection
 from rgbdet.config.presets import Shape, scale_schedule
+from rgbdet.data.checks.frame_stats import FrameStats
+from rgbdet.data.frames.frame import Frame
 from rgbdet.data.splitting.old_splits import old_recordings
 from rgbdet.data.splitting.splits import SPLIT_FILE, Grouping, RecordedSplit, recordings
 from rgbdet.estimation.networks.monodepth2 import BASELINE
@@ -30,15 +32,16 @@ from rgbdet.models.backbone_specs import BackboneSpec, find_backbone
 from rgbdet.models.feature_cache import caching_features
 from rgbdet.parallel import distributed
 from rgbdet.progress import note
-from rgbdet.storage.cache import fingerprint
 from rgbdet.storage.files import write_json
+from rgbdet.storage.hashing import fingerprint
 from rgbdet.storage.migration import WEIGHTS_FILE
-from rgbdet.storage.outputs import claim_on_main_process, with_weights
+from rgbdet.storage.outputs import claim_on_main_process
 from rgbdet.training.checkpoint import CHECKPOINT_FILE, save_tensors
 from rgbdet.training.depth.datasets import SelfSupervisedSet, SupervisedSet
 from rgbdet.training.depth.samples import DepthDataset, open_depth_dataset, stereo_baseline
-from rgbdet.training.earlier import holds_job
+from rgbdet.training.earlier import estimator_job, holds_job
 from rgbdet.training.loop import TrainContext, fit
+from rgbdet.types.generated import PathArg
 
 
 def estimator_backbone(recipe: DepthRecipe) -> BackboneSpec:
@@ -75,23 +78,32 @@ def plan_estimator(
     )
 
 
-def _job(depth_sets: list[DepthDataset], run: DepthRun) -> str:
-    views = (
-        (stats.digest, stats.depth and stats.depth.digest, Path(str(frame.camera)).name)
-        for depth_set in depth_sets
-        for frame in (*depth_set.frames, *depth_set.scored)
-        for stats in [depth_set.stats[frame]]
-    )
-    job = fingerprint("depth train", run.recipe, run.backbone, run.scale, *views)
-    return with_weights(job, run.backbone.digest)
+def _frames(depth_sets: list[DepthDataset]) -> list[tuple[Frame, FrameStats]]:
+    return [(f, own.stats[f]) for own in depth_sets for f in (*own.frames, *own.scored)]
 
 
-def open_courses(
+def _identity(depth_sets: list[DepthDataset], run: DepthRun, out: PathArg | None) -> str:
+    frames = _frames(depth_sets)
+    if holds_job(out, "depth-train", earlier := cache(partial(estimator_job, run, frames))):
+        return earlier()
+    # A camera file counts by its name, so that the data may move.
+    contents = [
+        (stats.digest, stats.depth and stats.depth.digest, _file_name(frame.camera))
+        for frame, stats in frames
+    ]
+    return fingerprint("depth train", run.recipe, run.backbone, run.scale, contents)
+
+
+def _file_name(camera: object) -> object:
+    return Path(camera).name if isinstance(camera, str | PathLike) else camera
+
+
+def open_depth_datasets(
     paths: list[Path],
     reading: DataOptions,
     selection: Selection,
     recipe: DepthRecipe,
-    out: str | PathLike[str] | None,
+    out: PathArg | None,
 ) -> list[DepthDataset]:
     """Under today's seeded split, unless `out` holds work that 0.3.0 began under its own."""
 
@@ -99,25 +111,21 @@ def open_courses(
     def depth_sets(grouping: Grouping) -> list[DepthDataset]:
         return [open_depth_dataset(path, reading, selection, recipe, grouping) for path in paths]
 
-    def is_held(grouping: Grouping) -> bool:
-        def job() -> str:
-            own = depth_sets(grouping)
-            return _job(own, plan_estimator(own, recipe, reading, selection))
+    def earlier_job() -> str:
+        own = depth_sets(old_recordings)
+        return estimator_job(plan_estimator(own, recipe, reading, selection), _frames(own))
 
-        return holds_job(out, "depth-train", job)
-
-    resumes_old = not is_held(recordings) and is_held(old_recordings)
-    return depth_sets(old_recordings if resumes_old else recordings)
+    return depth_sets(old_recordings if holds_job(out, "depth-train", earlier_job) else recordings)
 
 
 def train_estimator(
     depth_sets: list[DepthDataset],
     run: DepthRun,
-    out: str | PathLike[str] | None,
+    out: PathArg | None,
     context: TrainContext,
 ) -> Path:
     """Train, score the final weights, and save. The same call resumes, or finds it finished."""
-    with claim_on_main_process(out, "depth-train", _job(depth_sets, run)) as folder:
+    with claim_on_main_process(out, "depth-train", _identity(depth_sets, run, out)) as folder:
         if distributed.on_main_process((folder / DEPTH_RUN_FILE).is_file):
             note(f"{folder} is already finished")
             return folder
