@@ -196,6 +196,15 @@ class Recipe(Schedule):
 
 
 @dataclass(frozen=True)
+class FinetuneOptions:
+    """Where to start from."""
+
+    weights: str | None = option(
+        None, "start from this run, with its architecture and a quarter of the usual steps", "RUN"
+    )
+
+
+@dataclass(frozen=True)
 class DepthRecipe(Schedule):
     """Which estimator to train and how. A preset fills in what is not given."""
 

@@ -12,11 +12,12 @@ import numpy as np
 from rgbdet.base.errors import RgbdetError
 from rgbdet.config.options import DataOptions, Selection
 from rgbdet.config.presets import Shape
-from rgbdet.data.checks.frame_stats import FrameStats
+from rgbdet.data.checks.frame_stats import FrameStats, signatures_of
 from rgbdet.data.checks.inspection import QUICK_ALIGNMENT, DepthSummary, inspect, summarise_depth
 from rgbdet.data.dataset import Dataset
 from rgbdet.data.frames.frame import Frame
 from rgbdet.data.splitting.old_splits import old_recordings
+from rgbdet.data.splitting.signature import Signature
 from rgbdet.data.splitting.splits import (
     Grouping,
     recordings,
@@ -38,6 +39,7 @@ class TrainingData:
     grouping: what counts as one recording, in that split and in the one for calibration.
     originals: where frames were given other depth, the frame that each one replaces.
     lender: for a control, whose frames have each other's depth, the data that it was made from.
+    trained_before: the frames that the starting weights were trained on.
     """
 
     root: Path
@@ -54,6 +56,7 @@ class TrainingData:
     grouping: Grouping = recordings
     originals: dict[Frame, Frame] = field(default_factory=dict)
     lender: TrainingData | None = None
+    trained_before: tuple[Signature, ...] = ()
 
     @cached_property
     def depth(self) -> DepthSummary | None:
@@ -67,6 +70,13 @@ class TrainingData:
         rows -= rows.mean(1, keepdims=True)
         rows /= np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-6)
         return float(1 - np.square(rows.mean(0)).sum())
+
+    @cached_property
+    def trained_signatures(self) -> tuple[Signature, ...]:
+        """Of all the frames that a model will have learned from."""
+        own = signatures_of(self.train, self.stats)
+        digests = {signature.digest for signature in own}
+        return own + tuple(s for s in self.trained_before if s.digest not in digests)
 
     def with_depth(self, frames: list[Frame]) -> list[Frame]:
         return [frame for frame in frames if self.stats[frame].depth]
@@ -121,10 +131,12 @@ def prepare(
     options: DataOptions,
     selection: Selection,
     was_begun: Callable[[TrainingData], bool] | None = None,
+    resplit: Callable[[TrainingData], TrainingData] | None = None,
 ) -> TrainingData:
     """Read every frame that will be used, and stop at an error before any time is spent.
 
     was_begun: given the data under the seeded split of 0.3.0, whether earlier work depends on it.
+    resplit: has the last word on which frames are scored.
     """
     train = planned_frames(dataset, options, selection)
     name, classes = scored_split(dataset, options.split), len(dataset.classes)
@@ -155,23 +167,28 @@ def prepare(
             data = old
             data.notes.append("the split of rgbdet 0.3.0 is kept, since earlier work used it")
         data.notes.append("the data has no split to score, so a seeded one is held out as val")
+    if resplit:
+        data = resplit(data)
+        data = _subsets(data, selection, data.train, data.scored) if data.seeded else data
     _describe(data)
     return data
 
 
 def _seeded(data: TrainingData, selection: Selection, grouping: Grouping) -> TrainingData:
-    notes, classes = list(data.notes), len(data.classes)
-    side, scored = seeded_split(data.train, data.stats, notes, grouping=grouping)
-    train = stratified_subset(side, selection.subset, classes)
-    kept = set(train)
-    return replace(
-        data,
-        notes=notes,
-        train=train,
-        scored=stratified_subset(scored, data.options.score_subset, classes),
-        left_out=[frame for frame in side if frame not in kept],
-        grouping=grouping,
+    data = replace(data, notes=list(data.notes), grouping=grouping)
+    sides = seeded_split(data.train, data.stats, data.notes, grouping=grouping)
+    return _subsets(data, selection, *sides)
+
+
+def _subsets(
+    data: TrainingData, selection: Selection, side: list[Frame], scored: list[Frame]
+) -> TrainingData:
+    train = stratified_subset(side, selection.subset, len(data.classes))
+    scored, kept = (
+        stratified_subset(scored, data.options.score_subset, len(data.classes)),
+        set(train),
     )
+    return replace(data, train=train, scored=scored, left_out=[f for f in side if f not in kept])
 
 
 def _describe(data: TrainingData) -> None:

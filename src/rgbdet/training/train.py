@@ -2,17 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
-from rgbdet.data.checks.frame_stats import signatures_of
-from rgbdet.data.discovery import naming
-from rgbdet.data.frames.frame import Frame
-from rgbdet.data.splitting.old_splits import old_recordings
-from rgbdet.data.splitting.provenance import SIGNATURES_FILE, Provenance, without_thumbnails
-from rgbdet.data.splitting.splits import SPLIT_FILE, RecordedSplit, seeded_split
 from rgbdet.data.splitting.subset import spread_evenly
 from rgbdet.data.training_data import TrainingData
 from rgbdet.draw.overlays import save_picture
@@ -28,16 +21,17 @@ from rgbdet.models.build import build_detector
 from rgbdet.parallel import distributed
 from rgbdet.parallel.allocator import keeping_freed_memory
 from rgbdet.progress import note
-from rgbdet.storage.files import read_json, replacing_files, write_json
+from rgbdet.storage.files import replacing_files, write_json
 from rgbdet.storage.migration import WEIGHTS_FILE
 from rgbdet.storage.outputs import claim_on_main_process
 from rgbdet.training.checkpoint import CHECKPOINT_FILE, save_tensors
 from rgbdet.training.data_loader import SampleKey
 from rgbdet.training.detection_set import DetectionSet
+from rgbdet.training.finetune import StartingRun
+from rgbdet.training.holdout import MOST_SET_ASIDE, recorded_split, set_aside, without
 from rgbdet.training.identity import run_identity
 from rgbdet.training.loop import TrainContext, cache_features, distinct_keys, fit
 
-FEWEST_SET_ASIDE, MOST_SET_ASIDE = 3, 200
 ESTIMATOR_FOLDER = "estimator"
 COMPOSED_FILE, COMPOSED_SHOWN = "composed.jpg", 6
 
@@ -48,6 +42,7 @@ def train_run(
     out: str | PathLike[str] | None,
     context: TrainContext,
     estimator: Estimator | None = None,
+    start: StartingRun | None = None,
 ) -> Model:
     """Train, score the final weights, and save. The same call resumes, or finds it finished.
 
@@ -59,9 +54,9 @@ def train_run(
             model = Model.open(folder, context.device)
         else:
             note(describe(run.recipe))
-            model = _train(data, run, folder, context)
+            model = _train(data, run, folder, context, start)
             results = detect_all(model, data.scored, data.classes)
-            twins = twins_of(data.scored, data.stats, signatures_of(data.train, data.stats))
+            twins = twins_of(data.scored, data.stats, data.trained_signatures)
             scores = score_results(results, data.scored, folder, twins=twins)
             metrics = {"split": data.scored_name} | scores
             model.run = replace(model.run, metrics=metrics)
@@ -72,10 +67,14 @@ def train_run(
     return model
 
 
-def _train(data: TrainingData, run: Run, folder: Path, context: TrainContext) -> Model:
-    detector = build_detector(run.recipe, run.backbone, len(run.classes), run.masks, load=True)
+def _train(
+    data: TrainingData, run: Run, folder: Path, context: TrainContext, start: StartingRun | None
+) -> Model:
+    detector = build_detector(run.recipe, run.backbone, len(run.classes), run.masks, load=not start)
+    if start:
+        start.load_into(detector, run)
     model = Model(folder, run, detector, context.device)
-    frames, aside = _divide(data, run.recipe.calibration, folder)
+    frames, aside = recorded_split(data, run.recipe.calibration, folder)
     if not aside:
         note(
             "note: no frames could be set aside for calibration, so it uses trained ones, "
@@ -109,8 +108,8 @@ def warm_cache(
     if run.recipe.augment == "mirror":
         detector = build_detector(run.recipe, run.backbone, len(run.classes), run.masks, load=True)
         model = Model(Path(), run, detector, context.device)
-        aside = _set_aside(data, run.recipe.calibration)
-        frames = _without(data, {data.stats[frame].digest for frame in aside})
+        aside = set_aside(data, run.recipe.calibration)
+        frames = without(data, {data.stats[frame].digest for frame in aside})
         with model.caching(), keeping_freed_memory():
             training_set = DetectionSet(data, frames, model.preprocessor, run.recipe)
             keys = distinct_keys(training_set, run.recipe)
@@ -123,57 +122,6 @@ def _save_examples(training_set: DetectionSet, path: Path) -> None:
     rows = spread_evenly(list(range(first, len(training_set))), COMPOSED_SHOWN)
     samples = [training_set.sample(SampleKey(row, False, row))[0] for row in rows]
     save_picture(path, contact_sheet(samples))
-
-
-def _divide(data: TrainingData, share: float, folder: Path) -> tuple[list[Frame], list[Frame]]:
-    """The frames to train on and to calibrate on, recorded so that a resumed run keeps to them."""
-
-    def recorded() -> RecordedSplit:
-        if (folder / SPLIT_FILE).is_file() and (folder / SIGNATURES_FILE).is_file():
-            return read_json(folder / SPLIT_FILE, RecordedSplit)
-        # 0.3.0 recorded its split only at the end.
-        begun = (folder / CHECKPOINT_FILE).is_file()
-        aside = _set_aside(replace(data, grouping=old_recordings) if begun else data, share)
-        split = RecordedSplit.of(data.train, data.scored, data.stats)
-        split = replace(split, calibration=[data.stats[frame].digest for frame in aside])
-        write_json(folder / SPLIT_FILE, split)
-        train, scored, left_out = (
-            signatures_of(side, data.stats) for side in (data.train, data.scored, data.left_out)
-        )
-        provenance = Provenance(train, without_thumbnails(scored), without_thumbnails(left_out))
-        write_json(folder / SIGNATURES_FILE, provenance)
-        return split
-
-    digests = set(distributed.on_main_process(recorded, RecordedSplit).calibration)
-    frames = _without(data, digests)
-    return frames, _in_order(set(data.train) - set(frames))
-
-
-def _without(data: TrainingData, digests: set[str]) -> list[Frame]:
-    if not digests:
-        return data.train
-    return _in_order(frame for frame in data.train if data.stats[frame].digest not in digests)
-
-
-def _in_order(frames: Iterable[Frame]) -> list[Frame]:
-    return sorted(frames, key=lambda frame: (naming.natural(frame.name), frame.name))
-
-
-def _set_aside(data: TrainingData, share: float) -> list[Frame]:
-    """The frames to calibrate on: other recordings, if there are enough."""
-    count = min(round(share * len(data.train)), MOST_SET_ASIDE)
-    if count >= FEWEST_SET_ASIDE:
-        frames, aside = seeded_split(
-            data.train, data.stats, [], count / len(data.train), data.grouping
-        )
-        # A class that only the frames set aside show would never be learned.
-        if _classes(frames) == _classes(data.train) and _classes(aside):
-            return aside
-    return []
-
-
-def _classes(frames: list[Frame]) -> set[int]:
-    return {label for f in frames if f.truth for label in f.truth.labels[~f.truth.ignored].tolist()}
 
 
 def _save(model: Model, estimator: Estimator | None) -> OwnEstimator | None:

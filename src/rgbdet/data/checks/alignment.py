@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rgbdet.data.checks.problems import Problems
 from rgbdet.data.frames.edges import (
     LEAST_KNOWN,
     colour_edges,
@@ -15,7 +16,6 @@ from rgbdet.data.frames.edges import (
     working_scale,
     zoomed,
 )
-from rgbdet.data.checks.problems import Problems
 from rgbdet.data.frames.frame import Frame
 from rgbdet.structures import Sample
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from rgbdet.base.errors import RgbdetError
-from rgbdet.data.frames.edges import agreements, clearly_better
 from rgbdet.data.discovery import naming
+from rgbdet.data.frames.edges import agreements, clearly_better
 from rgbdet.data.frames.images import Turn
 from rgbdet.depth.calibration.cameras import CameraLike, camera_for, read_rig
 from rgbdet.depth.calibration.rig import Rig

@@ -1,0 +1,55 @@
+"""`train --weights`: going on from an earlier run."""
+
+import json
+
+import pytest
+
+import rgbdet
+from rgbdet.data.synthetic import write_synthetic
+
+TINY_STEP = {"steps": 1, "learning_rate": 1e-9, "device": "cpu"}
+
+
+def edit(path, change):
+    document = json.loads(path.read_text())
+    change(document)
+    path.write_text(json.dumps(document))
+
+
+def test_it_keeps_what_the_run_knows_when_classes_change(model, data):
+    def reorder(document):
+        for row in document["annotations"]:
+            row["category_id"] = 5 - row["category_id"]
+        names = {5 - c["id"]: c["name"] for c in document["categories"]} | {1: "cone"}
+        document["categories"] = [{"id": n, "name": name} for n, name in names.items()]
+
+    for name in ("train.json", "val.json"):
+        edit(data / name, reorder)
+    again = rgbdet.train(data, weights=model.folder, **TINY_STEP)
+    assert [c.name for c in again.classes] == ["cone", "can", "cube", "ball"]
+    for name, score in model.metrics["per_class"].items():
+        assert again.metrics["per_class"][name] == pytest.approx(score, abs=3)
+    assert again.run.recipe.size == model.run.recipe.size
+
+
+def test_it_takes_a_quarter_of_the_steps(model, scenes):
+    usual = rgbdet.plan_training(scenes)["steps"]
+    assert rgbdet.plan_training(scenes, weights=model.folder)["steps"] == usual // 4
+
+
+def test_frames_that_the_earlier_run_learned_are_never_scored(model, data):
+    with pytest.raises(rgbdet.RgbdetError, match="trained on 16 of the frames that would be"):
+        rgbdet.train(data, weights=model.folder, train_split="val", split="train", **TINY_STEP)
+
+    more = write_synthetic(data.parent / "more", train=46, val=1, size=(96, 128))
+    (more / "val.json").unlink()
+    (more / "train.json").rename(more / "labels.json")
+    again = rgbdet.train(more, weights=model.folder, **TINY_STEP)
+    before, now = (json.loads((m.folder / "split.json").read_text()) for m in (model, again))
+    assert set(before["scored"].values()) < set(now["scored"].values())
+    assert set(before["train"].values()) < set(now["train"].values())
+
+
+def test_another_architecture_is_refused(model, scenes):
+    with pytest.raises(rgbdet.RgbdetError, match=r"--detector.*was trained with closeup"):
+        rgbdet.train(scenes, weights=model.folder, detector="solov2")
