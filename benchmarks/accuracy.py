@@ -16,7 +16,7 @@ from rgbdet.evaluation.calibration import RIGHT_IOU, judged
 from rgbdet.evaluation.results import RESULTS_FILE, from_results, read_results
 from rgbdet.evaluation.voc import judge
 from rgbdet.inference.positions import locate
-from rgbdet.inference.postprocess import restore
+from rgbdet.inference.postprocess import postprocess
 from rgbdet.structures import box_scale
 from rgbdet.structures.batch import RawDetections
 from rgbdet.study.running.robustness import ap_under_faults
@@ -42,7 +42,7 @@ def with_own_masks(model, sample, truth):
     look = model.detector.roi_head(model.detector.first_stage(batch)[1], rois, centres)
     labels, scores = torch.tensor(truth.labels), torch.ones(len(truth))
     found = RawDetections(boxes, labels, scores, look.masks[0].sigmoid(), look.windows[0])
-    return restore(found, batch.sizes[0], sample.size, model.classes, 0)
+    return postprocess(found, batch.sizes[0], sample.size, model.classes, 0)
 
 
 def positions(model, frames, found):

@@ -7,7 +7,7 @@ from test_detectors import batch_of, build, sample  # noqa: F401
 from test_hub import checkpoint, no_download  # noqa: F401
 
 from rgbdet.config.presets import choose_recipe
-from rgbdet.inference.postprocess import restore
+from rgbdet.inference.postprocess import postprocess
 from rgbdet.models.build import build_detector, validate
 from rgbdet.training.muon import Muon
 
@@ -40,7 +40,7 @@ def check_on_gpu(detector, batch, sample):
         loss, found = step_and_predict(move(detector), batch.to(GPU))
         Muon([w for w in detector.parameters() if w.ndim > 1][-2:], 1e-3, 0).step()
         assert all(on_gpu(part) for part in (loss, *found) if part is not None)
-        assert len(restore(found, batch.sizes[0], sample.size, sample.truth.classes, 0)) > 0
+        assert len(postprocess(found, batch.sizes[0], sample.size, sample.truth.classes, 0)) > 0
 
 
 @pytest.mark.parametrize(
