@@ -93,15 +93,15 @@ def test_depth_is_never_borrowed_from_another_recording(tmp_path):
 
 
 def test_depth_that_fits_no_image_is_not_dropped_silently(tmp_path):
-    write(tmp_path, "images/a{n}.jpg", "depth/b{n}.png")
+    write(tmp_path, "images/a{n}.jpg", "depth/b1{n}.png")
     with pytest.raises(RgbdetError, match="--depth none"):
         open_dataset(tmp_path).problems.settle()
 
 
 def test_depth_of_a_kind_that_is_not_read_is_named(tmp_path):
     put(tmp_path / "images/1.jpg", SCENES[0].image)
-    put(tmp_path / "depth/1.raw", "....")
-    with pytest.raises(RgbdetError, match=r"1\.raw: this kind of file is not read"):
+    put(tmp_path / "depth/1.bin", "....")
+    with pytest.raises(RgbdetError, match=r"1\.bin: this kind of file is not read"):
         open_dataset(tmp_path).frames[0].load()
 
 

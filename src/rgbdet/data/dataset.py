@@ -161,7 +161,7 @@ def _read(search: Search) -> tuple[str, Listing]:
         )
     search.problems = Problems()
     search.notes.append(f"no labels were found; the formats read are {', '.join(READERS)}")
-    return UNLABELLED, Listing(unlabelled_entries(search.tree, search.tree.pictures()))
+    return UNLABELLED, Listing(unlabelled_entries(search.tree, search.tree.images()))
 
 
 def unlabelled_entries(tree: Tree, names: list[str]) -> list[FrameRecord]:

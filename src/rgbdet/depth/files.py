@@ -6,6 +6,7 @@ from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from rgbdet.base.errors import RgbdetError
@@ -24,7 +25,8 @@ def read_depth(
 ) -> DepthMap:
     """Read depth. Its `.values` are (H, W) float32 metres, with 0 at holes.
 
-    source: a PNG, TIFF, PGM, PFM, EXR, .npy or .npz file, or an array. Of four channels, the last.
+    source: a PNG, TIFF, PGM, PFM, EXR, .npy, .npz, HDF5 or RealSense .raw file, or an array.
+        Of four channels, the last.
     unit: metres per stored unit, or a name: mm, cm, m, tum, kitti, sunrgbd, relative. By default
         the `depth_scale` of `camera` holds. Without one, integers are millimetres, floats are
         metres, and 8-bit or normalised values are relative. A file of `rgbdet depth estimate`
@@ -59,10 +61,13 @@ def fourth_channel_is_depth(array: np.ndarray) -> bool:
         return False
     channel = np.nan_to_num(array[..., 3])
     top = channel.max()
-    between = ((channel > 0) & (channel < top)).mean()
-    if array.itemsize == 1:
-        return bool(between > 0.3)
-    return bool(between > 0.3 or top not in (0, 1, 255, 65535))
+    between = (channel > 0) & (channel < top)
+    if between.mean() > 0.3 or (array.itemsize > 1 and top not in (0, 1, 255, 65535)):
+        return True
+    # Depth that is clipped at the far end still has whole objects at several levels. Transparency
+    # has them along edges, at one level, or beside a transparent background.
+    inner = channel[cv2.erode(between.view(np.uint8), np.ones((5, 5), np.uint8)).view(bool)]
+    return bool(inner.size > 0.01 * channel.size and np.ptp(inner) and (channel == 0).mean() < 0.1)
 
 
 def _one_channel(array: np.ndarray, where: str) -> np.ndarray:

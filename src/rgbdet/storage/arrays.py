@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 import re
 import struct
 from collections.abc import Callable
@@ -11,7 +12,11 @@ from typing import IO, Any
 import numpy as np
 
 from rgbdet.base.errors import RgbdetError
-from rgbdet.storage.files import MAX_FRAME_BYTES, parsing, require_file, require_pixels
+from rgbdet.storage.files import MAX_FRAME_BYTES, parsing, read_text, require_file, require_pixels
+
+DEPTH_NAME = "depth(_?map)?"
+REALSENSE_SIZES = [(240, 320), (240, 424), (270, 480), (360, 640), (480, 640), (480, 848)]
+REALSENSE_SIZES += [(720, 1280), (768, 1024), (800, 1280)]
 
 
 def _require_shape(path: Path, shape: tuple[int, ...]) -> None:
@@ -96,7 +101,7 @@ def _npz(path: Path) -> np.ndarray:
     import zipfile
 
     with zipfile.ZipFile(path) as archive:
-        name = _only(path, archive.namelist(), r"^depth(_?map)?\.npy$")
+        name = _only(path, archive.namelist(), rf"^{DEPTH_NAME}\.npy$")
         with archive.open(name) as file:
             return _npy_stream(path, file)
 
@@ -112,6 +117,40 @@ def _exr(path: Path) -> np.ndarray:
     return channels[_only(path, list(channels), r"(^|\.)z$|depth")].pixels
 
 
+def _hdf5(path: Path) -> np.ndarray:
+    """The dataset called `depth`, as BlenderProc writes it."""
+    import h5py
+
+    with h5py.File(path, "r") as file:
+        # Links and virtual or external datasets would read other files.
+        names = [n for n in file if isinstance(file.get(n, getlink=True), h5py.HardLink)]
+        names = [name for name in names if re.fullmatch(DEPTH_NAME, name, re.IGNORECASE)]
+        if len(names) != 1 or file[names[0]].is_virtual or file[names[0]].external:
+            raise RgbdetError(path, "it holds no array called depth", "Save depth under that name.")
+        _require_shape(path, file[names[0]].shape)
+        return np.asarray(file[names[0]])
+
+
+def read_realsense_metadata(path: Path) -> dict[str, str]:
+    """The rows of a RealSense Viewer snapshot's `_metadata.csv`, by their lower-case names."""
+    return {row[0].lower(): row[1] for row in csv.reader(read_text(path).splitlines()) if row[1:]}
+
+
+def _realsense_raw(path: Path) -> np.ndarray:
+    """Little-endian uint16 with no header. The size is in its metadata, or is a sensor mode's."""
+    if (metadata := path.with_name(f"{path.stem}_metadata.csv")).is_file():
+        rows = read_realsense_metadata(metadata)
+        sizes = [(int(rows["resolution y"]), int(rows["resolution x"]))]
+    else:
+        sizes = REALSENSE_SIZES
+    for height, width in sizes:
+        if 2 * height * width == path.stat().st_size:
+            require_pixels(path, height, width)
+            return np.fromfile(path, "<u2").reshape(height, width)
+    cure = f"Keep RealSense Viewer's {metadata.name} beside it, or save depth as 16-bit PNG."
+    raise RgbdetError(path, "its length fits no known size of 16-bit depth", cure)
+
+
 DECODERS: dict[str, Callable[[Path], np.ndarray]] = {
     ".png": _png,
     ".tif": _tiff,
@@ -121,6 +160,9 @@ DECODERS: dict[str, Callable[[Path], np.ndarray]] = {
     ".npy": _npy,
     ".npz": _npz,
     ".exr": _exr,
+    ".h5": _hdf5,
+    ".hdf5": _hdf5,
+    ".raw": _realsense_raw,
     ".jpg": _jpeg,
     ".jpeg": _jpeg,
 }

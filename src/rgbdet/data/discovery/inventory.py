@@ -13,9 +13,10 @@ from rgbdet.data.readers.listing import FrameRecord, Search
 
 UNREAD_SUFFIXES = (".avif", ".dng", ".gif", ".heic", ".heif", ".jfif", ".jp2", ".jxl", ".tga")
 REASONS = {
-    "colour": "no labels were read for them",
+    "rgb": "no labels were read for them",
     "depth": "named as depth, but used for no frame",
     "mask": "named as masks, but not the labels that were read",
+    "16-bit": "16-bit grey beside the RGB images, but not named as depth",
     "preview": "named as previews or confidence maps",
 }
 NAMES_SHOWN = 3
@@ -42,17 +43,21 @@ class Inventory:
         return [total, *(describe(reason, names) for reason, names in self.passed_over.items())]
 
 
-def describe(reason: str, names: list[str]) -> str:
+def some_names(names: list[str]) -> str:
     more = f" and {len(names) - NAMES_SHOWN} more" if len(names) > NAMES_SHOWN else ""
-    return f"{len(names)} passed over ({reason}): {', '.join(names[:NAMES_SHOWN])}{more}"
+    return ", ".join(names[:NAMES_SHOWN]) + more
+
+
+def describe(reason: str, names: list[str]) -> str:
+    return f"{len(names)} passed over ({reason}): {some_names(names)}"
 
 
 def unused_images(search: Search, entries: list[FrameRecord]) -> dict[str, list[str]]:
     """The colour images that are no frame, by the reason."""
     frames, unused = {entry.name for entry in entries}, defaultdict(list)
-    for name in search.tree.pictures():
+    for name in search.tree.images():
         if name not in frames and name not in search.tree.claimed:
-            unused[search.left_out.get(name, REASONS["colour"])].append(name)
+            unused[search.left_out.get(name, REASONS["rgb"])].append(name)
     return dict(unused)
 
 

@@ -11,27 +11,19 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import Literal
 
-Role = Literal["colour", "depth", "mask", "preview"]
+Role = Literal["rgb", "depth", "mask", "preview", "16-bit"]
+"""`16-bit` is a grey stream beside the RGB one, whose name does not say what it measures."""
 
-COLOUR_WORDS = frozenset(
-    {
-        "rgb",
-        "color",
-        "colour",
-        "colors",
-        "image",
-        "images",
-        "img",
-        "imgs",
-        "jpegimages",
-        "pngimages",
-    }
+RGB_WORDS = frozenset(
+    {"rgb", "color", "colour", "colors"}
+    | {"image", "images", "img", "imgs", "jpegimages", "pngimages"}
 )
+COLOUR_WORDS = RGB_WORDS
 DEPTH_WORDS = frozenset({"depth", "depths", "depthmap", "depthmaps", "depthimage", "depthimages"})
 MASK_WORDS = frozenset(
     {"mask", "masks", "instance", "instances", "segmentation", "segmentationobject"}
     | {"segmentationclass", "pedmasks", "label", "labels"}
-    | {"segmentationclassnpy", "segmentationobjectnpy"}
+    | {"segmentationclassnpy", "segmentationobjectnpy", "seg"}
 )
 PREVIEW_WORDS = frozenset(
     {"vis", "viz", "preview", "previews", "colormap", "colorized", "colored", "coloured", "jet"}
@@ -51,7 +43,11 @@ SPLITS = {
 }
 
 _WORD = re.compile(r"[^\W\d_]+|\d+")
-_ROBOFLOW = re.compile(r"_(jpe?g|png|bmp)\.rf\.\w+$")
+_NUMBER = re.compile(r"\d+")
+_NDDS_EXTRAS = re.compile(r"\d\.(cs|is|micon)$")
+ROBOFLOW_SUFFIX = re.compile(r"_(jpe?g|png|bmp)\.rf\.\w+$", re.IGNORECASE)
+UPLOAD_PREFIX = re.compile(r"^(\d+-)??[0-9a-f]{8}((-[0-9a-f]{4}){3}-[0-9a-f]{12})?(-|__?)(?=.)")
+"""The hash or UUID that Label Studio and other tools put before an uploaded file's name."""
 
 
 def fold(name: str) -> str:
@@ -74,8 +70,18 @@ def parts(name: str) -> tuple[str, str, str]:
 
 def words(text: str) -> list[str]:
     """Runs of letters and runs of digits, without the tail that Roboflow adds to a stem."""
-    plain = _ROBOFLOW.sub("", fold(text))
+    plain = ROBOFLOW_SUFFIX.sub("", fold(text))
     return _WORD.findall(plain.replace("distance_to_image_plane", "depth"))  # Isaac's name for it.
+
+
+def own_words(name: str) -> list[str]:
+    """The words of a stem, without numbers and words for RGB."""
+    return [word for word in words(parts(name)[1]) if not word.isdigit() and word not in RGB_WORDS]
+
+
+def stream(name: str) -> str:
+    """What the names of one stream's files share: all but their numbers."""
+    return _NUMBER.sub("#", name)
 
 
 def _role_of(found: list[str], mask_words: frozenset[str]) -> Role | None:
@@ -87,7 +93,7 @@ def _role_of(found: list[str], mask_words: frozenset[str]) -> Role | None:
         return "mask" if OVERLAY_WORDS.isdisjoint(found) else "preview"
     if found == ["confidence"]:
         return "preview"
-    return None if COLOUR_WORDS.isdisjoint(found) else "colour"
+    return None if RGB_WORDS.isdisjoint(found) else "rgb"
 
 
 def only_says_depth(folder: str) -> bool:
@@ -105,15 +111,17 @@ def _folder_role(folder: str) -> Role | None:
 def role(name: str) -> Role:
     """By the stem, else by the innermost folder that says. `depth/img_1.png` is still depth."""
     folder, stem, suffix = parts(name)
-    found = words(stem)
+    if _NDDS_EXTRAS.search(stem):
+        return "preview"
+    found = [word for word in words(stem) if not word.isdigit()]
     # A photo may well show a mask or a label; `x_mask.png` ends with the word.
     masks = MASK_WORDS if suffix == ".png" else frozenset()
     own, around = _role_of(found, masks.intersection(found[-1:])), _folder_role(folder)
     if around == "mask" and suffix in (".jpg", ".jpeg"):
         around = None
-    if own == "colour" and around == "depth" and suffix in (".jpg", ".jpeg"):
+    if own == "rgb" and around == "depth" and suffix in (".jpg", ".jpeg"):
         return own
-    return (own if own != "colour" else None) or around or "colour"
+    return (own if own != "rgb" else None) or around or "rgb"
 
 
 @lru_cache(maxsize=4096)

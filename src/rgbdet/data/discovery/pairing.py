@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import bisect
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable
@@ -11,10 +10,17 @@ from pathlib import Path
 
 from rgbdet.data.checks.problems import Problems
 from rgbdet.data.discovery import naming
+from rgbdet.data.discovery.frame_keys import (
+    Stream,
+    Timeline,
+    Timestamp,
+    find_streams,
+    find_timestamp,
+    may_correspond,
+    original_stems,
+)
 
-# Half a frame at 30 Hz and a little, as the TUM benchmark's own tool allows.
-MAX_SECONDS_APART = 0.02
-_TIMESTAMP = re.compile(r"\d{4,}\.\d+|\d{13,19}")
+MAX_COMPARISONS = 10_000
 
 
 class Pairing:
@@ -28,26 +34,102 @@ class Pairing:
     ) -> None:
         self.kind, self.root, self.problems, self.cure = kind, root, problems, cure
         self.own_words = frozenset(own_words)
-        self.neutral = self.own_words | naming.COLOUR_WORDS
+        self.neutral = self.own_words | naming.RGB_WORDS
         self._folder_keys = lru_cache(maxsize=4096)(self._keys_of_folder)
 
     def pair(
-        self, images: Iterable[str], files: Iterable[str], by_time: bool = False
+        self,
+        images: Iterable[str],
+        files: Iterable[str],
+        streams: Collection[str] = (),
+        all_images: Iterable[str] = (),
     ) -> dict[str, str]:
-        """Image name to file name. Looser rules see only what the stricter ones left over."""
+        """Image name to file name. Looser rules see only what the stricter ones left over.
+
+        streams: the files that may also be paired by a counter or a timestamp alone.
+        all_images: also those that are not being paired, whose files no other image may take.
+        """
         self.pairs: dict[str, str] = {}
-        self.files = {name: self._stem(name) for name in files}
-        self.images = {name: self._stem(name) if self.files else "" for name in images}
-        self._match(lambda name, stem: (self._folder(name)[1], stem), self._same_place)
-        self._match(lambda name, stem: (self._folder(name)[0], stem), self._same_place)
-        self._match(lambda name, stem: stem, self._nested_place)
-        if by_time:
-            self._match_times()
+        self.files = {name: self._key(naming.parts(name)[1]) for name in files}
+        self.images = {n: self._key(naming.parts(n)[1]) if self.files else "" for n in images}
+        own, files = set(self.images), list(self.files)
+        self._match_keys()
+        if not (self.images and self.files):
+            return self.pairs
+
+        image_stems, file_stems = original_stems(sorted(own.union(all_images)), files)
+        keys = {name: self._key(stem) for name, stem in (image_stems | file_stems).items()}
+        taken = {keys[name] for name in image_stems if name not in self.images}
+        taken -= {keys[name] for name in self.images}
+        spare = {name for name in self.files if keys[name] not in taken}
+        self._match_with({name: keys[name] for name in [*self.images, *spare]})
+        if file_stems := {name: stem for name, stem in file_stems.items() if name in streams}:
+            unpaired = (image_stems.keys() - own).union(self.images)
+            agreed = self._match_counters(
+                _streams_within(image_stems, unpaired),
+                _streams_within(file_stems, spare & self.files.keys()),
+            )
+            spare &= self.files.keys() & file_stems.keys()
+            # Whole numbers that mostly match are counters, and a near miss is another frame.
+            counted = not agreed or len(spare) <= len(file_stems) / 2
+            self._match_times(image_stems, file_stems, spare, counted)
         return self.pairs
 
-    def _stem(self, name: str) -> str:
-        stem = naming.parts(name)[1]
+    def _key(self, stem: str) -> str:
         return " ".join(word for word in naming.words(stem) if word not in self.neutral)
+
+    def _match_keys(self) -> None:
+        self._match(lambda name, key: (self._folder(name)[1], key), self._same_place)
+        self._match(lambda name, key: (self._folder(name)[0], key), self._same_place)
+        self._match(lambda name, key: key, self._nested_place)
+
+    def _match_with(self, keys: dict[str, str]) -> None:
+        """Match the names in `keys` by those keys, in place of their own."""
+        sides = self.images, self.files
+        self.images, self.files = ({n: keys[n] for n in side if n in keys} for side in sides)
+        self._match_keys()
+        self.images, self.files = (
+            {name: key for name, key in side.items() if name not in keys or name in left}
+            for side, left in zip(sides, (self.images, self.files), strict=True)
+        )
+
+    def _match_counters(self, images: list[Stream], files: list[Stream]) -> bool:
+        """`left_1` with `depth_0001`. False, with nothing paired, if the streams disagree."""
+        streams = {name: stream for stream in (*images, *files) for name in stream}
+        before = dict(self.pairs), dict(self.images), dict(self.files)
+        self._match_with({name: stream[name].key for name, stream in streams.items()})
+        new = ((streams[i], streams[f]) for i, f in self.pairs.items() if i not in before[0])
+        links = {(id(a), id(b)): (a.values(), b.values()) for a, b in new}
+        if not (agreed := all(may_correspond(*link) for link in links.values())):
+            self.pairs, self.images, self.files = before
+        return agreed
+
+    def _match_times(
+        self, images: dict[str, str], files: dict[str, str], spare: set[str], counted: bool
+    ) -> None:
+        def source(stamp: Timestamp) -> str:
+            """The words around a timestamp that may name a camera, such as `cam1`."""
+            return " ".join(
+                w for w in self._key(stamp.rest).split() if not w.isdigit() or len(w) < 3
+            )
+
+        stamps = {
+            name: stamp
+            for name, stem in ((images | files) if spare else {}).items()
+            if (stamp := find_timestamp(stem)) and not (counted and stamp.kind == "integer")
+        }
+        sources = {source(stamp) for name, stamp in stamps.items() if name in images}
+        streams = defaultdict(list)
+        for name in files.keys() & stamps.keys():
+            own = source(stamps[name])
+            key = self._folder(name)[1], own if own in sources else None
+            streams[key].append((stamps[name].value, name))
+        timelines = {key: Timeline(stream) for key, stream in streams.items()}
+        for image in [name for name in self.images if name in stamps]:
+            steps, stamp = self._folder(image)[1], stamps[image]
+            keys = [(p, s) for p in (steps, steps[:-1], ()) for s in (source(stamp), None)]
+            if timeline := next(filter(None, map(timelines.get, keys)), None):
+                self._settle({image: [name for name in timeline.nearest(stamp) if name in spare]})
 
     def _folder(self, name: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
         return self._folder_keys(name.rpartition("/")[0])
@@ -94,7 +176,7 @@ class Pairing:
         places = defaultdict(list)
         for name in files:
             places[frozenset(self._folder(name)[1])].append(name)
-        if len(places) * len(images) > 10_000:
+        if len(places) * len(images) > MAX_COMPARISONS:
             return {}  # So common a stem says nothing about which frame it is.
         return {
             image: [
@@ -129,33 +211,17 @@ class Pairing:
                 self.problems.error(self.root / image, cause, self.cure)
             elif (other := owners.setdefault(files[0], image)) != image:
                 cause = f"{files[0]} could be its {self.kind} or that of {other}"
-                self.problems.error(self.root / image, cause, "Give the two distinct names.")
+                cure = "Give the two distinct names."
+                if naming.ROBOFLOW_SUFFIX.search(naming.parts(image)[1]):
+                    cure = "Export from Roboflow without augmentation, which depth cannot follow."
+                self.problems.error(self.root / image, cause, cure)
                 self.pairs.pop(other, None)
             else:
                 self.pairs[image] = files[0]
             for name in files[:2]:
                 self.files.pop(name, None)
 
-    def _match_times(self) -> None:
-        recordings = defaultdict(list)
-        for name in self.files:
-            if (time := _seconds(name)) is not None:
-                recordings[self._folder(name)[1]].append((time, name))
-        for stream in recordings.values():
-            stream.sort()
-        for image in list(self.images) if recordings else ():
-            if (time := _seconds(image)) is None:
-                continue
-            stream = recordings.get(self._folder(image)[1]) or recordings.get((), [])
-            at = bisect.bisect(stream, (time, ""))
-            gaps = {name: abs(other - time) for other, name in stream[max(at - 2, 0) : at + 2]}
-            limit = min([MAX_SECONDS_APART, *gaps.values()])
-            self._settle({image: [name for name, gap in gaps.items() if gap <= limit]})
 
-
-def _seconds(name: str) -> float | None:
-    """A stem's time: decimal seconds, or whole milli-, micro- or nanoseconds since 1970."""
-    if not (match := _TIMESTAMP.search(naming.parts(name)[1])):
-        return None
-    text = match.group()
-    return float(text if "." in text else f"{text[:10]}.{text[10:]}")
+def _streams_within(stems: dict[str, str], unpaired: set[str]) -> list[Stream]:
+    """Those of which no file has been paired yet."""
+    return [stream for stream in find_streams(stems) if unpaired.issuperset(stream)]

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
 from rgbdet.base.errors import RgbdetError
 from rgbdet.data.discovery import naming
-from rgbdet.data.frames.images import open_picture
+from rgbdet.data.frames.images import IMAGE_SUFFIXES, open_picture
 
-ROWS_TESTED = 128
+ROWS_TESTED, STREAMS_PROBED = 128, 64
+# These mean depth only where the files have 16 bits and stand beside RGB images.
+SHORT_DEPTH_WORDS = frozenset({"d", "z", "dep", "dpt", "dist", "distance", "range"})
 
 
 def find_roles(root: Path, names: list[str]) -> dict[str, naming.Role]:
@@ -25,7 +29,7 @@ def find_roles(root: Path, names: list[str]) -> dict[str, naming.Role]:
         if role in ("mask", "depth"):
             folder, stem, suffix = naming.parts(name)
             groups[role, folder, suffix, naming.role(stem + suffix) == role].append(name)
-    stems = {naming.parts(name)[1] for name, role in roles.items() if role == "colour"}
+    stems = {naming.parts(name)[1] for name, role in roles.items() if role == "rgb"}
     for (role, folder, _, by_stem), own in groups.items():
         ends = {own[0], own[-1]}
         # Coloured depth looks like a photo too. It lies in `depth/`, or has its image's name.
@@ -34,8 +38,42 @@ def find_roles(root: Path, names: list[str]) -> dict[str, naming.Role]:
         ):
             continue
         if all(_is_photo(root / name, grey=role == "mask") for name in ends):
-            roles |= dict.fromkeys(own, "colour")
-    return roles
+            roles |= dict.fromkeys(own, "rgb")
+    return roles if "depth" in roles.values() else roles | _unnamed_streams(root, roles)
+
+
+def bit_depth(path: Path) -> Literal["8-bit", "deep grey", "other"]:
+    """From an image file's header. Deep grey is one channel of 16 or 32 bits."""
+    if path.suffix.lower() in IMAGE_SUFFIXES:
+        with suppress(RgbdetError), open_picture(path) as image:
+            if image.mode[0] in "IF":
+                return "deep grey"
+            return "other" if ";16" in str(image.tile) else "8-bit"
+    return "other"
+
+
+def _unnamed_streams(root: Path, roles: dict[str, naming.Role]) -> dict[str, naming.Role]:
+    """16-bit grey streams whose files have the numbers of an 8-bit stream's."""
+    streams = defaultdict(list)
+    for name, role in roles.items():
+        if role == "rgb":
+            streams[naming.stream(name)].append(name)
+    if not 1 < len(streams) <= STREAMS_PROBED:
+        return {}
+
+    def numbers(name: str) -> tuple[int, ...]:
+        return tuple(int(word) for word in naming.words(name) if word.isdecimal())[-1:]
+
+    deep = {key for key, names in streams.items() if bit_depth(root / names[0]) == "deep grey"}
+    known = {numbers(n) for key in streams.keys() - deep for n in streams[key]} if deep else set()
+    found: dict[str, naming.Role] = {}
+    for names in (streams[key] for key in deep):
+        words = naming.words("/".join(names[0].rpartition(".")[0].split("/")[-2:]))
+        short = SHORT_DEPTH_WORDS.intersection(words)
+        paired = sum(numbers(name) in known for name in names) > min(len(names), len(known)) / 2
+        if paired and (short or naming.RGB_WORDS.isdisjoint(words)):
+            found |= dict.fromkeys(names, "depth" if short else "16-bit")
+    return found
 
 
 def _is_photo(path: Path, grey: bool) -> bool:

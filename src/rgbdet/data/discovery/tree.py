@@ -59,6 +59,13 @@ class Tree:
         for name in sorted(set(walk(root, outputs=self.outputs) if names is None else names)):
             self._by_suffix[naming.parts(name)[2]].append(name)
 
+    @classmethod
+    def of_option(cls, folder: str, option: str) -> Tree:
+        if not Path(folder).is_dir():
+            cure = f"Check the path given to {option}."
+            raise RgbdetError(folder, "no such file or folder", cure)
+        return cls(Path(folder))
+
     def path(self, name: str) -> Path:
         return self.root / name
 
@@ -81,8 +88,10 @@ class Tree:
             for r in set(self.roles.values())
         }
 
-    def pictures(self, role: naming.Role = "colour") -> list[str]:
+    def images(self, role: naming.Role = "rgb") -> list[str]:
         return self._by_role.get(role, [])
+
+    pictures = images
 
     @cached_property
     def _by_ending(self) -> dict[str, list[str]]:
@@ -99,7 +108,24 @@ class Tree:
         return {step for folder in folders for step in naming.fold(folder).split("/")}
 
     def find_image(self, written: str, labels: str, split: str | None) -> str | None:
-        """The image that the label file `labels` means by `written`, a path from any machine."""
+        """The image that the label file `labels` means by `written`, a path from any machine.
+
+        Labelling tools rename what is uploaded, so the user's original is looked for too.
+        """
+        if found := self._find_image(written, labels, split):
+            return found
+        _, stem, suffix = naming.parts(written.replace("\\", "/"))
+        original = naming.UPLOAD_PREFIX.sub("", stem)
+        # Where files here have such prefixes too, it is a date, or the image is really missing.
+        if original == stem or (self._has_prefixes and "/upload/" not in written):
+            return None
+        return self._find_image(original + suffix, labels, split)
+
+    @cached_property
+    def _has_prefixes(self) -> bool:
+        return any(naming.UPLOAD_PREFIX.match(naming.parts(name)[1]) for name in self.images())
+
+    def _find_image(self, written: str, labels: str, split: str | None) -> str | None:
         steps = naming.steps(written)
         start = next((n for n in range(len(steps)) if "/".join(steps[n:]) in self._by_ending), None)
         if start is None:
@@ -108,16 +134,17 @@ class Tree:
         if start and (dropped := steps[start - 1]) in self._folders:
             # `a/1.jpg` is missing: `b/1.jpg` is another picture, `a/train/1.jpg` may be it.
             found = [n for n in found if dropped in naming.fold(n).split("/") or "/" not in n]
-        if self.pictures() and any(self.roles[name] != "colour" for name in found):
+        if self.images() and any(self.roles[name] != "rgb" for name in found):
             # A depth map or a mask must not stand in for a missing picture of the same name.
-            found = [n for n in found if self.roles[n] in ("colour", naming.role("/".join(steps)))]
+            allowed = "rgb", "16-bit", naming.role("/".join(steps))
+            found = [name for name in found if self.roles[name] in allowed]
         if split:
             named = {name: naming.split_in(naming.parts(name)[0]) for name in found}
             if len(steps) == 1 and any(named.values()) and len(found) > 1:
                 found = [name for name in found if named[name] in (split, None)]
         home = naming.parts(labels)[0]
         for preferred in (
-            lambda name: self.roles[name] == "colour",
+            lambda name: self.roles[name] == "rgb",
             lambda name: naming.split_in(naming.parts(name)[0]) == split,
             lambda name: name.startswith(f"{home}/"),
             lambda name: name.startswith(f"{home.rpartition('/')[0]}/"),

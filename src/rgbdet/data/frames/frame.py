@@ -17,7 +17,7 @@ from rgbdet.depth.calibration.rig import Rig
 from rgbdet.depth.files import DepthLike, fourth_channel_is_depth, read_depth
 from rgbdet.depth.units import UnitLike, as_hints, interpret
 from rgbdet.storage.arrays import read_array
-from rgbdet.structures import DepthMap, Detections, Sample, Size
+from rgbdet.structures import DepthMap, Detections, Sample, Size, same_shape
 
 
 class ImageSource(Protocol):
@@ -37,11 +37,16 @@ class DepthSource(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class DepthFile:
-    """registered: whether it is in the colour camera's view, if other frames have shown that."""
+    """registered, stretched: what several frames have shown together. None to judge this alone.
+
+    The first says that depth is in the RGB camera's view, the second that an export resized the
+    image to another aspect ratio.
+    """
 
     path: Path
     unit: UnitLike = None
     registered: bool | None = None
+    stretched: bool | None = None
 
     def read(self) -> DepthMap:
         return read_depth(self.path, self.unit)
@@ -161,7 +166,13 @@ class Frame:
             depth, size, turn, upright if raw else None
         )
         depth = image_space.turned(depth, turn) if as_stored else depth
-        image_space.require_same_shape(depth, size, self.depth.path)
+        if not same_shape(depth.size, size):
+            stretched = isinstance(self.depth, DepthFile) and self.depth.stretched
+            if stretched is None:
+                stretched = image_space.looks_stretched([(upright(), depth)], self.image.path)
+            if not stretched:
+                raise image_space.shape_error(depth, size, self.depth.path, self.image.path)
+            return image_space.stretched(depth, size, rig, self.camera)
         if rig is None:
             return depth
         camera = image_space.upright_camera(rig, size, turn, self.camera, as_stored or not raw)

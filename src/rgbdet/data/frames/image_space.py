@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from rgbdet.base.errors import RgbdetError
 from rgbdet.data.discovery import naming
-from rgbdet.data.frames.edges import agreements, clearly_better
+from rgbdet.data.frames.edges import CLEAR_AGREEMENT, CLEAR_LEAD, agreements, clearly_better
 from rgbdet.data.frames.images import Turn
 from rgbdet.depth.calibration.cameras import CameraLike, camera_for, read_rig
 from rgbdet.depth.calibration.rig import Rig
@@ -72,14 +73,48 @@ def turned(depth: DepthMap, turn: Turn) -> DepthMap:
     return replace(depth, values=turn.pixels(depth.values), camera=camera)
 
 
-def require_same_shape(depth: DepthMap, size: Size, where: Path) -> None:
-    if not same_shape(depth.size, size):
-        raise RgbdetError(
-            where,
-            f"its {depth.size[1]}x{depth.size[0]} pixels have another shape than the image's "
-            f"{size[1]}x{size[0]}",
-            "Register depth to the colour camera, or give both cameras' calibration with --camera.",
-        )
+def looks_stretched(frames: Iterable[tuple[np.ndarray, DepthMap]], image: Path) -> bool:
+    """Whether images of another aspect ratio show their depth's whole view, and not a crop of it.
+
+    Roboflow stretches by default, so its exports need only not to look cropped or letterboxed.
+    """
+    fits = []
+    for pixels, depth in frames:
+        (height, width), size = depth.size, (pixels.shape[0], pixels.shape[1])
+        views = [depth.values]
+        for scale in (height / size[0], width / size[1]):  # A centre crop and a letterbox.
+            rows, columns = (max(1, round(side * scale)) for side in size)
+            shift = np.array([[1, 0, (columns - width) // 2], [0, 1, (rows - height) // 2]], float)
+            views.append(cv2.warpAffine(depth.values, shift, (columns, rows)))
+        fits.append(agreements(pixels, *map(DepthMap, views)))
+    whole, *others = np.mean(fits, 0)
+    if _is_from_roboflow(image):
+        return bool(max(others) <= max(whole, CLEAR_AGREEMENT))
+    return bool(whole > max(2 * CLEAR_AGREEMENT, CLEAR_LEAD * max(others)))
+
+
+def stretched(depth: DepthMap, size: Size, rig: Rig | None, source: object) -> DepthMap:
+    """At the image's size. Intrinsics may describe the image before or after it was stretched."""
+    if rig is None:
+        return depth.at(size)
+    camera = rig.colour_at(depth.size)
+    described = size if camera.size and same_shape(camera.size, size) else depth.size
+    return replace(depth.at(size), camera=camera_for(camera, described, source).at(size))
+
+
+def shape_error(depth: DepthMap, size: Size, where: Path, image: Path) -> RgbdetError:
+    cause = (
+        f"its {depth.size[1]}x{depth.size[0]} pixels have another shape than the image's "
+        f"{size[1]}x{size[0]}"
+    )
+    if _is_from_roboflow(image):
+        return RgbdetError(where, cause, "In Roboflow, set Resize to Stretch or remove that step.")
+    cure = "Register depth to the RGB camera, or give both cameras' calibration with --camera."
+    return RgbdetError(where, cause, cure)
+
+
+def _is_from_roboflow(image: Path) -> bool:
+    return bool(naming.ROBOFLOW_SUFFIX.search(image.stem))
 
 
 def upright_camera(rig: Rig, size: Size, turn: Turn, source: object, as_stored: bool) -> Camera:

@@ -4,20 +4,19 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
 
 from rgbdet.data.discovery import naming
-from rgbdet.data.frames.frame import DepthFile
 from rgbdet.data.readers.listing import FrameRecord, Label, Listing, Search
 from rgbdet.data.readers.masks import read_ids
 from rgbdet.data.readers.shapes import mask_label
 from rgbdet.progress import track
 from rgbdet.storage.files import parsing, read_json
-from rgbdet.structures import Camera, Category
+from rgbdet.structures import Category
 
-CURE = "Keep scene_gt.json, scene_gt_info.json, scene_camera.json and mask_visib in step."
+CURE = "Keep scene_gt.json, scene_gt_info.json and mask_visib in step."
 LEAST_VISIBLE = 0.1  # The benchmark scores no object that shows less of itself.
 
 
@@ -28,13 +27,6 @@ class _Object(msgspec.Struct, gc=False):
 class _Info(msgspec.Struct, gc=False):
     bbox_visib: tuple[float, float, float, float]
     visib_fract: float = 1
-
-
-class _Camera(msgspec.Struct):
-    matrix: Annotated[list[float], msgspec.Meta(min_length=9, max_length=9)] = msgspec.field(
-        name="cam_K"
-    )
-    depth_scale: Annotated[float, msgspec.Meta(gt=0, lt=1e6)] = 1
 
 
 def read(search: Search) -> Listing | None:
@@ -52,7 +44,7 @@ def read(search: Search) -> Listing | None:
             entries += _scene(search, name, pictures)
     ids = sorted({int(label.category) for entry in entries for label in entry.objects})
     classes = [Category(id, str(id)) for id in ids]
-    return Listing(entries, classes, own_depth=search.options.depth is None)
+    return Listing(entries, classes)
 
 
 def _scene(search: Search, name: str, pictures: dict[str, dict[str, str]]) -> Iterator[FrameRecord]:
@@ -63,7 +55,7 @@ def _scene(search: Search, name: str, pictures: dict[str, dict[str, str]]) -> It
         path = tree.path(home + file)
         return read_json(path, dict[int, row]) if path.exists() else {}
 
-    infos, cameras = table("scene_gt_info.json", list[_Info]), table("scene_camera.json", _Camera)
+    infos = table("scene_gt_info.json", list[_Info])
     images = pictures[f"{home}rgb"] or pictures[f"{home}gray"]
     truth = sorted(table("scene_gt.json", list[_Object]).items())
     for number, objects in track(truth, "reading masks"):
@@ -84,13 +76,4 @@ def _scene(search: Search, name: str, pictures: dict[str, dict[str, str]]) -> It
             if label.box and label.box[2] > label.box[0]:  # Else it is wholly hidden.
                 faint = info is not None and info.visib_fract < LEAST_VISIBLE
                 entry.objects.append(label._replace(difficult=faint))
-        unit = search.options.depth_unit
-        if cameras:
-            fx, _, cx, _, fy, cy, *_ = cameras[number].matrix
-            if min(fx, fy) <= 0:
-                raise ValueError(f"the focal length of image {number} is not above 0")
-            entry.camera = Camera(fx, fy, cx, cy, entry.size)
-            unit = unit or cameras[number].depth_scale / 1000  # It gives millimetres a unit.
-        if depth := pictures[f"{home}depth"].get(stem):
-            entry.depth = DepthFile(tree.path(depth), unit)
         yield entry

@@ -38,7 +38,7 @@ def _object_set(search: Search) -> Listing | None:
     tree = search.tree
     files = {naming.fold(name): name for name in tree.files([".txt", ".bin"])}
     entries = []
-    for image in tree.pictures():
+    for image in tree.images():
         if not (match := _OBJECT_IMAGE.fullmatch(naming.fold(image))):
             continue
         labels, calibration, scan = (

@@ -22,7 +22,6 @@ from rgbdet.structures import Size
 CURE = "Export it again from Label Studio as JSON, not JSON-MIN."
 AREAS = ("rectangle", "polygon", "ellipse", "brush")
 _TASKS = re.compile(rb'\s*\W*\[\s*\{.*?"(annotations"\s*:\s*\[|annotation_id")', re.DOTALL)
-_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
 
 
 class _Result(msgspec.Struct):
@@ -73,10 +72,7 @@ def _entries(search: Search, name: str, task: _Task) -> Iterator[FrameRecord]:
     results = max(reversed(done), key=lambda a: (a.ground_truth, a.updated_at or "")).result
     path, split = search.tree.path(name), naming.split_of_labels(name)
     written = _image_of(task)
-    # An uploaded file gets a prefix, which the user's own copy lacks.
-    original = _UPLOAD_PREFIX.sub("", written.rpartition("/")[2])
-    find = search.tree.find_image
-    if (image := find(written, name, split) or find(original, name, split)) is None:
+    if (image := search.tree.find_image(written, name, split)) is None:
         search.missing_image(name, written)
         return
     sizes = (stated_size(path, image, r.original_height, r.original_width) for r in results)

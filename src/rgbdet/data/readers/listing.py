@@ -102,7 +102,7 @@ class Search:
         files = list(files)
         cure = "Keep one label file for each image."
         pairing = Pairing("labels", LABEL_WORDS.union(words), self.tree.root, self.problems, cure)
-        return pairing.pair(self.tree.pictures() if images is None else images, files)
+        return pairing.pair(self.tree.images() if images is None else images, files)
 
     def missing_image(self, labels: str, image: str = "") -> None:
         self.problems.error(

@@ -30,12 +30,12 @@ DEFAULT_CLASS = "object"
 
 def read(search: Search) -> Listing | None:
     tree = search.tree
-    files = [name for name in tree.pictures("mask") if name.lower().endswith(".png")]
+    files = [name for name in tree.images("mask") if name.lower().endswith(".png")]
     if not files:
         return None
     classes = {_class_map(name) for name in files if _class_map(name) != name}.intersection(files)
     files = [name for name in files if name not in classes]
-    stems = {naming.parts(name)[1] for name in tree.pictures()}
+    stems = {naming.parts(name)[1] for name in tree.images()}
     sources = defaultdict(list)
     for name in files:
         folder, stem, _ = naming.parts(name)

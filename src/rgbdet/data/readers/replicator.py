@@ -18,7 +18,7 @@ def read(search: Search) -> Listing | None:
     matches = [match for name in tree.files([".npy"]) if (match := _BOXES.fullmatch(name))]
     if not matches:
         return None
-    images = {name.rpartition(".")[0]: name for name in tree.pictures()}
+    images = {name.rpartition(".")[0]: name for name in tree.images()}
     entries = []
     for match in matches:
         name, folder, number = match.group(0, 1, 2)

@@ -29,6 +29,7 @@ def read(search: Search) -> Listing | None:
             with parsing(path, "Pascal VOC XML", CURE):
                 if root.tag != "annotation":
                     continue
+                tree.claimed.add(name)
                 # The file's own name goes first: <filename> goes stale when images are renamed.
                 written = root.findtext("filename", "").strip()
                 image = images.get(name) or tree.find_image(written, name, None)

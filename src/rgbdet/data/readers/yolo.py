@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 from rgbdet.data.discovery import naming
-from rgbdet.data.discovery.sidecars import in_camera_folder
+from rgbdet.data.discovery.camera_files import in_camera_folder
 from rgbdet.data.readers import yolo_rows
 from rgbdet.data.readers.listing import Listing, Search
 from rgbdet.data.readers.yolo_settings import find_settings, read_splits
@@ -16,17 +16,21 @@ from rgbdet.storage.files import parsing, read_text
 from rgbdet.structures import Category
 
 NAME_FILES = ("classes.txt", "obj.names", "classes.names", "labels.txt", "_darknet.labels")
-_ROW = re.compile(r"\s*(\d+(\.0*)?(\s+\S+){4,}\s*(\n|$)|$)")
+_ROW = re.compile(r"\s*(\d+(\.0*)?([ \t]+\S+){4,}\s*(\n|$)|$)")
 
 
 def read(search: Search) -> Listing | None:
     tree = search.tree
     settings_file, settings = find_settings(search)
     lists = tree.called(*NAME_FILES)
+    # ScanNet and others keep each frame's camera pose under the frame's name.
+    folders = {naming.parts(name)[0] for name in tree.files([".txt"])}
+    poses = {f for f in folders if f.rpartition("/")[2] in ("pose", "poses") and "label" not in f}
+    poses -= {naming.parts(name)[0] for name in tree.images()} if poses else set()
     texts = [
         name
         for name in sorted(set(tree.files([".txt"])) - set(lists))
-        if not in_camera_folder(naming.parts(name)[0])
+        if not in_camera_folder(folder := naming.parts(name)[0]) and folder not in poses
     ]
     pairs = search.pair_labels(texts, ("txt", "yolo"))
     first = next(iter(pairs.values()), None)
@@ -37,12 +41,10 @@ def read(search: Search) -> Listing | None:
     splits = read_splits(search, settings_file, settings)
     homes = {naming.parts(image)[0] for image in pairs}
     # As in every YOLO tool, an image without a label file shows no objects.
-    images = [
-        n for n in tree.pictures() if (n in splits if splits else naming.parts(n)[0] in homes)
-    ]
+    images = [n for n in tree.images() if (n in splits if splits else naming.parts(n)[0] in homes)]
     reason = "their folder has no label files; an empty one says that there are no objects"
     reason = f"in no split of {settings_file}" if splits else reason
-    search.leave_out(set(tree.pictures()) - set(images), reason)
+    search.leave_out(set(tree.images()) - set(images), reason)
     keypoints = "kpt_shape" in settings
     if not keypoints and (files := [tree.path(pairs[n]) for n in images if n in pairs]):
         rows = yolo_rows.sample_rows(files)

@@ -11,7 +11,7 @@ from typing import Any
 
 from rgbdet.base.errors import RgbdetError
 from rgbdet.data.discovery import naming
-from rgbdet.data.discovery.sidecars import CAMERA_WORDS
+from rgbdet.data.discovery.camera_files import CAMERA_WORDS
 from rgbdet.data.readers.listing import Search
 from rgbdet.storage.files import read_text, read_yaml
 
@@ -79,7 +79,7 @@ class _Places:
     def __init__(self, search: Search, file: str, base: str) -> None:
         self.search, self.file, self.base = search, file, base
         self.lists = {naming.fold(name): name for name in search.tree.files([".txt"])}
-        self.pictures = {naming.fold(name): name for name in search.tree.pictures()}
+        self.pictures = {naming.fold(name): name for name in search.tree.images()}
         self.folders: dict[str, list[str]] = defaultdict(list)
         for folder, name in self.pictures.items():
             while folder:

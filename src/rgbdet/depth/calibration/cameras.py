@@ -12,9 +12,10 @@ import numpy as np
 
 from rgbdet.base.errors import RgbdetError
 from rgbdet.depth.calibration.devices import zed
-from rgbdet.depth.calibration.documents import COLOUR, DEPTH, from_document
-from rgbdet.depth.calibration.intrinsics import from_matrix
+from rgbdet.depth.calibration.documents import COLOUR, DEPTH, SCALE_KEY, from_document
+from rgbdet.depth.calibration.intrinsics import from_matrix, plain
 from rgbdet.depth.calibration.rig import Rig
+from rgbdet.storage.arrays import read_realsense_metadata
 from rgbdet.storage.files import MAX_SMALL_BYTES, parsing, read_json, read_text, read_xml, read_yaml
 from rgbdet.structures import Camera, Size, same_shape
 
@@ -53,11 +54,20 @@ def read_rig(source: CameraLike) -> Rig:
         return _parse(tuple((role, path, read_text(path)) for role, path in files.items()))
 
 
+def states_depth_format(path: Path) -> bool:
+    """Whether a file, parsed or not, has a key for depth's unit or registration."""
+    try:
+        keys = set(map(plain, re.findall(r"([\w.]+)[\"']?\s*[:=>]", read_text(path))))
+    except RgbdetError:
+        return False
+    return "depthregistered" in keys or any(map(SCALE_KEY.fullmatch, keys))
+
+
 def _companions(path: Path) -> dict[str, Path]:
     """Beside `color_camera_info.yaml`: `depth_camera_info.yaml` and `depth_to_color.yaml`."""
-    if not (word := re.search(COLOUR, path.stem)) or DEPTH in path.stem:
+    if not (word := re.search(COLOUR, path.stem, re.IGNORECASE)) or DEPTH in path.stem:
         return {}
-    depth = path.with_stem(path.stem.replace(word[0], DEPTH))
+    depth = path.with_stem(path.stem.replace(word[0], DEPTH if word[0].islower() else "Depth"))
     between = (path.with_stem(f"{start}depth_to_{word[0]}") for start in ("", "extrinsics_"))
     if not depth.is_file():
         return {}
@@ -86,6 +96,10 @@ def _document(path: Path, text: str) -> Any:
         return {"K": document} if isinstance(document, list) else document
     if suffix == ".xml":  # OpenCV's FileStorage.
         return {e.tag: e.findtext("data", "").split() or e.text for e in read_xml(path)}
+    if "Resolution x," in text:
+        rows = read_realsense_metadata(path)
+        size = {"width": rows["resolution x"], "height": rows["resolution y"]}
+        return size | {key: rows[key] for key in ("fx", "fy", "ppx", "ppy")}
     kitti = kitti_matrices(text)
     return {
         "K": kitti.get("P2") or kitti.get("P_rect_02") or re.sub(r"#.*|[][,;]", " ", text).split()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import re
 from collections import deque
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from rgbdet.depth.calibration.intrinsics import (
     Fields,
     from_fields,
     from_projection,
+    from_unusual_fields,
     number,
     numbers,
     plain,
@@ -85,12 +87,12 @@ def _nodes(document: Any) -> list[Node]:
     return nodes
 
 
-def _from_nodes(nodes: list[Node]) -> Rig:
+def _from_nodes(nodes: list[Node], read: Callable[..., Camera | None] = from_fields) -> Rig:
     def of_depth(node: Node) -> bool:
         return bool(re.search(DEPTH, node.path)) and not re.search(COLOUR, node.path)
 
     def cameras(among: list[Node]) -> dict[Camera, Node]:
-        found = [(from_fields(node.fields, node.around), node) for node in among]
+        found = [(read(node.fields, node.around), node) for node in among]
         return {camera: node for camera, node in reversed(found) if camera}
 
     colour = (
@@ -99,6 +101,8 @@ def _from_nodes(nodes: list[Node]) -> Rig:
         or cameras([n for n in nodes if not of_depth(n)])
         or cameras(nodes)
     )
+    if not colour and read is from_fields:
+        return _from_nodes(nodes, from_unusual_fields)
     if len(colour) != 1:
         names = sorted(node.path for node in colour.values())[:5]
         raise ValueError(f"it holds several cameras: {names}" if names else "no focal length in it")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import itertools
 import math
 import re
 from dataclasses import replace
@@ -15,6 +17,14 @@ from rgbdet.structures.distortion import Distortion, LensModel
 Fields = dict[str, Any]
 """A mapping whose keys went through `plain`."""
 
+FOCAL_KEYS = (
+    *(("fx", "fy"), ("flx", "fly"), ("fu", "fv")),
+    *(("focalx", "focaly"), ("focallengthx", "focallengthy")),
+)
+CENTRE_KEYS = (
+    *(("cx", "cy"), ("ppx", "ppy"), ("cu", "cv"), ("u0", "v0"), ("x0", "y0"), ("px", "py")),
+    *(("centerx", "centery"), ("principalx", "principaly"), ("principalpointx", "principalpointy")),
+)
 MATRIX_KEYS = ("cameramatrix", "k", "camk", "intrinsicmatrix", "intrinsics", "mtx")
 SIZE_KEYS = (("height", "width"), ("imageheight", "imagewidth"), ("h", "w"))
 COEFFICIENT_KEYS = (
@@ -59,10 +69,10 @@ def numbers(value: Any) -> list[float]:
 
 def from_fields(fields: Fields, around: Fields) -> Camera | None:
     """None if these fields hold no camera. around: those of the enclosing mappings."""
-    for focal, centre in (("f", "c"), ("f", "pp"), ("fl", "c")):
-        keys = [f"{name}{axis}" for name in (focal, centre) for axis in "xy"]
-        if fields.keys() >= set(keys):
-            camera = checked(*(number(fields[key]) for key in keys), size=_size(fields, around))
+    for keys in itertools.product(FOCAL_KEYS, CENTRE_KEYS):
+        if fields.keys() >= {*keys[0], *keys[1]}:
+            values = (number(fields[key]) for pair in keys for key in pair)
+            camera = checked(*values, size=_size(fields, around))
             return with_lens(camera, _distortion(fields, around))
     for key in MATRIX_KEYS:
         value = fields.get(key)
@@ -76,6 +86,38 @@ def from_fields(fields: Fields, around: Fields) -> Camera | None:
             camera = checked(*matrix, size=size) if kalibr else from_matrix(matrix, size)
             return with_lens(_cropped(camera, fields), _distortion(fields, around))
     return None
+
+
+def from_unusual_fields(fields: Fields, around: Fields) -> Camera | None:
+    """A pinhole camera under keys that no format fixes. Only values that fit one are taken."""
+    cameras = set()
+    with contextlib.suppress(ValueError, TypeError, KeyError, OverflowError):
+        cameras.add(_from_focal_length(fields, _size(fields, around)))
+    for value in fields.values():
+        with contextlib.suppress(ValueError, TypeError, KeyError, OverflowError):
+            if len(numbers(value)) == 9:
+                cameras.add(from_matrix(value, _size(fields, around)))
+    # A focal length in millimetres, or a 2D transform, would give a view of nearly 180 degrees.
+    cameras = {c for c in cameras if min(c.cx, c.cy) > 1 and c.fx > 0.3 * c.cx}
+    return with_lens(cameras.pop(), _distortion(fields, around)) if len(cameras) == 1 else None
+
+
+def _from_focal_length(fields: Fields, size: Size | None) -> Camera:
+    if fields.get("cameramodel") == "pinhole" and "cameraaperture" in fields:  # Isaac Replicator.
+        width, height = map(int, numbers(fields["renderproductresolution"]))
+        aperture = numbers(fields["cameraaperture"])[0] or math.inf
+        focal = width * number(fields["camerafocallength"]) / aperture
+        return checked(focal, focal, (width - 1) / 2, (height - 1) / 2, size=(height, width))
+
+    def pair(*keys: str) -> list[float]:
+        value = fields[next((key for key in keys if key in fields), "")]
+        value = [value["x"], value["y"]] if isinstance(value, dict) else value
+        return numbers(value if isinstance(value, list) else [value, value])
+
+    focals = pair("focallength", "focallengths", "focallengthpx", "focal", "f")
+    if "cx" in fields:
+        return checked(*focals, number(fields["cx"]), number(fields["cy"]), size=size)
+    return checked(*focals, *pair("principalpoint", "opticalcenter", "center", "pp"), size=size)
 
 
 def from_projection(fields: Fields, around: Fields) -> Camera | None:

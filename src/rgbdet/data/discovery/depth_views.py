@@ -1,8 +1,9 @@
-"""Deciding, once for each camera file, whether the depth files that it serves are registered."""
+"""Deciding from several frames how depth gets into their images' view: registered or stretched."""
 
 from __future__ import annotations
 
 import contextlib
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,11 +12,12 @@ from pathlib import Path
 import numpy as np
 
 from rgbdet.base.errors import RgbdetError
+from rgbdet.data.discovery import naming
 from rgbdet.data.frames.frame import DepthFile, Frame
-from rgbdet.data.frames.image_space import looks_unregistered, rig_of
-from rgbdet.data.readers.listing import FrameRecord
+from rgbdet.data.frames.image_space import looks_stretched, looks_unregistered, rig_of
+from rgbdet.data.readers.listing import FrameRecord, Search
 from rgbdet.depth.calibration.rig import Rig
-from rgbdet.structures import DepthMap
+from rgbdet.structures import DepthMap, same_shape
 
 FRAMES_PROBED = 8
 
@@ -59,3 +61,38 @@ def _settle(group: list[FrameRecord], rig: Rig, camera: Path, notes: list[str]) 
         note += ", which has no transform between the two, so near objects are a little off"
     if (unregistered or any(verdicts)) and note not in notes:
         notes.append(note)
+
+
+def settle_stretching(search: Search, entries: list[FrameRecord]) -> None:
+    """Decide for each depth folder whether an export has stretched the images."""
+    groups: dict[str, list[FrameRecord]] = defaultdict(list)
+    for entry in entries:
+        if isinstance(entry.depth, DepthFile):
+            groups[naming.stream(str(entry.depth.path.parent))].append(entry)
+    for group in (group for group in groups.values() if len(group) > 1):
+        probed = group[:: len(group) // FRAMES_PROBED + 1]
+        frames = list(itertools.takewhile(bool, map(_of_other_shape, probed)))
+        stretched = len(frames) == len(probed) and looks_stretched(
+            filter(None, frames), group[0].image.path
+        )
+        for entry in group:
+            assert isinstance(entry.depth, DepthFile)
+            entry.depth = replace(entry.depth, stretched=stretched)
+        note = "the images were stretched to another aspect ratio, so depth is stretched likewise"
+        if stretched and note not in search.notes:
+            search.notes.append(note)
+
+
+def _of_other_shape(entry: FrameRecord) -> tuple[np.ndarray, DepthMap] | None:
+    """The upright image and its depth, if no calibration or rotation explains their shapes."""
+    frame = Frame(0, entry.name, entry.image, entry.size, depth=entry.depth, camera=entry.camera)
+    with contextlib.suppress(RgbdetError):  # Loading the frame reports it.
+        size, depth = entry.size or entry.image.size(), frame.read_depth(rig := frame.rig())
+        if depth and not same_shape(depth.size, size):
+            image, turn = frame.load_image()
+            stored = turn.size(size)
+            if not same_shape(depth.size, stored) and not (
+                rig and rig.needs_registering(depth.size, stored)
+            ):
+                return image, depth
+    return None
