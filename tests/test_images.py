@@ -1,4 +1,4 @@
-"""Colour pictures in every mode, and turned by their EXIF data."""
+"""RGB images in every mode, and turned by their EXIF data."""
 
 import struct
 import zlib

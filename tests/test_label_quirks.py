@@ -79,7 +79,7 @@ def test_shares_that_fit_two_ways_are_refused(root):
         row["bbox"] = [0.4, 0.5, 0.2, 0.1]
     put(root / "all.json", document)
     (problem,) = open_dataset(root).problems.errors
-    assert "shares" in problem.cause
+    assert "normalised" in problem.cause
 
 
 def test_shares_in_a_format_of_pixels_are_refused(root):

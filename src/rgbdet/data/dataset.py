@@ -1,4 +1,4 @@
-"""Opening a folder as a data set, whatever its layout."""
+"""Opening a folder as a dataset, whatever its layout."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ SPLIT_ORDER = ("train", "val", "test", UNSPLIT)
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """An index of frames; no picture has been decoded. `splits` are the data's own."""
+    """An index of frames; no image has been decoded. `splits` are the data's own."""
 
     root: Path
     format: str
@@ -62,7 +62,7 @@ class Dataset:
 
 @contextmanager
 def _without_garbage_collection() -> Iterator[None]:
-    """An index is millions of small objects with no cycles, which the collector would rescan."""
+    """An index holds millions of small objects with no cycles, which the collector would rescan."""
     was_on = gc.isenabled()
     gc.disable()
     try:
@@ -98,13 +98,13 @@ def index(
     if not listing.entries and not search.problems.errors:
         cause, cure = "no images or labels were found in it", "Check the path."
         if others := [*search.tree.roles, *search.tree.files(UNREAD_SUFFIXES)]:
-            cause = f"none of its {len(others)} pictures, such as {others[0]}, is read as a frame"
-            cure = "Give a folder of colour images, as PNG or JPEG, with their labels."
+            cause = f"none of its {len(others)} images, such as {others[0]}, is read as a frame"
+            cure = "Give a folder of RGB images, as PNG or JPEG, with their labels."
         raise RgbdetError(search.tree.path(search.only or ""), cause, cure)
     if not listing.keep:
         merge_spellings(listing, search.notes)
     require_pixel_boxes(listing.entries, search.problems)
-    listing.entries = _settle_splits(search, listing.entries)
+    listing.entries = _assign_splits(search, listing.entries)
     if not search.only:
         search.notes += [describe(*item) for item in unused_images(search, listing.entries).items()]
     if not labels_only:
@@ -149,7 +149,7 @@ def _read(search: Search) -> tuple[str, Listing]:
     for name, reader in (
         {wanted: choose(READERS, wanted, "--format")} if wanted else READERS
     ).items():
-        # A reader that finds the folder is not its own must leave no complaints behind.
+        # A reader that finds the folder is not its own must leave no problems behind.
         search.problems = Problems()
         if (listing := reader(search)) is not None:
             return name, listing
@@ -157,7 +157,7 @@ def _read(search: Search) -> tuple[str, Listing]:
         raise RgbdetError(
             search.tree.path(search.only or ""),
             f"it holds no {wanted or 'known'} labels",
-            "Give the data set's folder, without --format.",
+            "Give the dataset's folder, without --format.",
         )
     search.problems = Problems()
     search.notes.append(f"no labels were found; the formats read are {', '.join(READERS)}")
@@ -171,8 +171,8 @@ def unlabelled_entries(tree: Tree, names: list[str]) -> list[FrameRecord]:
     ]
 
 
-def _settle_splits(search: Search, entries: list[FrameRecord]) -> list[FrameRecord]:
-    """Where the data has splits, frames outside them are left out. No frame stands twice in one."""
+def _assign_splits(search: Search, entries: list[FrameRecord]) -> list[FrameRecord]:
+    """Where the data has splits, frames outside them are left out. A split lists a frame once."""
     named = {entry.split for entry in entries} - {None}
     if len(named) == 1 and any(entry.split is None for entry in entries):
         # A train.json beside all.json, or a `test` folder among others, splits the data in two.

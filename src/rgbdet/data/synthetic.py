@@ -1,6 +1,6 @@
-"""A rendered RGB-D set in which depth truly matters: solids beside flat pictures of them.
+"""A rendered RGB-D dataset in which depth matters: solids beside flat prints of them.
 
-A picture is drawn exactly as its solid would be, but its depth is that of an upright card. Only the
+A print is drawn exactly as its solid would be, but its depth is that of an upright card. Only the
 solids are labelled, so colour alone cannot know which are objects.
 """
 
@@ -25,7 +25,9 @@ LIGHT = np.array([-0.45, 0.75, -0.48])
 Hit = tuple[np.ndarray, np.ndarray]
 
 
-def _round(origin: np.ndarray, rays: np.ndarray, axes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _quadric(
+    origin: np.ndarray, rays: np.ndarray, axes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Where rays enter and leave the unit sphere, or a cylinder if `axes` leaves one out."""
     a, b = (rays**2) @ axes, rays @ (origin * axes)
     root = np.sqrt(b**2 - a * (origin**2 @ axes - 1))
@@ -38,7 +40,7 @@ def _slabs(origin: np.ndarray, rays: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
 
 def _ball(origin: np.ndarray, rays: np.ndarray) -> Hit:
-    distance, _ = _round(origin, rays, np.ones(3))
+    distance, _ = _quadric(origin, rays, np.ones(3))
     return distance, origin + distance[:, None] * rays
 
 
@@ -50,7 +52,7 @@ def _cube(origin: np.ndarray, rays: np.ndarray) -> Hit:
 
 def _can(origin: np.ndarray, rays: np.ndarray) -> Hit:
     around = np.array([1.0, 0, 1])
-    side, out = _round(origin, rays, around)
+    side, out = _quadric(origin, rays, around)
     lid, base = (ends[:, 1] for ends in _slabs(origin, rays))
     distance = np.where(
         np.maximum(side, lid) < np.minimum(out, base), np.maximum(side, lid), np.nan
@@ -67,7 +69,7 @@ SOLIDS: dict[str, Callable[[np.ndarray, np.ndarray], Hit]] = {
 }
 
 
-def _paint(random: np.random.Generator, saturation: float) -> np.ndarray:
+def _random_colour(random: np.random.Generator, saturation: float) -> np.ndarray:
     return np.array(colorsys.hsv_to_rgb(random.random(), saturation, random.uniform(0.65, 1)))
 
 
@@ -89,8 +91,8 @@ def render(
     squares = np.floor((eye + depth[:, None] * rays)[:, ::2] / random.uniform(0.1, 0.3)).sum(1) % 2
     colour = np.where(
         (table < wall)[:, None],
-        _paint(random, 0.2) * (0.7 + 0.1 * squares[:, None]),
-        _paint(random, 0.1) * 0.8,
+        _random_colour(random, 0.2) * (0.7 + 0.1 * squares[:, None]),
+        _random_colour(random, 0.1) * 0.8,
     )
 
     owner, solids = np.full(len(rays), -1), {}
@@ -98,22 +100,22 @@ def render(
     for number, (across, z) in enumerate(places + random.uniform(-0.05, 0.05, places.shape)):
         label = int(random.integers(len(SOLIDS)))
         radius = random.uniform(0.06, 0.085) * z**0.5
-        turn = random.uniform(0.3, 1.2)
-        spin = np.array(
-            [[np.cos(turn), 0, np.sin(turn)], [0, 1, 0], [-np.sin(turn), 0, np.cos(turn)]]
+        yaw = random.uniform(0.3, 1.2)
+        rotation = np.array(
+            [[np.cos(yaw), 0, np.sin(yaw)], [0, 1, 0], [-np.sin(yaw), 0, np.cos(yaw)]]
         )
         centre = np.array([across * z * 1.1, radius, z])
         distance, normal = list(SOLIDS.values())[label](
-            (eye - centre) @ spin / radius, rays @ spin / radius
+            (eye - centre) @ rotation / radius, rays @ rotation / radius
         )
         if random.random() < 0.5:
             solids[number] = label
         else:
             distance = np.where(np.isnan(distance), np.nan, (z - 1.5 * radius) / rays[:, 2])
         seen = distance < depth
-        shade = 0.35 + 0.65 * (normal[seen] @ spin.T @ LIGHT).clip(0)
+        shade = 0.35 + 0.65 * (normal[seen] @ rotation.T @ LIGHT).clip(0)
         colour[seen], depth[seen], owner[seen] = (
-            shade[:, None] * _paint(random, 0.75),
+            shade[:, None] * _random_colour(random, 0.75),
             distance[seen],
             number,
         )

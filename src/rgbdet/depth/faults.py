@@ -1,6 +1,6 @@
-"""The ways in which a depth sensor fails, to train against and to test with.
+"""Simulated depth sensor faults, for augmentation and robustness tests.
 
-Each takes depth (H, W) with 0 at holes, a random generator, and a strength of which 1 is stated.
+Each takes depth (H, W) with 0 at holes, a generator and a strength. Docstrings describe strength 1.
 """
 
 from __future__ import annotations
@@ -30,7 +30,7 @@ def noise(values: np.ndarray, random: np.random.Generator, strength: float, _: S
 
 
 def shift(values: np.ndarray, random: np.random.Generator, strength: float, at: Size) -> np.ndarray:
-    """By 4 pixels of the colour picture, whose size is `at`, in any direction."""
+    """By 4 pixels of the RGB image, whose size is `at`, in any direction."""
     angle, length = random.uniform(0, 2 * np.pi), SHIFT * strength * len(values) / at[0]
     matrix = np.array([[1, 0, length * np.cos(angle)], [0, 1, length * np.sin(angle)]])
     return cv2.warpAffine(values, matrix, values.shape[::-1], flags=cv2.INTER_NEAREST)

@@ -17,7 +17,7 @@ SPELLINGS = {"millimetres": "mm", "millimeters": "mm", "metres": "m", "meters": 
 # Medians in metres that a real scene can have. A named unit gets more trust than a default.
 PLAUSIBLE_BY_DEFAULT, PLAUSIBLE_IF_NAMED = (0.05, 150.0), (0.005, 1000.0)
 # What sensors and renderers write for "too far": the tops of uint16 and float16, and 1e10 or so.
-SATURATED, BEYOND_ANY_SCENE = 65535, 1e7
+SATURATED, MAX_STORED_VALUE = 65535, 1e7
 SUNRGBD_FARTHEST = 8.0
 
 # Floats that would be nearer than this in a stated unit are in metres already.
@@ -42,7 +42,7 @@ class DepthScale:
 class UnitHints:
     """All that is known of a depth file's unit, the strongest first.
 
-    given: by the user. scale, format: stated by the frame's camera file, and by its data set.
+    given: by the user. scale, format: stated by the frame's camera file, and by its dataset.
     given_in_training, of_training_set: the same, for the training frames of the model.
     """
 
@@ -186,4 +186,4 @@ def _in_unit(stored: np.ndarray, named: Unit, where: str, source: str) -> DepthM
 def _ceiling(dtype: np.dtype, unit: Unit) -> float:
     if dtype.itemsize == 1 and unit == "relative":
         return 256  # Such a map was stretched to fit, so its top value is no saturation.
-    return min(float((np.iinfo if dtype.kind in "ui" else np.finfo)(dtype).max), BEYOND_ANY_SCENE)
+    return min(float((np.iinfo if dtype.kind in "ui" else np.finfo)(dtype).max), MAX_STORED_VALUE)

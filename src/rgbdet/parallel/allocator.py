@@ -1,4 +1,4 @@
-"""Reusing freed memory. Without it, a fifth of a training step on a processor is page faults."""
+"""Reusing freed memory. Without it, a fifth of a training step on a CPU is page faults."""
 
 from __future__ import annotations
 

@@ -26,7 +26,7 @@ RETRIES = 5
 def connect(address: str) -> Any:
     """The `ray` module, connected. `local` starts a cluster that only this machine can reach."""
     if distributed.world_size() > 1:
-        raise RgbdetError("--ray", "this is already a team of processes", "Leave out torchrun.")
+        raise RgbdetError("--ray", "this is already a distributed job", "Leave out torchrun.")
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     if address == "local":
         os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # Binds to loopback.

@@ -1,4 +1,4 @@
-"""Decoding on all cores. The libraries that do it release the interpreter's lock."""
+"""Decoding on all cores. The libraries that do it release the GIL."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def prefetch_map(
 
 
 def chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:
-    """Lists of `size` neighbours, the last perhaps shorter."""
+    """Lists of `size` consecutive items, the last perhaps shorter."""
     pending = iter(items)
     while chunk := list(islice(pending, size)):
         yield chunk

@@ -1,4 +1,4 @@
-"""The numbers stored in a picture or array file, at their full bit depth."""
+"""The numbers stored in an image or array file, at their full bit depth."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ REALSENSE_SIZES += [(720, 1280), (768, 1024), (800, 1280)]
 def _require_shape(path: Path, shape: tuple[int, ...]) -> None:
     sides = sorted((n for n in shape if n != 1), reverse=True)
     if len(sides) > 3 or (len(sides) == 3 and sides[2] > 4):
-        raise RgbdetError(path, f"an array of shape {shape} is not one picture", "Save one a file.")
+        raise RgbdetError(path, f"an array of shape {shape} is not one image", "Save one per file.")
     require_pixels(path, *([*sides, 1, 1][:2]))
 
 

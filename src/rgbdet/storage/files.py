@@ -42,12 +42,12 @@ def require_file(path: Path, limit: int) -> None:
 
 
 def require_pixels(path: str | Path, height: int, width: int) -> None:
-    """Refuse a picture by its declared size, before memory is set aside for it."""
+    """Refuse an image by its declared size, before memory is allocated for it."""
     if not 0 < height * width <= MAX_PIXELS or height < 0:
         raise RgbdetError(
             path,
             f"{width}x{height} pixels is outside the limit of 1 to {MAX_PIXELS:,} pixels",
-            "Scale the picture down or cut it into tiles.",
+            "Scale the image down or cut it into tiles.",
         )
 
 

@@ -14,7 +14,7 @@ from rgbdet.base.errors import RgbdetError
 from rgbdet.progress import note
 
 MARKER = ".rgbdet"
-"""Holds the fingerprint of the job that owns a folder, and keeps the folder out of data sets."""
+"""Holds the fingerprint of the job that owns a folder, and keeps the folder out of datasets."""
 MANIFEST_FILE = ".rgbdet-files"
 SET_ASIDE_FOLDER = "set-aside"
 

@@ -1,4 +1,4 @@
-"""Depth that knows what its numbers mean."""
+"""A depth map with its unit and camera."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from rgbdet.structures.camera import Camera, Size
+from rgbdet.structures.resampling import resize_nearest
 from rgbdet.structures.sizes import within
 
 DepthKind = Literal["metres", "relative"]
@@ -21,7 +22,7 @@ class DepthMap:
     values: (H, W) float32, 0 at a hole. Metres if `kind` says so, else of unknown scale.
     camera: intrinsics at this map's own size, if known.
     unit: how the stored numbers were read, in words.
-    estimated: whether it comes from the picture, and not from a sensor.
+    estimated: whether it comes from the image, and not from a sensor.
     dataset_unit: the unit that its format or camera file states, even if another was used.
     """
 
@@ -52,7 +53,7 @@ class DepthMap:
         """Of a few thousand known pixels, spread evenly; 0 if all is holes."""
         holes = np.flatnonzero(~self.known)
         count = self.values.size - len(holes)
-        # Each chosen pixel lies as far on as there are holes before it, so none need be gathered.
+        # A valid pixel's index is its rank plus the holes before it, which saves copying them all.
         ranks = np.arange(0, count, count // 2000 + 1)
         places = ranks + np.searchsorted(holes - np.arange(len(holes)), ranks, "right")
         return float(np.sort(self.values.flat[places])[len(places) // 2]) if count else 0.0
@@ -61,9 +62,9 @@ class DepthMap:
         """The same view at `size`, by nearest neighbour, so that no hole is blended in."""
         if size == self.size:
             return self
-        values = cv2.resize(self.values, size[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+        values = resize_nearest(self.values, size)
         return replace(self, values=values, camera=self.camera and self.camera.at(size))
 
     def within(self, short_side: int | None) -> DepthMap:
-        """Shrunk evenly, if its short side is longer than that."""
+        """Downscaled with its aspect ratio, if its short side is longer than that."""
         return self.at(within(self.size, short_side))

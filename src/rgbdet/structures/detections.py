@@ -1,4 +1,4 @@
-"""Objects in one picture, labelled or predicted."""
+"""Objects in one image, labelled or predicted."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class Category:
 class Detections:
     """One object a row. Index it as an array: `found[found.scores > 0.5]`, `found[:3]`.
 
-    boxes: (N, 4) x1, y1, x2, y2 in pixels, from the picture's top left corner.
+    boxes: (N, 4) x1, y1, x2, y2 in pixels, from the image's top left corner.
     labels: (N,) positions in `classes`.
     scores: (N,) from 0 to 1; 1 for labelled objects.
     crowd, difficult: (N,) bool, labelled objects that neither count as missed nor as found.

@@ -13,6 +13,7 @@ import numpy as np
 from hotcoco import mask as coco_mask
 
 from rgbdet.structures.camera import Size, box_scale
+from rgbdet.structures.resampling import resize_nearest
 
 FARTHEST_POINT = 100
 
@@ -24,7 +25,7 @@ class _RunLengths(msgspec.Struct):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Masks:
-    """One mask a row, on a picture of `size`. `np.asarray(masks)` is (N, H, W) bool.
+    """One mask a row, on an image of `size`. `np.asarray(masks)` is (N, H, W) bool.
 
     A segment is COCO polygons, a COCO run-length dict, the JSON of either (far smaller in memory
     than parsed polygons), or None for an object that has a box alone.
@@ -80,7 +81,7 @@ class Masks:
             ):
                 raise ValueError("its run lengths do not fit its size")
             return {"size": list(segment.size), "counts": segment.counts}
-        # Drawing an outline takes memory in step with its length.
+        # Drawing an outline takes memory proportional to its length.
         reach = FARTHEST_POINT * max(self.size)
         if any(polygon and max(max(polygon), -min(polygon)) > reach for polygon in segment):
             raise ValueError("a point of its polygon lies far outside the image")
@@ -99,9 +100,8 @@ class Masks:
 
     def resized(self, size: Size) -> Iterator[np.ndarray]:
         """Each mask as bool pixels at `size`, by nearest neighbour."""
-        for mask in self:  # Decoded column by column, so its transpose is what lies in order.
-            lying = cv2.resize(mask.view(np.uint8).T, size, interpolation=cv2.INTER_NEAREST_EXACT)
-            yield cv2.transpose(lying).view(bool)
+        for mask in self:  # RLE decodes in column-major order, so the transpose is contiguous.
+            yield cv2.transpose(resize_nearest(mask.view(np.uint8).T, size[::-1])).view(bool)
 
     def cropped(self, size: Size) -> Iterator[tuple[tuple[slice, slice], np.ndarray]]:
         """For each mask at `size`: rows and columns that hold all of it, and its pixels in them."""

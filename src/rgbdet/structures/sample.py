@@ -13,10 +13,10 @@ from rgbdet.structures.detections import Detections
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """A picture, (H, W, 3) uint8 RGB, with depth of the same view at any size, and its labels.
+    """An image, (H, W, 3) uint8 RGB, with depth of the same view at any size, and its labels.
 
-    camera: at the picture's size. It serves estimated depth; a depth map carries its own.
-    original_size: the picture's size, where `image` is a smaller copy for the network.
+    camera: at the image's size. It serves estimated depth; a depth map carries its own.
+    original_size: the image's size, where `image` is a smaller copy for the network.
     """
 
     image: np.ndarray

@@ -1,4 +1,4 @@
-"""One pass over a data set's frames that finds what is wrong with them."""
+"""One pass over a dataset's frames that finds what is wrong with them."""
 
 from __future__ import annotations
 
@@ -19,13 +19,13 @@ from rgbdet.progress import track
 from rgbdet.structures import DepthKind
 
 QUICK_ALIGNMENT, FULL_ALIGNMENT = 48, 1500
-FRAMES_A_TASK = 16
-ODD_SCALE = 30
+FRAMES_PER_TASK = 16
+OUTLIER_RATIO = 30
 
 
 @dataclass(frozen=True)
 class DepthSummary:
-    """Depth over many frames. `holes` is their mean share of pixels."""
+    """Depth over many frames. `holes` is their mean fraction of pixels."""
 
     frames: int
     with_camera: int
@@ -47,7 +47,7 @@ class DepthSummary:
 
 
 def summarise_depth(stats: list[FrameStats]) -> DepthSummary | None:
-    maps = [fact.depth for fact in stats if fact.depth]
+    maps = [own.depth for own in stats if own.depth]
     if not maps:
         return None
     return DepthSummary(
@@ -82,11 +82,11 @@ def inspect(
             if read
         ]
 
-    tasks = list(chunks(frames, FRAMES_A_TASK))
+    tasks = list(chunks(frames, FRAMES_PER_TASK))
     stats, measured = {}, []
     for own, results in track(prefetch_map(work, tasks), "checking frames", len(tasks)):
         problems.found.update(own.found)
-        stats.update({frame: fact for frame, fact, _ in results})
+        stats.update({frame: found for frame, found, _ in results})
         measured += [(frame, edges) for frame, _, edges in results if edges]
     if aligned == FULL_ALIGNMENT and len(tested) < len(with_depth):
         notes.append(f"alignment was tested on {len(tested)} of {len(with_depth)} frames")
@@ -97,18 +97,18 @@ def inspect(
 
 
 def _compare_depth(stats: dict[Frame, FrameStats], problems: Problems) -> None:
-    maps = [(f.depth.path, fact.depth) for f, fact in stats.items() if f.depth and fact.depth]
+    maps = [(f.depth.path, own.depth) for f, own in stats.items() if f.depth and own.depth]
     if not maps:
         return
     kind = Counter(depth.kind for _, depth in maps).most_common(1)[0][0]
-    usual = np.median([depth.median for _, depth in maps if depth.kind == kind])
+    typical = np.median([depth.median for _, depth in maps if depth.kind == kind])
     for path, depth in maps:
         if depth.kind != kind:
             cause = f"its depth is {depth.kind}, while that of most frames is {kind}"
             problems.error(path, cause, "Save all depth in the same way.")
-        elif kind == "metres" and not 1 / ODD_SCALE < depth.median / usual < ODD_SCALE:
+        elif kind == "metres" and not 1 / OUTLIER_RATIO < depth.median / typical < OUTLIER_RATIO:
             cause = (
-                f"its median depth is {depth.median:.3g} m, against {usual:.3g} m in most frames"
+                f"its median depth is {depth.median:.3g} m, against {typical:.3g} m in most frames"
             )
             problems.warn(path, cause, "Check that it is stored in the same unit.")
 
@@ -116,7 +116,7 @@ def _compare_depth(stats: dict[Frame, FrameStats], problems: Problems) -> None:
 def _find_leaks(
     splits: Mapping[str, list[Frame]], stats: dict[Frame, FrameStats], problems: Problems
 ) -> None:
-    """Images that stand in two splits, and scored frames with a near duplicate in training."""
+    """Images that are in two splits, and scored frames with a near duplicate in training."""
     read = {name: [f for f in frames if f in stats] for name, frames in splits.items()}
     repeated = set()
     for (home, originals), (split, frames) in itertools.combinations(read.items(), 2):
@@ -135,18 +135,18 @@ def _find_leaks(
         if split in ("train", "trainval") or not (trained and frames):
             continue
         found = near_duplicates(signatures_of(frames, stats), trained)
-        twins = list(itertools.compress(frames, found))
-        if not repeated.issuperset(twins):
+        duplicates = list(itertools.compress(frames, found))
+        if not repeated.issuperset(duplicates):
             cause = (
-                f"{len(twins)} of the {len(frames)} frames of {split}, such as this one, have a "
-                "near duplicate in train, which raises the score"
+                f"{len(duplicates)} of the {len(frames)} frames of {split}, such as this one, "
+                "have a near duplicate in train, which raises the score"
             )
             cure = "Split by whole recordings; until then, scores are also given without these."
-            problems.warn(next(f for f in twins if f not in repeated).image.path, cause, cure)
+            problems.warn(next(f for f in duplicates if f not in repeated).image.path, cause, cure)
 
 
 def _same_image(a: Frame, b: Frame, stats: dict[Frame, FrameStats]) -> bool:
-    """The same pixels, or the same image and boxes saved another way: no mere neighbour."""
+    """The same pixels, or the same image and boxes saved another way, not a neighbouring frame."""
     if stats[a].digest == stats[b].digest:
         return True
     difference = np.abs(stats[a].thumbnail.astype(int) - stats[b].thumbnail).max()

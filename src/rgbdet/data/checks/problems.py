@@ -1,4 +1,4 @@
-"""What is wrong with a data set, gathered so that one pass can report all of it."""
+"""What is wrong with a dataset, gathered so that one pass can report all of it."""
 
 from __future__ import annotations
 

@@ -48,8 +48,8 @@ def find_depth(search: Search, entries: list[FrameRecord], unit: UnitHints) -> N
     roles = {name: tree.roles.get(name) or naming.role(name) for name in names}
     named = [name for name in names if roles[name] == "depth"]
     unnamed = [name for name in names if roles[name] == "16-bit"]
-    arrays = [n for n in names if roles[n] == "rgb" and naming.parts(n)[2] in ARRAY_SUFFIXES]
-    hdf5 = [n for n in names if roles[n] == "rgb" and naming.parts(n)[2] in HDF5_SUFFIXES]
+    arrays = [n for n in names if roles[n] == "colour" and naming.parts(n)[2] in ARRAY_SUFFIXES]
+    hdf5 = [n for n in names if roles[n] == "colour" and naming.parts(n)[2] in HDF5_SUFFIXES]
     if option is None:
         named += _holding_maps(tree, hdf5) if not named else []
     else:

@@ -1,4 +1,4 @@
-"""What became of each picture in a data set's folder."""
+"""How each image file is used in a dataset's folder."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from rgbdet.data.readers.listing import FrameRecord, Search
 
 UNREAD_SUFFIXES = (".avif", ".dng", ".gif", ".heic", ".heif", ".jfif", ".jp2", ".jxl", ".tga")
 REASONS = {
-    "rgb": "no labels were read for them",
+    "colour": "no labels were read for them",
     "depth": "named as depth, but used for no frame",
     "mask": "named as masks, but not the labels that were read",
     "16-bit": "16-bit grey beside the RGB images, but not named as depth",
@@ -24,7 +24,7 @@ NAMES_SHOWN = 3
 
 @dataclass
 class Inventory:
-    """Picture files by their use. The three counts and those passed over add up to `found`."""
+    """Image files by their use. The three counts and those passed over add up to `found`."""
 
     found: int = 0
     frames: int = 0
@@ -37,7 +37,7 @@ class Inventory:
             return []
         passed = sum(map(len, self.passed_over.values()))
         total = (
-            f"{self.found} pictures: {self.frames} frames, {self.depth} depth maps, "
+            f"{self.found} images: {self.frames} frames, {self.depth} depth maps, "
             f"{self.masks} masks, {passed} passed over"
         )
         return [total, *(describe(reason, names) for reason, names in self.passed_over.items())]
@@ -53,11 +53,11 @@ def describe(reason: str, names: list[str]) -> str:
 
 
 def unused_images(search: Search, entries: list[FrameRecord]) -> dict[str, list[str]]:
-    """The colour images that are no frame, by the reason."""
+    """The RGB images that are not frames, by the reason."""
     frames, unused = {entry.name for entry in entries}, defaultdict(list)
     for name in search.tree.images():
         if name not in frames and name not in search.tree.claimed:
-            unused[search.left_out.get(name, REASONS["rgb"])].append(name)
+            unused[search.left_out.get(name, REASONS["colour"])].append(name)
     return dict(unused)
 
 

@@ -1,6 +1,6 @@
 """What the names of files and folders say about their content.
 
-A name here is a file's path inside the data set, with forward slashes.
+A name here is a file's path inside the dataset, with forward slashes.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import Literal
 
-Role = Literal["rgb", "depth", "mask", "preview", "16-bit"]
+Role = Literal["colour", "depth", "mask", "preview", "16-bit"]
 """`16-bit` is a grey stream beside the RGB one, whose name does not say what it measures."""
 
 RGB_WORDS = frozenset(
@@ -29,7 +29,7 @@ PREVIEW_WORDS = frozenset(
     {"vis", "viz", "preview", "previews", "colormap", "colorized", "colored", "coloured", "jet"}
 )
 OVERLAY_WORDS = frozenset({"vis", "viz", "preview", "previews", "overlay", "overlays"})
-# `no_mask` and `with_depth` say what the pictures show or come with, not what they are.
+# `no_mask` and `with_depth` say what the images show or come with, not what they are.
 DESCRIBING_WORDS = frozenset({"no", "non", "not", "with", "without", "has", "wearing"})
 SPLITS = {
     "train": "train",
@@ -51,13 +51,13 @@ UPLOAD_PREFIX = re.compile(r"^(\d+-)??[0-9a-f]{8}((-[0-9a-f]{4}){3}-[0-9a-f]{12}
 
 
 def fold(name: str) -> str:
-    """A path as every system would agree on it: slashes, letter case and accents."""
+    """A path with normalised slashes, letter case and accents."""
     name = name.replace("\\", "/").casefold()
     return name if name.isascii() else unicodedata.normalize("NFC", name)
 
 
 def steps(written: str) -> list[str]:
-    """The folded steps of a path that a label file gives, without `.` and `..`."""
+    """The case-folded parts of a path that a label file gives, without `.` and `..`."""
     return [step for step in fold(written).split("/") if step not in ("", ".", "..")]
 
 
@@ -69,7 +69,7 @@ def parts(name: str) -> tuple[str, str, str]:
 
 
 def words(text: str) -> list[str]:
-    """Runs of letters and runs of digits, without the tail that Roboflow adds to a stem."""
+    """Runs of letters and runs of digits, without the suffix that Roboflow adds to a stem."""
     plain = ROBOFLOW_SUFFIX.sub("", fold(text))
     return _WORD.findall(plain.replace("distance_to_image_plane", "depth"))  # Isaac's name for it.
 
@@ -93,11 +93,11 @@ def _role_of(found: list[str], mask_words: frozenset[str]) -> Role | None:
         return "mask" if OVERLAY_WORDS.isdisjoint(found) else "preview"
     if found == ["confidence"]:
         return "preview"
-    return None if RGB_WORDS.isdisjoint(found) else "rgb"
+    return None if RGB_WORDS.isdisjoint(found) else "colour"
 
 
 def only_says_depth(folder: str) -> bool:
-    """Whether a step of the path is `depth`, `depth_2` or the like, with no word of its own."""
+    """Whether a part of the path is `depth`, `depth_2` or the like, with no word of its own."""
     steps = ([w for w in words(step) if not w.isdigit()] for step in folder.split("/"))
     return any(step and DEPTH_WORDS.issuperset(step) for step in steps)
 
@@ -119,9 +119,9 @@ def role(name: str) -> Role:
     own, around = _role_of(found, masks.intersection(found[-1:])), _folder_role(folder)
     if around == "mask" and suffix in (".jpg", ".jpeg"):
         around = None
-    if own == "rgb" and around == "depth" and suffix in (".jpg", ".jpeg"):
+    if own == "colour" and around == "depth" and suffix in (".jpg", ".jpeg"):
         return own
-    return (own if own != "rgb" else None) or around or "rgb"
+    return (own if own != "colour" else None) or around or "colour"
 
 
 @lru_cache(maxsize=4096)

@@ -79,9 +79,9 @@ class Pairing:
         return " ".join(word for word in naming.words(stem) if word not in self.neutral)
 
     def _match_keys(self) -> None:
-        self._match(lambda name, key: (self._folder(name)[1], key), self._same_place)
-        self._match(lambda name, key: (self._folder(name)[0], key), self._same_place)
-        self._match(lambda name, key: key, self._nested_place)
+        self._match(lambda name, key: (self._folder(name)[1], key), self._in_same_folder)
+        self._match(lambda name, key: (self._folder(name)[0], key), self._in_same_folder)
+        self._match(lambda name, key: key, self._in_nested_folder)
 
     def _match_with(self, keys: dict[str, str]) -> None:
         """Match the names in `keys` by those keys, in place of their own."""
@@ -129,13 +129,13 @@ class Pairing:
             steps, stamp = self._folder(image)[1], stamps[image]
             keys = [(p, s) for p in (steps, steps[:-1], ()) for s in (source(stamp), None)]
             if timeline := next(filter(None, map(timelines.get, keys)), None):
-                self._settle({image: [name for name in timeline.nearest(stamp) if name in spare]})
+                self._accept({image: [name for name in timeline.nearest(stamp) if name in spare]})
 
     def _folder(self, name: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
         return self._folder_keys(name.rpartition("/")[0])
 
     def _keys_of_folder(self, folder: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
-        """Its words less the neutral ones; and its steps less those with a neutral word."""
+        """Its words less the neutral ones; and its path parts less those with a neutral word."""
         steps = [naming.words(step) for step in folder.split("/") if step]
         plain = (" ".join(step) for step in steps if self.neutral.isdisjoint(step))
         return (
@@ -143,8 +143,8 @@ class Pairing:
             tuple(naming.SPLITS.get(step, step) for step in plain),
         )
 
-    def _same_place(self, images: list[str], files: list[str]) -> dict[str, list[str]]:
-        """`a_rgb/1` and `b_rgb/1` fall together here, and so do `img_1` and `rgb_1`: part them."""
+    def _in_same_folder(self, images: list[str], files: list[str]) -> dict[str, list[str]]:
+        """`a_rgb/1` and `b_rgb/1` have one key, and so do `img_1` and `rgb_1`: split them."""
         if len(images) == 1 == len(files) and self._folder(images[0]) == self._folder(files[0]):
             return {images[0]: files}
         if len(images) == 1:
@@ -171,7 +171,7 @@ class Pairing:
         kept = "".join(piece for piece in stem if piece not in self.own_words).strip("._- ")
         return self._folder(name)[0], kept
 
-    def _nested_place(self, images: list[str], files: list[str]) -> dict[str, list[str]]:
+    def _in_nested_folder(self, images: list[str], files: list[str]) -> dict[str, list[str]]:
         """`images/train/1` with `depth/1`: one's folders are among the other's."""
         places = defaultdict(list)
         for name in files:
@@ -198,9 +198,9 @@ class Pairing:
                 buckets[key(name, stem)][side].append(name)
         for images, files in buckets.values():
             if images and files:
-                self._settle(narrow(images, files))
+                self._accept(narrow(images, files))
 
-    def _settle(self, candidates: dict[str, list[str]]) -> None:
+    def _accept(self, candidates: dict[str, list[str]]) -> None:
         owners: dict[str, str] = {}
         for image, files in candidates.items():
             if not files:

@@ -1,4 +1,4 @@
-"""Which pictures are colour images, where a word in their path says mask or depth."""
+"""Which image files are RGB images, where a word in their path says mask or depth."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from rgbdet.base.errors import RgbdetError
 from rgbdet.data.discovery import naming
-from rgbdet.data.frames.images import IMAGE_SUFFIXES, open_picture
+from rgbdet.data.frames.images import IMAGE_SUFFIXES, open_image
 
 ROWS_TESTED, STREAMS_PROBED = 128, 64
 # These mean depth only where the files have 16 bits and stand beside RGB images.
@@ -29,7 +29,7 @@ def find_roles(root: Path, names: list[str]) -> dict[str, naming.Role]:
         if role in ("mask", "depth"):
             folder, stem, suffix = naming.parts(name)
             groups[role, folder, suffix, naming.role(stem + suffix) == role].append(name)
-    stems = {naming.parts(name)[1] for name, role in roles.items() if role == "rgb"}
+    stems = {naming.parts(name)[1] for name, role in roles.items() if role == "colour"}
     for (role, folder, _, by_stem), own in groups.items():
         ends = {own[0], own[-1]}
         # Coloured depth looks like a photo too. It lies in `depth/`, or has its image's name.
@@ -38,14 +38,14 @@ def find_roles(root: Path, names: list[str]) -> dict[str, naming.Role]:
         ):
             continue
         if all(_is_photo(root / name, grey=role == "mask") for name in ends):
-            roles |= dict.fromkeys(own, "rgb")
+            roles |= dict.fromkeys(own, "colour")
     return roles if "depth" in roles.values() else roles | _unnamed_streams(root, roles)
 
 
 def bit_depth(path: Path) -> Literal["8-bit", "deep grey", "other"]:
     """From an image file's header. Deep grey is one channel of 16 or 32 bits."""
     if path.suffix.lower() in IMAGE_SUFFIXES:
-        with suppress(RgbdetError), open_picture(path) as image:
+        with suppress(RgbdetError), open_image(path) as image:
             if image.mode[0] in "IF":
                 return "deep grey"
             return "other" if ";16" in str(image.tile) else "8-bit"
@@ -56,7 +56,7 @@ def _unnamed_streams(root: Path, roles: dict[str, naming.Role]) -> dict[str, nam
     """16-bit grey streams whose files have the numbers of an 8-bit stream's."""
     streams = defaultdict(list)
     for name, role in roles.items():
-        if role == "rgb":
+        if role == "colour":
             streams[naming.stream(name)].append(name)
     if not 1 < len(streams) <= STREAMS_PROBED:
         return {}
@@ -77,12 +77,12 @@ def _unnamed_streams(root: Path, roles: dict[str, naming.Role]) -> dict[str, nam
 
 
 def _is_photo(path: Path, grey: bool) -> bool:
-    """A mask is flat patches, mostly on black. `grey`: whether a grey picture can be a photo."""
+    """A mask is flat patches, mostly on black. `grey`: whether a grey image can be a photo."""
     try:
-        with open_picture(path) as picture:
-            if picture.mode not in ("RGB", "RGBA", "L" if grey else "RGB"):
+        with open_image(path) as image:
+            if image.mode not in ("RGB", "RGBA", "L" if grey else "RGB"):
                 return False
-            pixels = np.asarray(picture.convert("RGB"))[:: picture.height // ROWS_TESTED + 1]
+            pixels = np.asarray(image.convert("RGB"))[:: image.height // ROWS_TESTED + 1]
     except RgbdetError:
         return False  # Whatever reads it reports the damage.
     if not grey and not np.ptp(pixels, axis=2).any():

@@ -1,4 +1,4 @@
-"""The files of a data set, listed once and then found by name."""
+"""The files of a dataset, listed once and then found by name."""
 
 from __future__ import annotations
 
@@ -88,7 +88,7 @@ class Tree:
             for r in set(self.roles.values())
         }
 
-    def images(self, role: naming.Role = "rgb") -> list[str]:
+    def images(self, role: naming.Role = "colour") -> list[str]:
         return self._by_role.get(role, [])
 
     pictures = images
@@ -132,11 +132,11 @@ class Tree:
             return None
         found = self._by_ending["/".join(steps[start:])]
         if start and (dropped := steps[start - 1]) in self._folders:
-            # `a/1.jpg` is missing: `b/1.jpg` is another picture, `a/train/1.jpg` may be it.
+            # `a/1.jpg` is missing: `b/1.jpg` is another image, `a/train/1.jpg` may be it.
             found = [n for n in found if dropped in naming.fold(n).split("/") or "/" not in n]
-        if self.images() and any(self.roles[name] != "rgb" for name in found):
-            # A depth map or a mask must not stand in for a missing picture of the same name.
-            allowed = "rgb", "16-bit", naming.role("/".join(steps))
+        if self.images() and any(self.roles[name] != "colour" for name in found):
+            # A depth map or a mask must not stand in for a missing image of the same name.
+            allowed = "colour", "16-bit", naming.role("/".join(steps))
             found = [name for name in found if self.roles[name] in allowed]
         if split:
             named = {name: naming.split_in(naming.parts(name)[0]) for name in found}
@@ -144,7 +144,7 @@ class Tree:
                 found = [name for name in found if named[name] in (split, None)]
         home = naming.parts(labels)[0]
         for preferred in (
-            lambda name: self.roles[name] == "rgb",
+            lambda name: self.roles[name] == "colour",
             lambda name: naming.split_in(naming.parts(name)[0]) == split,
             lambda name: name.startswith(f"{home}/"),
             lambda name: name.startswith(f"{home.rpartition('/')[0]}/"),

@@ -10,7 +10,7 @@ import numpy as np
 from rgbdet.structures import DepthMap, Size
 
 WORKING_PIXELS, DEPTH_ROWS = 128 * 96, 480
-LEAST_KNOWN = 0.3
+MIN_VALID_FRACTION = 0.3
 # A depth edge departs from its neighbourhood by this fraction. Few edge pixels, or those of one
 # straight line, match some part of any image by chance. Count and spread are in working pixels.
 MIN_EDGE_STEP, MIN_EDGE_PIXELS, MIN_EDGE_SPREAD = 0.005, 200, 3
@@ -22,7 +22,7 @@ def working_scale(size: Size) -> float:
     return math.sqrt(math.prod(size) / WORKING_PIXELS)
 
 
-def _shrunk(array: np.ndarray, size: Size) -> np.ndarray:
+def _downscaled(array: np.ndarray, size: Size) -> np.ndarray:
     height, width = (max(8, round(side / working_scale(size))) for side in size)
     return cv2.resize(array, (width, height), interpolation=cv2.INTER_AREA)
 
@@ -39,16 +39,16 @@ def _directions(planes: np.ndarray, weight: np.ndarray | float = 1.0) -> np.ndar
 
 
 def colour_edges(image: np.ndarray, size: Size) -> np.ndarray:
-    return _directions(np.sqrt(_shrunk(image, size).astype(np.float32)))
+    return _directions(np.sqrt(_downscaled(image, size).astype(np.float32)))
 
 
 def depth_edges(depth: DepthMap, size: Size) -> np.ndarray:
     """size: that of its image. All zeros for depth with too few edges to judge by."""
     coarse = depth.within(DEPTH_ROWS)
-    known = _shrunk(coarse.known.astype(np.float32), size)
-    logs = _shrunk(np.log(np.where(coarse.known, coarse.values, 1)), size)
-    logs /= known.clip(LEAST_KNOWN)
-    valid = cv2.erode((known > LEAST_KNOWN).astype(np.uint8), np.ones((3, 3), np.uint8))
+    known = _downscaled(coarse.known.astype(np.float32), size)
+    logs = _downscaled(np.log(np.where(coarse.known, coarse.values, 1)), size)
+    logs /= known.clip(MIN_VALID_FRACTION)
+    valid = cv2.erode((known > MIN_VALID_FRACTION).astype(np.uint8), np.ones((3, 3), np.uint8))
     interior = cv2.erode(valid, np.ones((3, 3), np.uint8), iterations=2, borderValue=0)
     points = np.argwhere(np.abs(logs - cv2.blur(logs, (5, 5))) * interior > MIN_EDGE_STEP)
     enough = (
@@ -58,9 +58,11 @@ def depth_edges(depth: DepthMap, size: Size) -> np.ndarray:
     return _directions(logs, valid * enough)
 
 
-def correlate(colour: np.ndarray, depth: np.ndarray, reach: int) -> np.ndarray:
-    """The agreement of two fields at each shift up to `reach`: (2 reach + 1) square."""
-    padded = np.pad(colour.astype(np.float32), ((reach, reach), (reach, reach), (0, 0)))
+def correlate(colour: np.ndarray, depth: np.ndarray, max_shift: int) -> np.ndarray:
+    """The correlation of two fields at each shift, as a square of side 2 max_shift + 1."""
+    padded = np.pad(
+        colour.astype(np.float32), ((max_shift, max_shift), (max_shift, max_shift), (0, 0))
+    )
     return cv2.matchTemplate(padded, depth.astype(np.float32), cv2.TM_CCORR)
 
 

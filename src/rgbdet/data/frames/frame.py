@@ -69,7 +69,7 @@ class GivenDepth:
 
 @dataclass(frozen=True, slots=True)
 class FourthChannel:
-    """Depth inside the picture's own file, if this one has any."""
+    """Depth inside the image's own file, if this one has any."""
 
     path: Path
     unit: UnitLike = None
@@ -83,9 +83,9 @@ class FourthChannel:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Frame:
-    """id: the user's own image id, else `name`. name: the image's path inside the data set.
+    """id: the user's own image id, else `name`. name: the image's path inside the dataset.
 
-    size: the picture that the labels were drawn on; None where there are no labels.
+    size: the image that the labels were drawn on; None where there are no labels.
     labels: the file that `truth` came from.
     recording: shared by frames known to come from one recording, which no seeded split parts.
     """
@@ -112,7 +112,7 @@ class Frame:
         return Sample(image, depth, self.truth, self.name, camera and camera.at(size))
 
     def load_image(self) -> tuple[np.ndarray, Turn]:
-        """The upright picture, and the turn that made it so."""
+        """The upright image, and the turn that made it so."""
         stored, turn = self.image.read()
         size = stored.shape[0], stored.shape[1]
         if self.size == size != turn.size(size):
@@ -123,7 +123,7 @@ class Frame:
                 self.image.path,
                 f"it has {width}x{height} pixels, but {self.labels} labels it at "
                 f"{self.size[1]}x{self.size[0]}",
-                "Use the picture that was labelled, or export the labels again.",
+                "Use the image that was labelled, or export the labels again.",
             )
         return turn.pixels(stored), turn
 
@@ -162,7 +162,7 @@ class Frame:
             return image_space.turned(
                 image_space.registered(depth, rig, turn.size(size), self.camera), turn
             )
-        as_stored = isinstance(self.depth, FourthChannel) or image_space.lies_as_stored(
+        as_stored = isinstance(self.depth, FourthChannel) or image_space.follows_exif(
             depth, size, turn, upright if raw else None
         )
         depth = image_space.turned(depth, turn) if as_stored else depth

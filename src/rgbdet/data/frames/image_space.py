@@ -49,12 +49,12 @@ def looks_unregistered(
     return bool(fits) and clearly_better(*np.mean(fits, 0))
 
 
-def lies_as_stored(
+def follows_exif(
     depth: DepthMap, size: Size, turn: Turn, image: Callable[[], np.ndarray] | None
 ) -> bool:
-    """Whether a depth file lies as the sensor did, where EXIF data turns its image to `size`.
+    """Whether a depth file needs the EXIF orientation that takes its image to `size`.
 
-    Its shape tells for a quarter turn. Otherwise it does, unless its edges clearly say no.
+    For 90 degrees its shape tells. Otherwise it does, unless its edges clearly say no.
     image: gives the upright image; None for depth that was made from that.
     """
     if turn == Turn() or not same_shape(turn.size(depth.size), size):
@@ -118,7 +118,7 @@ def _is_from_roboflow(image: Path) -> bool:
 
 
 def upright_camera(rig: Rig, size: Size, turn: Turn, source: object, as_stored: bool) -> Camera:
-    """At `size`. as_stored: whether to turn intrinsics whose shape does not tell how they lie."""
+    """At `size`. as_stored: whether to rotate intrinsics whose shape shows no orientation."""
     stored = turn.size(size)
     camera = rig.colour_at(stored)
     if not same_shape(stored, size):

@@ -1,4 +1,4 @@
-"""Reading colour pictures."""
+"""Reading RGB images."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 from PIL import ExifTags, Image
-from PIL.ImageFile import ImageFile as Opened
+from PIL.ImageFile import ImageFile as PillowFile
 
 from rgbdet.base.errors import RgbdetError
 from rgbdet.storage.arrays import as_array, channels_last, read_array
@@ -19,7 +19,7 @@ from rgbdet.structures import Camera, Size
 
 IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm"})
 FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "PPM")
-BRIGHTEST_FRACTION, OVERSHOOT = 8, 1.25
+MAX_UNIT_RANGE, OVERSHOOT = 8, 1.25
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ EXIF_TURNS = {
 
 
 @contextmanager
-def open_picture(path: Path) -> Iterator[Opened]:
+def open_image(path: Path) -> Iterator[PillowFile]:
     """A Pillow image whose pixels are not yet read, and whose size is within the limits."""
     require_file(path, MAX_FRAME_BYTES)
     with parsing(path, "an image"), Image.open(path, formats=FORMATS) as image:
@@ -59,7 +59,7 @@ def open_picture(path: Path) -> Iterator[Opened]:
         yield image
 
 
-def _turn(image: Image.Image) -> Turn:
+def _orientation(image: Image.Image) -> Turn:
     if "exif" not in image.info:
         return Turn()
     return EXIF_TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1), Turn())
@@ -70,7 +70,7 @@ def _is_tiff(path: Path) -> bool:
 
 
 def _plain_tiff(path: Path) -> bool:
-    """Whether a TIFF holds grey, RGB or RGB-D numbers, rather than inks or palette entries."""
+    """Whether a TIFF holds grey, RGB or RGB-D numbers, rather than CMYK or palette entries."""
     import tifffile
 
     require_file(path, MAX_FRAME_BYTES)
@@ -87,35 +87,35 @@ class ImageFile:
         """As a viewer shows it, from the header alone where the format allows."""
         if _is_tiff(self.path):
             return self.read()[0].shape[:2]
-        with open_picture(self.path) as image:
-            return _turn(image).size((image.height, image.width))
+        with open_image(self.path) as image:
+            return _orientation(image).size((image.height, image.width))
 
     def read(self) -> tuple[np.ndarray, Turn]:
         """(H, W, 3) uint8 RGB as stored, and the turn that shows it upright."""
         if _is_tiff(self.path) and _plain_tiff(self.path):
             return as_rgb(read_array(self.path), str(self.path)), Turn()
-        with open_picture(self.path) as image:
+        with open_image(self.path) as image:
             # Pillow would keep only the high byte, which is 0 where 8-bit colour shares a file
             # with 16-bit depth.
             if image.format == "PNG" and ";16" in str(image.tile[0].args):
-                return as_rgb(read_array(self.path), str(self.path)), _turn(image)
+                return as_rgb(read_array(self.path), str(self.path)), _orientation(image)
             if image.mode[0] in "FI":
-                return as_rgb(image, str(self.path)), _turn(image)
+                return as_rgb(image, str(self.path)), _orientation(image)
             colour = image.convert("RGBA") if image.mode == "P" else image
             colour = colour if colour.mode == "RGB" else colour.convert("RGB")
-            return np.asarray(colour), _turn(image)
+            return np.asarray(colour), _orientation(image)
 
 
-def as_rgb(picture: Any, where: str = "image") -> np.ndarray:
+def as_rgb(image: Any, where: str = "image") -> np.ndarray:
     """(H, W, 3) uint8 from a Pillow image or an array: grey, RGB or RGBA, of any number type."""
     # Pillow would clip floats and 16-bit grey, not scale them.
-    if isinstance(picture, Image.Image) and picture.mode[0] not in "FI":
-        return np.asarray(picture.convert("RGB"))
-    array = channels_last(as_array(picture))
+    if isinstance(image, Image.Image) and image.mode[0] not in "FI":
+        return np.asarray(image.convert("RGB"))
+    array = channels_last(as_array(image))
     shaped = array.ndim == 2 or (array.ndim == 3 and array.shape[2] <= 4)
     if not shaped or not array.size or array.dtype.kind not in "buif":
         raise RgbdetError(
-            where, f"{array.dtype} of shape {array.shape} is no picture", "Give H x W x 3 in RGB."
+            where, f"{array.dtype} of shape {array.shape} is no image", "Give H x W x 3 in RGB."
         )
     array = np.atleast_3d(array)
     array = array[..., :3] if array.shape[2] > 2 else array[..., :1].repeat(3, 2)
@@ -135,10 +135,10 @@ def _scale(array: np.ndarray, where: str) -> float:
         sample = array[:: len(array) // 256 + 1]
         sample = sample[np.isfinite(sample)].astype(np.float64)
         low, top = np.percentile(sample, (1, 99)) if sample.size else (0, 0)
-        if top <= BRIGHTEST_FRACTION and low < -0.25:
+        if top <= MAX_UNIT_RANGE and low < -0.25:
             cause = f"its values run from {low:.2g} to {top:.2g}, as after normalisation"
-            raise RgbdetError(where, cause, "Give the picture from 0 to 1, or from 0 to 255.")
-        if top <= BRIGHTEST_FRACTION:
+            raise RgbdetError(where, cause, "Give the image from 0 to 1, or from 0 to 255.")
+        if top <= MAX_UNIT_RANGE:
             return 255 if top <= 1 or (sample % 1).any() else 1
         top /= OVERSHOOT
     return 1 if top <= 255 else 255 / (2 ** int(top).bit_length() - 1)

@@ -11,7 +11,7 @@ from rgbdet.base.errors import RgbdetError, suggest
 from rgbdet.data.checks.problems import Problems
 from rgbdet.data.labels.class_names import RESERVED, class_key
 from rgbdet.data.labels.named_classes import CLASS_SETS, spellings
-from rgbdet.data.readers.box_formats import are_shares
+from rgbdet.data.readers.box_formats import are_normalised
 from rgbdet.data.readers.listing import FrameRecord, Listing
 from rgbdet.storage.files import parsing
 from rgbdet.structures import Category, Detections, Masks
@@ -47,12 +47,12 @@ def select_classes(
 
 
 def require_pixel_boxes(entries: list[FrameRecord], problems: Problems) -> None:
-    """Report label files whose boxes all lie in the image's first pixel, as shares would."""
+    """Report label files whose boxes all lie in the image's first pixel: they are normalised."""
     suspects: dict[Path, bool] = {}
     for entry in entries:
         if entry.labels and entry.objects and suspects.get(entry.labels, True):
             far_corners = np.array([label.box[2:] for label in entry.objects if label.box])
-            suspects[entry.labels] = are_shares(far_corners) and bool((far_corners > 0).all())
+            suspects[entry.labels] = are_normalised(far_corners) and bool((far_corners > 0).all())
     reported = {problem.file for problem in problems.errors}
     for path in (p for p, suspect in suspects.items() if suspect and str(p) not in reported):
         cause = "its coordinates run from 0 to 1, where this format has pixels"
@@ -62,7 +62,7 @@ def require_pixel_boxes(entries: list[FrameRecord], problems: Problems) -> None:
 def to_truth(
     entry: FrameRecord, classes: tuple[Category, ...], positions: dict[str, int], problems: Problems
 ) -> Detections | None:
-    """Boxes are cut to the frame. One that has no area left is dropped, with a warning."""
+    """Boxes are clipped to the frame. One that has no area left is dropped, with a warning."""
     if entry.size is None:
         return None
     height, width = entry.size

@@ -17,7 +17,7 @@ from rgbdet.storage.files import parsing, read_json
 from rgbdet.structures import Category
 
 CURE = "Keep scene_gt.json, scene_gt_info.json and mask_visib in step."
-LEAST_VISIBLE = 0.1  # The benchmark scores no object that shows less of itself.
+MIN_VISIBLE = 0.1  # The benchmark scores no object that shows less of itself.
 
 
 class _Object(msgspec.Struct, gc=False):
@@ -34,20 +34,20 @@ def read(search: Search) -> Listing | None:
     scenes = tree.called("scene_gt.json")
     if not scenes:
         return None
-    pictures: dict[str, dict[str, str]] = defaultdict(dict)
+    files: dict[str, dict[str, str]] = defaultdict(dict)
     for name in tree.roles:
         folder, stem, _ = naming.parts(name)
-        pictures[folder][stem] = name
+        files[folder][stem] = name
     entries: list[FrameRecord] = []
     for name in scenes:
         with search.problems.catching(), parsing(tree.path(name), "a BOP scene", CURE):
-            entries += _scene(search, name, pictures)
+            entries += _scene(search, name, files)
     ids = sorted({int(label.category) for entry in entries for label in entry.objects})
     classes = [Category(id, str(id)) for id in ids]
     return Listing(entries, classes)
 
 
-def _scene(search: Search, name: str, pictures: dict[str, dict[str, str]]) -> Iterator[FrameRecord]:
+def _scene(search: Search, name: str, files: dict[str, dict[str, str]]) -> Iterator[FrameRecord]:
     tree, home = search.tree, name[: -len("scene_gt.json")]
 
     def table(file: str, row: Any) -> Any:
@@ -56,7 +56,7 @@ def _scene(search: Search, name: str, pictures: dict[str, dict[str, str]]) -> It
         return read_json(path, dict[int, row]) if path.exists() else {}
 
     infos = table("scene_gt_info.json", list[_Info])
-    images = pictures[f"{home}rgb"] or pictures[f"{home}gray"]
+    images = files[f"{home}rgb"] or files[f"{home}gray"]
     truth = sorted(table("scene_gt.json", list[_Object]).items())
     for number, objects in track(truth, "reading masks"):
         if (stem := f"{number:06d}") not in images:
@@ -65,7 +65,7 @@ def _scene(search: Search, name: str, pictures: dict[str, dict[str, str]]) -> It
         entry = search.entry(images[stem], name)
         for row, item in enumerate(objects):
             info = infos[number][row] if infos else None
-            if mask := pictures[f"{home}mask_visib"].get(f"{stem}_{row:06d}"):
+            if mask := files[f"{home}mask_visib"].get(f"{stem}_{row:06d}"):
                 tree.claimed.add(mask)
                 label = mask_label(str(item.obj_id), read_ids(tree.path(mask), entry) != 0)
             elif info:
@@ -74,6 +74,6 @@ def _scene(search: Search, name: str, pictures: dict[str, dict[str, str]]) -> It
             else:
                 raise ValueError(f"image {number} has neither masks nor boxes")
             if label.box and label.box[2] > label.box[0]:  # Else it is wholly hidden.
-                faint = info is not None and info.visib_fract < LEAST_VISIBLE
-                entry.objects.append(label._replace(difficult=faint))
+                occluded = info is not None and info.visib_fract < MIN_VISIBLE
+                entry.objects.append(label._replace(difficult=occluded))
         yield entry

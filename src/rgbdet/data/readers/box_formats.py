@@ -12,13 +12,13 @@ TO_CORNERS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     XYXY: lambda b: b,
     CXCYWH: lambda b: np.hstack([b[:, :2] - b[:, 2:] / 2, b[:, :2] + b[:, 2:] / 2]),
 }
-LARGEST_SHARE = 1.5
+MAX_NORMALISED = 1.5
 MARGIN = 0.02
 
 
-def are_shares(values: np.ndarray) -> bool:
+def are_normalised(values: np.ndarray) -> bool:
     """Whether coordinates are normalised: as pixels, all would lie in the image's first one."""
-    return bool(values.size and np.abs(values).max() <= LARGEST_SHARE and (values % 1).any())
+    return bool(values.size and np.abs(values).max() <= MAX_NORMALISED and (values % 1).any())
 
 
 def misfits(boxes: np.ndarray, box_format: str) -> np.ndarray:

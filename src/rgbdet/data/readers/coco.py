@@ -14,13 +14,13 @@ from rgbdet.base.errors import RgbdetError
 from rgbdet.data.discovery import naming
 from rgbdet.data.frames.images import ImageFile
 from rgbdet.data.readers.coco_boxes import correct_boxes
-from rgbdet.data.readers.listing import FrameRecord, Label, Listing, Search, stated_size
+from rgbdet.data.readers.listing import FrameRecord, Label, Listing, Search, declared_size
 from rgbdet.data.readers.shapes import rotated_box
 from rgbdet.storage.files import read_json
 from rgbdet.structures import Category
 
 Id = int | str
-_SAYS_LABELS = re.compile(r"annot|instances|coco|label|train|val|test")
+_LABEL_NAME = re.compile(r"annot|instances|coco|label|train|val|test")
 _OTHER_TASKS = ("captions", "person_keypoints", "panoptic", "stuff", "image_info")
 _HOLDS_A_MASK = re.compile(rb'counts"\s*:\s*("[^"]|\[\s*"?\d)|^\[[^0-9]*([0-9][^,]*,[^0-9]*){5}')
 
@@ -77,7 +77,7 @@ def read(search: Search) -> Listing | None:
 
 
 def _settle_crowds(search: Search, entries: list[FrameRecord]) -> None:
-    """Some tools set iscrowd on every run-length mask. A data set of crowds alone is theirs."""
+    """Some tools set iscrowd on every run-length mask. That shows when all are crowds."""
     if all(label.crowd and label.segment for entry in entries for label in entry.objects):
         for entry in entries:
             entry.objects = [label._replace(crowd=False) for label in entry.objects]
@@ -95,8 +95,8 @@ def _label_files(search: Search) -> list[str]:
         if stem in stems or stem.lower().startswith(_OTHER_TASKS):
             continue
         head = search.head(name, 1 << 16)
-        looks_it = re.search(rb'"(images|annotations|categories)"\s*:', head)
-        if not looks_it and not (_SAYS_LABELS.search(stem.lower()) and b'"shapes"' not in head):
+        has_keys = re.search(rb'"(images|annotations|categories)"\s*:', head)
+        if not has_keys and not (_LABEL_NAME.search(stem.lower()) and b'"shapes"' not in head):
             continue
         try:
             keys = read_json(search.tree.path(name), dict[str, msgspec.Raw] | list[msgspec.Raw])
@@ -152,7 +152,7 @@ def _entries(
         source = ImageFile(search.tree.path(found))
         size = None
         with problems.catching():
-            size = stated_size(path, found, image.height, image.width) or source.size()
+            size = declared_size(path, found, image.height, image.width) or source.size()
         own_split = split or naming.split_in(naming.parts(found)[0])
         entries[str(image.id)] = FrameRecord(found, source, size, [], path, own_split, image.id)
 

@@ -1,6 +1,6 @@
-"""COCO files whose boxes are corners, centres or shares of the image, as scripts often write them.
+"""COCO files whose boxes are corners, centres or normalised, as scripts often write them.
 
-The reader takes every box for x, y, width, height in pixels. This puts it right afterwards.
+The reader takes every box for x, y, width, height in pixels. This module converts them afterwards.
 """
 
 from __future__ import annotations
@@ -24,15 +24,15 @@ Sized = tuple[Label, Size]
 def correct_boxes(search: Search, files: dict[Path, list[FrameRecord]]) -> None:
     samples = {path: sample for path, own in files.items() if (sample := _sample(own))}
     with np.errstate(all="ignore"):
-        shown = {path: _shown_format(sample) for path, sample in samples.items()}
+        shown = {path: _evident_format(sample) for path, sample in samples.items()}
         for path, sample in samples.items():
-            boxes, shares = _normalised(sample)
+            boxes, normalised = _relative_boxes(sample)
             with search.problems.catching():
                 # A small file may show nothing, and was written by the same script as the others.
-                name = shown[path] or _likely_format(path, boxes, shares, set(shown.values()))
-                if shares or name != formats.XYWH:
-                    _convert(files[path], name, shares)
-                    unit = "as shares of the image" if shares else "in pixels"
+                name = shown[path] or _likely_format(path, boxes, normalised, set(shown.values()))
+                if normalised or name != formats.XYWH:
+                    _convert(files[path], name, normalised)
+                    unit = "normalised" if normalised else "in pixels"
                     search.notes.append(f"the boxes of {path.name} are read as {name}, {unit}")
 
 
@@ -52,16 +52,16 @@ def _sides(sample: list[Sized]) -> np.ndarray:
     return np.array([size[::-1] * 2 for _, size in sample], float)
 
 
-def _normalised(sample: list[Sized]) -> tuple[np.ndarray, bool]:
-    """The boxes' own numbers as shares of the image, and whether they were written so."""
+def _relative_boxes(sample: list[Sized]) -> tuple[np.ndarray, bool]:
+    """The boxes' own numbers normalised, and whether they were written so."""
     boxes = _written([label for label, _ in sample])
-    shares = formats.are_shares(boxes)
-    return (boxes if shares else boxes / _sides(sample)), shares
+    normalised = formats.are_normalised(boxes)
+    return (boxes if normalised else boxes / _sides(sample)), normalised
 
 
-def _shown_format(sample: list[Sized]) -> str | None:
+def _evident_format(sample: list[Sized]) -> str | None:
     """The format that the file's masks, areas or image borders prove, if they prove one."""
-    boxes, shares = _normalised(sample)
+    boxes, normalised = _relative_boxes(sample)
     sides = _sides(sample)
     masked = [row for row, (label, _) in enumerate(sample) if label.segment]
     extents = {}
@@ -70,7 +70,7 @@ def _shown_format(sample: list[Sized]) -> str | None:
         with suppress(
             ValueError, msgspec.DecodeError
         ):  # Checking the frame reports a damaged mask.
-            segment = _in_pixels(label.segment, size) if shares else label.segment
+            segment = _in_pixels(label.segment, size) if normalised else label.segment
             extents[row] = Masks((segment,), size).boxes()[0] / sides[row]
     if extents and (name := formats.best_match(boxes[[*extents]], np.array([*extents.values()]))):
         return name
@@ -83,15 +83,15 @@ def _shown_format(sample: list[Sized]) -> str | None:
         return formats.XYXY
     if formats.are_corners(boxes, formats.XYWH):
         return formats.XYXY
-    return fits[0] if shares and len(fits) == 1 else None
+    return fits[0] if normalised and len(fits) == 1 else None
 
 
-def _likely_format(path: Path, boxes: np.ndarray, shares: bool, others: set[str | None]) -> str:
+def _likely_format(path: Path, boxes: np.ndarray, normalised: bool, others: set[str | None]) -> str:
     fits = formats.fitting(boxes)
     if len(shown := others - {None}) == 1 and (name := shown.pop()) in fits:
         return name
-    if shares:
-        cause = "its boxes are shares of the image, from a corner or a centre that cannot be told"
+    if normalised:
+        cause = "its boxes are normalised, from a corner or a centre that cannot be told"
         raise RgbdetError(path, cause, CURE)
     wrong = formats.misfits(boxes, formats.XYWH)
     if fits and wrong.sum() >= max(3, 0.25 * len(wrong)):
@@ -101,23 +101,23 @@ def _likely_format(path: Path, boxes: np.ndarray, shares: bool, others: set[str 
 
 
 def _in_pixels(segment: bytes | None, size: Size) -> bytes | None:
-    """Polygons in shares of the image are scaled. Any other segment stays as it is."""
+    """Normalised polygons are scaled. Any other segment stays as it is."""
     with suppress(ValueError, msgspec.DecodeError):
         polygons = msgspec.json.decode(segment or b"", type=list[list[float]])
-        if formats.are_shares(np.concatenate(polygons)):
+        if formats.are_normalised(np.concatenate(polygons)):
             return packed(
                 [(np.reshape(p, (-1, 2)) * size[::-1]).ravel().tolist() for p in polygons]
             )
     return segment
 
 
-def _convert(entries: list[FrameRecord], name: str, shares: bool) -> None:
+def _convert(entries: list[FrameRecord], name: str, normalised: bool) -> None:
     for entry in entries:
         assert entry.size
-        scale = entry.size[::-1] * 2 if shares else 1
+        scale = entry.size[::-1] * 2 if normalised else 1
         for row, label in enumerate(entry.objects):
             if label.box:
                 box = formats.TO_CORNERS[name](_written([label]))[0] * scale
-                segment = _in_pixels(label.segment, entry.size) if shares else label.segment
+                segment = _in_pixels(label.segment, entry.size) if normalised else label.segment
                 # The stated area may have been worked out from the misread box.
                 entry.objects[row] = label._replace(box=tuple(box), segment=segment, area=None)

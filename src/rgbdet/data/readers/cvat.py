@@ -11,7 +11,7 @@ import numpy as np
 
 from rgbdet.data.discovery import naming
 from rgbdet.data.readers import shapes
-from rgbdet.data.readers.listing import FrameRecord, Label, Listing, Search, stated_size
+from rgbdet.data.readers.listing import FrameRecord, Label, Listing, Search, declared_size
 from rgbdet.storage.files import parsing, read_xml, require_pixels
 from rgbdet.structures import Category, Size
 
@@ -70,7 +70,7 @@ def _entries(search: Search, name: str, image: Element) -> Iterator[FrameRecord]
         search.missing_image(name, written)
         return
     sides = (float(image.get(side, 0)) for side in ("height", "width"))
-    entry = search.entry(found, name, stated_size(path, found, *sides))
+    entry = search.entry(found, name, declared_size(path, found, *sides))
     entry.split = split or entry.split
     assert entry.size
     groups = defaultdict(list)

@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 from PIL import Image
 
-from rgbdet.data.readers.listing import FrameRecord, Label, Listing, Search, extent, stated_size
+from rgbdet.data.readers.listing import FrameRecord, Label, Listing, Search, declared_size, extent
 from rgbdet.data.readers.shapes import ellipse, joined, mask_label, pasted, polygon_label
 from rgbdet.storage.files import parsing, read_json, require_pixels
 from rgbdet.structures import Size
@@ -53,7 +53,9 @@ def read(search: Search) -> Listing | None:
             if image is None:
                 search.missing_image(name, document.image_path)
                 continue
-            size = stated_size(tree.path(name), image, document.image_height, document.image_width)
+            size = declared_size(
+                tree.path(name), image, document.image_height, document.image_width
+            )
             entry = search.entry(image, name, size)
             with parsing(tree.path(name), "LabelMe shapes", CURE):
                 entry.objects = _objects(search, entry, document.shapes)

@@ -15,7 +15,7 @@ from rgbdet.base.errors import RgbdetError
 from rgbdet.data.discovery import naming
 from rgbdet.data.frames.images import IMAGE_SUFFIXES
 from rgbdet.data.readers import shapes
-from rgbdet.data.readers.listing import FrameRecord, Label, Listing, Search, stated_size
+from rgbdet.data.readers.listing import FrameRecord, Label, Listing, Search, declared_size
 from rgbdet.storage.files import parsing, read_json
 from rgbdet.structures import Size
 
@@ -75,7 +75,7 @@ def _entries(search: Search, name: str, task: _Task) -> Iterator[FrameRecord]:
     if (image := search.tree.find_image(written, name, split)) is None:
         search.missing_image(name, written)
         return
-    sizes = (stated_size(path, image, r.original_height, r.original_width) for r in results)
+    sizes = (declared_size(path, image, r.original_height, r.original_width) for r in results)
     entry = search.entry(image, name, next(filter(None, sizes), None))
     entry.split = split or entry.split
     assert entry.size

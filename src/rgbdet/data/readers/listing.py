@@ -115,7 +115,9 @@ class Search:
         self.left_out |= dict.fromkeys(images, reason)
 
 
-def stated_size(where: Path, image: str, height: float | None, width: float | None) -> Size | None:
+def declared_size(
+    where: Path, image: str, height: float | None, width: float | None
+) -> Size | None:
     """The size that a label file gives an image. None where it gives none, or 0."""
     if not height or not width:
         return None

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from rgbdet.data.discovery import naming
@@ -14,6 +13,7 @@ from rgbdet.data.readers.matlab import read_mat
 from rgbdet.depth.units import interpret
 from rgbdet.storage.files import parsing
 from rgbdet.structures import DepthMap, Size
+from rgbdet.structures.resampling import resize_nearest
 
 PREFIX = "depth_sph_corr-"
 LASER_LIMIT = 80.0
@@ -31,9 +31,8 @@ class _Range:
         metres[metres > LASER_LIMIT] = 0
         # The laser's grid has its own proportions. Stretch it to the image's, losing no sample.
         scale = min(1.0, max(metres.shape) / min(self.size))
-        size = round(self.size[1] * scale), round(self.size[0] * scale)
-        stretched = cv2.resize(metres, size, interpolation=cv2.INTER_NEAREST_EXACT)
-        return interpret(stretched, "m", str(self.path))
+        size = round(self.size[0] * scale), round(self.size[1] * scale)
+        return interpret(resize_nearest(metres, size), "m", str(self.path))
 
 
 def read(search: Search) -> Listing | None:

@@ -16,10 +16,10 @@ import numpy as np
 
 from rgbdet.base.errors import RgbdetError
 from rgbdet.data.discovery import naming
-from rgbdet.data.frames.images import open_picture
+from rgbdet.data.frames.images import open_image
 from rgbdet.data.readers.listing import FrameRecord, Label, Listing, Search
 from rgbdet.data.readers.shapes import mask_label
-from rgbdet.data.readers.soft_edges import as_ids, hardened
+from rgbdet.data.readers.soft_edges import as_ids, with_hard_edges
 from rgbdet.progress import track
 from rgbdet.storage.files import read_text
 
@@ -58,11 +58,11 @@ def read(search: Search) -> Listing | None:
                 if name != key:
                     category = re.sub(r"[\W_]*\d+$", "", naming.parts(name)[1]) or DEFAULT_CLASS
                     entry.objects += [label for _, label in labels_of(ids > 0, category)]
-                elif (twin := _class_map(name)) in classes:
-                    numbers = read_ids(tree.path(twin), entry)
-                    entry.objects += _with_class_map(tree.path(twin), ids, numbers, names)
+                elif (class_map := _class_map(name)) in classes:
+                    numbers = read_ids(tree.path(class_map), entry)
+                    entry.objects += _with_class_map(tree.path(class_map), ids, numbers, names)
                 else:
-                    entry.objects += _classed(tree.path(name), ids, names)
+                    entry.objects += _with_class_ids(tree.path(name), ids, names)
             entries.append(entry)
     return Listing(entries)
 
@@ -77,16 +77,16 @@ def labels_of(ids: np.ndarray, category: str = "") -> Iterator[tuple[int, Label]
 
 def read_ids(path: Path, entry: FrameRecord) -> np.ndarray:
     """(H, W) with one value for each object of `entry`, and 0 for the background."""
-    with open_picture(path) as picture:
-        if (picture.height, picture.width) != entry.size:
+    with open_image(path) as image:
+        if (image.height, image.width) != entry.size:
             cause = f"its size is not that of its image, {entry.name}"
             raise RgbdetError(path, cause, "Export the masks at full size.")
-        pixels = colours = _channels(np.array(picture))
-        if picture.mode == "P":
-            colours = _channels(np.array(picture.convert("RGBA")))
+        pixels = colours = _channels(np.array(image))
+        if image.mode == "P":
+            colours = _channels(np.array(image.convert("RGBA")))
             if len(np.unique(pixels)) > 2:
                 pixels[pixels == 255] = 0  # VOC's outline between objects.
-    hard = hardened(colours)
+    hard = with_hard_edges(colours)
     ids = as_ids(pixels if hard is None else hard)
     if len(np.unique(ids)) > MAX_OBJECTS:
         raise RgbdetError(
@@ -127,7 +127,7 @@ def _with_class_map(
         )
 
 
-def _classed(path: Path, ids: np.ndarray, names: list[str]) -> Iterator[Label]:
+def _with_class_ids(path: Path, ids: np.ndarray, names: list[str]) -> Iterator[Label]:
     for value, label in labels_of(ids):
         number = value // IDS_PER_CLASS if 0 < value < 65535 else 0
         if names and (number > len(names) or (not number and len(names) > 1)):

@@ -13,7 +13,7 @@ ELLIPSE_CORNERS = 48
 
 
 def rotated(outline: list[float], degrees: float, x: float, y: float) -> list[float]:
-    """An outline turned clockwise, as seen on the screen, about the point x, y."""
+    """An outline rotated clockwise, as seen on the screen, about the point x, y."""
     cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
     points = (np.reshape(outline, (-1, 2)) - (x, y)) @ [[cos, sin], [-sin, cos]] + (x, y)
     return points.round(6).ravel().tolist()
@@ -22,7 +22,7 @@ def rotated(outline: list[float], degrees: float, x: float, y: float) -> list[fl
 def rotated_box(
     box: tuple[float, ...], degrees: float, pivot: tuple[float, float] | None = None
 ) -> tuple[float, ...]:
-    """The upright box around x1, y1, x2, y2 turned about `pivot`, by default its centre."""
+    """The upright box around x1, y1, x2, y2 rotated about `pivot`, by default its centre."""
     if not degrees:
         return box
     x1, y1, x2, y2 = box

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 _AROUND = np.ones((3, 3), np.uint8)
-FEWEST_PIXELS, FEWEST_VALUES = 8, 8
+MIN_PIXELS, MIN_VALUES = 8, 8
 FAINT = 0.04
 
 
@@ -15,7 +15,7 @@ def as_ids(pixels: np.ndarray) -> np.ndarray:
     return pixels[..., 0] if pixels.shape[2] == 1 else -(pixels @ np.array([1 << 16, 1 << 8, 1]))
 
 
-def hardened(pixels: np.ndarray) -> np.ndarray | None:
+def with_hard_edges(pixels: np.ndarray) -> np.ndarray | None:
     """(H, W, C) with each blended pixel given to its object or to the background, 0.
 
     None if the edges are hard already. Thin and tiny objects do not count as soft edges.
@@ -24,14 +24,14 @@ def hardened(pixels: np.ndarray) -> np.ndarray | None:
     low, high = (f(values, _AROUND).reshape(pixels.shape) for f in (cv2.erode, cv2.dilate))
     flat = (low == high).all(2)
     solid = cv2.dilate(flat.view(np.uint8), _AROUND).view(bool)
-    if solid.size - np.count_nonzero(solid) < FEWEST_PIXELS:
+    if solid.size - np.count_nonzero(solid) < MIN_PIXELS:
         return None
     ids = as_ids(pixels)
     blended = ~solid & (((low < values) & (values < high)).any(2) | _alone(ids))
     outline = np.count_nonzero(ids[1:] != ids[:-1]) + np.count_nonzero(ids[:, 1:] != ids[:, :-1])
     strays = np.setdiff1d(ids[blended], ids[~blended])
-    many = len(strays) >= FEWEST_VALUES and blended.sum() >= 4 * FEWEST_VALUES
-    if not many and blended.sum() < max(FEWEST_PIXELS, 0.2 * outline):
+    many = len(strays) >= MIN_VALUES and blended.sum() >= 4 * MIN_VALUES
+    if not many and blended.sum() < max(MIN_PIXELS, 0.2 * outline):
         return None
 
     from scipy.ndimage import distance_transform_edt

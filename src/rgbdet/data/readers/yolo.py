@@ -1,4 +1,4 @@
-"""YOLO: a text file an image, of boxes or polygons as shares of its size, and data.yaml."""
+"""YOLO: a text file an image, of boxes or polygons normalised to its size, and data.yaml."""
 
 from __future__ import annotations
 
@@ -24,8 +24,8 @@ def read(search: Search) -> Listing | None:
     settings_file, settings = find_settings(search)
     lists = tree.called(*NAME_FILES)
     # ScanNet and others keep each frame's camera pose under the frame's name.
-    folders = {naming.parts(name)[0] for name in tree.files([".txt"])}
-    poses = {f for f in folders if f.rpartition("/")[2] in ("pose", "poses") and "label" not in f}
+    poses = {naming.parts(name)[0] for name in tree.files([".txt"])}
+    poses = {f for f in poses if f.rpartition("/")[2] in ("pose", "poses") and "label" not in f}
     poses -= {naming.parts(name)[0] for name in tree.images()} if poses else set()
     texts = [
         name
@@ -39,9 +39,11 @@ def read(search: Search) -> Listing | None:
     tree.claimed.update(pairs.values())
 
     splits = read_splits(search, settings_file, settings)
-    homes = {naming.parts(image)[0] for image in pairs}
+    folders = {naming.parts(image)[0] for image in pairs}
     # As in every YOLO tool, an image without a label file shows no objects.
-    images = [n for n in tree.images() if (n in splits if splits else naming.parts(n)[0] in homes)]
+    images = [
+        n for n in tree.images() if (n in splits if splits else naming.parts(n)[0] in folders)
+    ]
     reason = "their folder has no label files; an empty one says that there are no objects"
     reason = f"in no split of {settings_file}" if splits else reason
     search.leave_out(set(tree.images()) - set(images), reason)
@@ -58,7 +60,7 @@ def read(search: Search) -> Listing | None:
 
     @cache
     def names_in(folder: str) -> dict[int, str] | None:
-        """LabelImg writes a classes.txt into each folder, in the order of that day's work."""
+        """LabelImg writes a classes.txt into each folder, each in its own order."""
         if folder in tables or not folder:
             return tables.get(folder) or next(iter(tables.values()), None)
         return names_in(folder.rpartition("/")[0])
@@ -72,9 +74,9 @@ def read(search: Search) -> Listing | None:
                 class_lists[folder] = names = names_in(folder)
                 entry.objects = yolo_rows.read_objects(entry.labels, entry.size, names, keypoints)
             entries += [replace(entry, split=split) for split in splits.get(image, [entry.split])]
-    label_homes = {naming.parts(name)[0] for name in pairs.values()} - homes
+    label_folders = {naming.parts(name)[0] for name in pairs.values()} - folders
     for name in texts:
-        if name not in tree.claimed and naming.parts(name)[0] in label_homes:
+        if name not in tree.claimed and naming.parts(name)[0] in label_folders:
             search.problems.warn(tree.path(name), "it has no image", "Add it, or remove the file.")
 
     if not tables:

@@ -16,7 +16,7 @@ from rgbdet.data.readers.shapes import polygon_label
 from rgbdet.storage.files import read_text
 from rgbdet.structures import Size
 
-CURE = "Write each line as: class x_centre y_centre width height, as shares from 0 to 1."
+CURE = "Write each line as: class x_centre y_centre width height, normalised from 0 to 1."
 FILES_TESTED, ROWS_TESTED = 200, 400
 
 
@@ -44,19 +44,19 @@ def read_objects(
 
 def _parse(line: str, names: Mapping[int, str] | None, keypoints: bool) -> tuple[str, list[float]]:
     """A line's class, and its box or polygon. Keypoints or a score after a box are dropped."""
-    index, *shares = map(float, line.split())
-    shares = shares[:4] if keypoints or len(shares) == 5 else shares
-    if len(shares) < 4 or len(shares) % 2 or not all(-1 <= share <= 2 for share in shares):
+    index, *values = map(float, line.split())
+    values = values[:4] if keypoints or len(values) == 5 else values
+    if len(values) < 4 or len(values) % 2 or not all(-1 <= value <= 2 for value in values):
         raise ValueError(repr(line[:80]))
     if not index.is_integer() or not 0 <= index < 2**31:
         raise ValueError(f"{index:g} is no class number")
     if names is not None and index not in names:
         raise ValueError(f"class {index:g} is not among the names")
-    return str(int(index)) if names is None else names[int(index)], shares
+    return str(int(index)) if names is None else names[int(index)], values
 
 
 def sample_rows(paths: list[Path]) -> list[list[float]]:
-    """The numbers after the class, from files spread over the data set."""
+    """The numbers after the class, from files spread over the dataset."""
     rows = []
     for path in paths[:: len(paths) // FILES_TESTED + 1]:
         with suppress(RgbdetError, ValueError):  # Reading its objects reports a damaged file.
@@ -90,15 +90,17 @@ def have_keypoints(rows: list[list[float]], where: Path) -> bool:
             continue
         # A small polygon fits too. But its second point lies in that box, and its outline is plain.
         apart = (np.abs(sides - centres) > 0.65 * sides).any((1, 2))
-        if rest.shape[1] % 2 or (odd := np.mean(apart | [*map(_is_tangled, table)])) >= 0.5:
+        if rest.shape[1] % 2 or (odd := np.mean(apart | [*map(_self_intersects, table)])) >= 0.5:
             return True
         if odd > 0.2:
             cure = "For keypoints, add a data.yaml with names and kpt_shape. Else repair the lines."
-            raise RgbdetError(where, "the lines here could be keypoints or tangled polygons", cure)
+            raise RgbdetError(
+                where, "the lines here could be keypoints or self-intersecting polygons", cure
+            )
     return False
 
 
-def _is_tangled(outline: np.ndarray) -> bool:
+def _self_intersects(outline: np.ndarray) -> bool:
     """Whether it crosses itself. One of four points must be convex, as a rotated box is."""
     if len(outline) == 8:
         return not cv2.isContourConvex(outline.reshape(-1, 2).astype(np.float32))

@@ -58,7 +58,7 @@ def read_splits(search: Search, file: str, settings: dict[str, Any]) -> dict[str
     keys = sorted(settings.keys() & naming.SPLITS.keys())
     if not keys:
         return splits
-    places = _Places(search, file, "".join(_paths(settings.get("path"))[:1]))
+    places = _PathResolver(search, file, "".join(_paths(settings.get("path"))[:1]))
     for key in keys:
         split = naming.SPLITS[key]
         for written in _paths(settings[key]):
@@ -73,15 +73,15 @@ def read_splits(search: Search, file: str, settings: dict[str, Any]) -> dict[str
     return splits
 
 
-class _Places:
-    """The folders and lists of a data set, found by paths that may be another machine's."""
+class _PathResolver:
+    """The folders and lists of a dataset, found by paths that may be another machine's."""
 
     def __init__(self, search: Search, file: str, base: str) -> None:
         self.search, self.file, self.base = search, file, base
         self.lists = {naming.fold(name): name for name in search.tree.files([".txt"])}
-        self.pictures = {naming.fold(name): name for name in search.tree.images()}
+        self.image_names = {naming.fold(name): name for name in search.tree.images()}
         self.folders: dict[str, list[str]] = defaultdict(list)
-        for folder, name in self.pictures.items():
+        for folder, name in self.image_names.items():
             while folder:
                 folder = folder.rpartition("/")[0]
                 self.folders[folder].append(name)
@@ -96,9 +96,9 @@ class _Places:
     def _find(self, written: str, known: dict[str, Any]) -> str | None:
         if (place := next((p for p in self._guesses(written) if p in known), None)) is not None:
             return place
-        # The data set may lie deeper than its data.yaml says. Only a single match will do.
-        foreign = written.startswith(("/", "..")) or ":" in written
-        for ending in list(_endings(written))[: None if foreign else 1]:
+        # The dataset may lie deeper than its data.yaml says. Only a single match will do.
+        absolute = written.startswith(("/", "..")) or ":" in written
+        for ending in list(_endings(written))[: None if absolute else 1]:
             found = [place for place in known if f"/{place}".endswith(f"/{ending}")]
             if len(found) > 1:
                 cause = f"{written} could be {found[0]} or {found[1]}"
@@ -124,7 +124,7 @@ class _Places:
         tree, images = self.search.tree, []
         for line in filter(None, map(str.strip, read_text(tree.path(name)).splitlines())):
             beside = posixpath.join(naming.parts(name)[0], line.replace("\\", "/"))
-            image = self.pictures.get(naming.fold(posixpath.normpath(beside)))
+            image = self.image_names.get(naming.fold(posixpath.normpath(beside)))
             if image := image or tree.find_image(line, name, split):
                 images.append(image)
             else:

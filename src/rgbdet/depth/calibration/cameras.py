@@ -77,7 +77,7 @@ def _companions(path: Path) -> dict[str, Path]:
 
 @lru_cache(maxsize=32)
 def _parse(files: tuple[tuple[str, Path, str], ...]) -> Rig:
-    """Each file's role, path and text. Cached, since each frame of a data set reads its camera."""
+    """Each file's role, path and text. Cached, since each frame of a dataset reads its camera."""
     (_, path, text), *others = files
     if path.suffix.lower() == ".conf":
         return zed(text)
@@ -107,7 +107,7 @@ def _document(path: Path, text: str) -> Any:
 
 
 def camera_for(camera: Camera, size: Size, source: object) -> Camera:
-    """The camera at `size`, or an error if it cannot be the camera of such a picture."""
+    """The camera at `size`, or an error if it cannot be the camera of such an image."""
     if camera.size is not None and not same_shape(camera.size, size):
         raise RgbdetError(
             _name(source),
