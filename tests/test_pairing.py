@@ -46,11 +46,11 @@ LAYOUTS = [
 
 @pytest.mark.parametrize(("image", "depth"), LAYOUTS)
 def test_usual_layouts(tmp_path, image, depth):
-    write(tmp_path, image, depth)
-    dataset = open_dataset(tmp_path)
+    write(root := tmp_path / "set", image, depth)
+    dataset = open_dataset(root)
     assert (distances(dataset.frames), list(dataset.problems)) == ([1, 2, 3], [])
-    assert distances(open_source(tmp_path, DepthOptions())) == [1, 2, 3]
-    assert distances(open_source(tmp_path / image.format(n=1), DepthOptions())) == [2]
+    assert distances(open_source(root, DepthOptions())) == [1, 2, 3]
+    assert distances(open_source(root / image.format(n=1), DepthOptions())) == [2]
 
 
 @pytest.mark.parametrize("other", ["depth/1.npy", "images/1_depth.png", "depth_raw/1.png"])

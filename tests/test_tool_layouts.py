@@ -99,7 +99,7 @@ def test_names_pair_by_what_differs(tmp_path, tool):
 
 
 @pytest.mark.parametrize("tool", NAMES)
-def test_an_image_without_depth_takes_no_neighbours(tmp_path, tool):
+def test_a_missing_file_is_not_replaced_by_its_neighbour(tmp_path, tool):
     image, depth = NAMES[tool]
     write(tmp_path, image, depth, 5)
     (tmp_path / depth.format(n=1)).unlink()
@@ -123,7 +123,7 @@ def test_streams_that_disagree_are_refused(tmp_path, image, depth):
         open_dataset(tmp_path).problems.settle()
 
 
-def test_another_streams_depth_is_not_taken(tmp_path):
+def test_another_streams_files_are_not_taken(tmp_path):
     write(tmp_path, "office_{n}.png", "office_{n}_depth.png")
     for n in range(3):
         put(tmp_path / f"hall_{n}.png", SCENES[n].image)
@@ -185,7 +185,7 @@ UNUSED = {
 
 
 @pytest.mark.parametrize("file", UNUSED)
-def test_files_that_may_be_depth_are_named(tmp_path, file):
+def test_unused_files_are_named_with_the_option(tmp_path, file):
     UNUSED[file](tmp_path)
     dataset = open_dataset(tmp_path)
     (problem,) = dataset.problems
@@ -232,7 +232,7 @@ def test_a_pinhole_camera_under_other_keys(document):
 @pytest.mark.parametrize(
     "content", ["{", {"exposure": 8}, {"focal_length": 24, "principal_point": [320, 240]}]
 )
-def test_an_unreadable_camera_file_is_a_warning(tmp_path, file, content):
+def test_an_unreadable_file_is_a_warning(tmp_path, file, content):
     write(tmp_path, "images/{n}.png", "depth/{n}.png")
     path = put(tmp_path / file, content)
     dataset = open_dataset(tmp_path)
@@ -242,7 +242,7 @@ def test_an_unreadable_camera_file_is_a_warning(tmp_path, file, content):
         open_dataset(tmp_path, DataOptions(camera=str(path))).frames[0].load()
 
 
-def test_an_unreadable_camera_file_with_a_depth_scale_is_an_error(tmp_path):
+def test_an_unreadable_file_with_a_scale_is_an_error(tmp_path):
     write(tmp_path, "images/{n}.png", "depth/{n}.png")
     put(tmp_path / "camera.json", '{"depth_scale": 0.00025,')
     with pytest.raises(RgbdetError, match=r"camera\.json"):
@@ -298,7 +298,7 @@ EXPORTS = {
 
 @pytest.mark.parametrize("suffix", ["", "_jpg.rf.0a1b"])
 @pytest.mark.parametrize("resize", EXPORTS)
-def test_only_stretched_images_get_stretched_depth(scenes, tmp_path, resize, suffix):
+def test_only_a_stretched_export_is_matched(scenes, tmp_path, resize, suffix):
     shutil.copytree(scenes / "depth", tmp_path / "set/depth")
     shutil.copy(scenes / "camera.json", tmp_path / "set")
     for path in sorted(scenes.glob("images/*"))[:4]:
