@@ -8,10 +8,13 @@ import cv2
 import numpy as np
 import pytest
 import torch
+from bags import write_bag
 from PIL import Image
+from test_scans import write_stray_scan
 
 import rgbdet
 from rgbdet import DepthMap, Detections, RgbdetError
+from rgbdet.api.extracting import extract
 from rgbdet.inference.positions import locate
 
 
@@ -47,6 +50,37 @@ def test_video_with_paired_depth_equals_its_frames(model, scenes, film, shell):
     assert cv2.VideoCapture("out/film.mp4").get(cv2.CAP_PROP_FRAME_COUNT) == 4
     Path("film-depth/9.png").unlink()
     assert "3 depth maps" in shell("predict", model.folder, film, depth="film-depth")[2]
+
+
+@pytest.mark.parametrize("kind", ["bag", "scan"])
+def test_a_recording_predicts_as_its_extracted_frames(model, kind):
+    source = write_bag(Path("a.bag")) if kind == "bag" else write_stray_scan(Path("a"))
+    extract(source, "data")
+    options = {"threshold": 0, "frames": 3, "save": ["pictures", "coco"]}
+    found = rgbdet.predict(model, source, "out", **options)
+    expected = rgbdet.predict(model, "data/images", "stills", **options)
+    assert {(r["image"], r["frame"]) for r in found} == {(str(source), n) for n in range(3)}
+    assert found[0]["position_m"] is not None
+    for key in ("box", "distance_m", "position_m"):
+        assert found[0][key] == pytest.approx(expected[0][key], abs=0.02)
+    images = [json.loads(Path(f, "coco.json").read_text())["images"] for f in ("out", "stills")]
+    assert images[0] == images[1]
+    assert cv2.VideoCapture("out/a.mp4").get(cv2.CAP_PROP_FRAME_COUNT) == 3
+
+
+def test_a_bag_cut_short_is_predicted_as_far_as_it_goes(model, shell):
+    bag = write_bag(Path("a.bag"))
+    bag.write_bytes(bag.read_bytes()[:130_000])
+    code, records, errors = shell("predict", model.folder, bag, "--json", threshold=0)
+    assert (code, {record["frame"] for record in records}) == (0, {0, 1, 2})
+    assert "cut short" in errors
+    assert "4 ms apart" in errors
+
+
+def test_a_stray_scan_is_read_from_its_video(model, shared, shell):
+    errors = shell("predict", model.folder, shared / "layouts/stray_scanner")[2]
+    assert "range 0.80 to 2.00" in errors
+    assert "in 4 images (4 with depth)" in errors
 
 
 def test_a_webcam_streams_until_it_is_stopped(model, film, monkeypatch):

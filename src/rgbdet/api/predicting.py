@@ -20,6 +20,7 @@ from rgbdet.config.options import (
     build,
     require_known,
 )
+from rgbdet.config.recordings import RecordingOptions
 from rgbdet.data.frames.frame import Frame
 from rgbdet.data.inputs.streams import Stream, open_stream
 from rgbdet.inference.loading import as_model
@@ -40,7 +41,7 @@ def predict(
     out: PathArg | None = None,
     **options: Unpack[PredictKwargs],
 ) -> list[PredictRecord]:
-    """Detect objects in an image, folder, pattern, video or webcam, and write what `save` names.
+    """Detect objects in images, a video, a recording or a webcam, and write what `save` names.
 
     Gives one dict an object: image, label, score, box (x1, y1, x2, y2), distance_m, position_m,
     size_m, and for video its frame. out: by default a new folder under `runs`.
@@ -56,43 +57,49 @@ def predictions(
     **options: Unpack[PredictKwargs],
 ) -> Iterator[PredictRecord]:
     """`predict`, giving each record as it comes. Stopping early leaves whole files."""
-    require_known(options, DepthOptions, EstimatorOptions, PredictOptions, Runtime)
+    require_known(
+        options, DepthOptions, RecordingOptions, EstimatorOptions, PredictOptions, Runtime
+    )
     reading, wanted = build(DepthOptions, options), build(PredictOptions, options)
     estimation = given_for(EstimatorOptions, options)
     require_free(out)
     loaded = as_model(model, build(Runtime, options).device, **estimation)
-    stream = open_stream(
+    opening = open_stream(
         source if isinstance(source, int) else fspath(source),
         reading,
+        build(RecordingOptions, options),
         all_cameras=bool(loaded.run.estimator or estimation),
         unit=loaded.run.unit_hints,
     )
-    job = fingerprint(
-        "predict", loaded.run, loaded.folder.suffix, reading, wanted, estimation, stream.digest
-    )
     tally, stops = _Tally(), list[BaseException]()
-    with claim(out or first_free("predict", job), job) as folder, ExitStack() as held:
-        target = OutputSpec(folder, loaded.classes, stream.rate)
+    with opening as stream, ExitStack() as held:
+        settings = loaded.run, loaded.folder.suffix, reading, wanted, estimation
+        job = fingerprint("predict", *settings, stream.digest)
+        folder = held.enter_context(claim(out or first_free("predict", job), job))
+        images = Path("images" if stream.rate else stream.home)
+        target = OutputSpec(folder, loaded.classes, stream.rate, stream.title, images)
         writers = [held.enter_context(WRITERS[name](target)) for name in dict.fromkeys(wanted.save)]
-        answers = _answers(loaded, stream, wanted, reading.depth != "none", tally)
+        results = _results(loaded, stream, wanted, reading.depth != "none", tally)
         try:
             # A writer's error passes, so that the files it leaves unfinished are discarded.
-            for answer in _until_error(answers, stops):
+            for result in _until_error(results, stops):
                 for write in writers:
-                    write(answer)
-                yield from cast(list[PredictRecord], answer.records)
+                    write(result)
+                yield from cast(list[PredictRecord], result.records)
         except (KeyboardInterrupt, GeneratorExit) as error:
             stops.append(error)  # The usual end of a webcam. What was found so far is kept.
+    for remark in stream.remarks():
+        note(f"note: {remark}")
     tally.report(folder)
     if stops or tally.failures:
         raise stops[0] if stops else tally.failure(stream.home)
 
 
 def _until_error(
-    answers: Iterator[FrameResult], errors: list[BaseException]
+    results: Iterator[FrameResult], errors: list[BaseException]
 ) -> Iterator[FrameResult]:
     try:
-        yield from answers
+        yield from results
     except RgbdetError as error:
         errors.append(error)
 
@@ -131,7 +138,7 @@ class _Tally:
         return PartlyDone(home, cause, f"The first: {self.first_failure}")
 
 
-def _answers(
+def _results(
     model: Predictor, stream: Stream, wanted: PredictOptions, estimate: bool, tally: _Tally
 ) -> Iterator[FrameResult]:
     def load(entry: tuple[Frame, str]) -> tuple[Frame, str, Sample | RgbdetError]:
@@ -142,7 +149,8 @@ def _answers(
 
     frames = itertools.islice(stream.frames, wanted.frames)
     # Video is decoded as it is asked for: frames read ahead from a webcam would only be late.
-    loaded = map(load, frames) if stream.rate else prefetch_map(load, frames)
+    is_video = stream.rate and not stream.is_recording
+    loaded = map(load, frames) if is_video else prefetch_map(load, frames)
     count = min(filter(None, (stream.count, wanted.frames)), default=None)
     for frame, stem, sample in track(loaded, "predicting", count):
         try:
@@ -157,7 +165,7 @@ def _answers(
         tally.add(sample, len(found))
         place: dict[str, Any] = {"image": str(Path(stream.home, frame.name))}
         place = {"image": stream.home, "frame": frame.id} if stream.rate else place
-        name = f"{stem}.jpg" if stream.rate else frame.name
+        name = f"{stem}.jpg" if is_video else frame.name
         yield FrameResult(
             found, [place | record for record in found.to_records()], name, stem, sample.size
         )

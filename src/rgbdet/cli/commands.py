@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from rgbdet.base.deferred import Deferred
-from rgbdet.cli import printing
+from rgbdet.cli import extract_summary, printing
 from rgbdet.config import options as o
 from rgbdet.config.presets import PRESETS
+from rgbdet.config.recordings import ExtractOptions, RecordingOptions
 from rgbdet.data.readers import READERS
 from rgbdet.depth.encodings import ENCODINGS
 from rgbdet.estimation.networks.table import NETWORKS
@@ -48,7 +49,7 @@ def _action(verb: str, show: Callable[[Any], None]) -> Action:
     return Action(Deferred(f"rgbdet.api.{verb}"), show)
 
 
-DATA = {"data": "a data set's folder, or one of its label files"}
+DATA = {"data": "a dataset's folder, or one of its label files"}
 
 COMMANDS = {
     "demo": Command(
@@ -57,6 +58,13 @@ COMMANDS = {
         "folder for the data, the runs and the report (default: runs/demo)",
         (o.StudyOptions, o.Recipe, o.Runtime, o.Logging, o.Cluster),
         _action("comparing:demo", printing.study),
+    ),
+    "extract": Command(
+        "write a recording's frames as images, registered depth and camera.json",
+        {"recording": "a RealSense or ROS bag, a Stray Scanner or Record3D scan, or a video"},
+        "a new folder, or one that extract wrote, to add to (default: runs/extract-NAME)",
+        (ExtractOptions, RecordingOptions, o.DepthOptions),
+        _action("extracting:extract", extract_summary.show),
     ),
     "check": Command(
         "say what was found and what is wrong, and write a contact sheet",
@@ -93,10 +101,11 @@ COMMANDS = {
         "detect objects and draw them",
         {
             "model": "a run, an exported file, or a transformers detector's hub id or folder",
-            "source": "an image, a folder, a quoted pattern, a video, or a webcam's number",
+            "source": "an image, a folder, a quoted pattern, a video, a recording or a webcam's "
+            "number",
         },
-        "folder for the pictures and predictions.json (default: runs/predict)",
-        (o.DepthOptions, o.EstimatorOptions, o.PredictOptions, o.Runtime),
+        "folder for the images and predictions.json (default: runs/predict)",
+        (o.DepthOptions, RecordingOptions, o.EstimatorOptions, o.PredictOptions, o.Runtime),
         _action("predicting:predictions", printing.predictions),
     ),
     "export": Command(
@@ -121,15 +130,15 @@ COMMANDS = {
         _action("caching:cache", printing.cache),
     ),
     "depth estimate": Command(
-        "write each picture's estimated depth",
-        {"data": "a folder of images, a data set, or one image"},
+        "write each image's estimated depth",
+        {"data": "a folder of images, a dataset, or one image"},
         "folder for the depth files (default: runs/depth-estimate)",
         (o.EstimatorOptions, o.EstimateOptions, o.Runtime, o.Cluster),
         _action("estimating:estimate_depth", printing.estimated),
     ),
     "depth train": Command(
         "train a depth estimator",
-        {"data...": "data sets with depth; for monodepth2, stereo pairs, video frames or videos"},
+        {"data...": "datasets with depth; for monodepth2, stereo pairs, video frames or videos"},
         "the estimator's folder (default: runs/depth-train)",
         (o.DataOptions, o.Selection, o.DepthRecipe, o.Runtime, o.Logging),
         _action("estimating:train_depth", printing.depth_scores),
@@ -143,8 +152,8 @@ COMMANDS = {
     ),
     "depth encode": Command(
         "write each depth map as an encoded PNG",
-        {"data": "a data set, a folder of depth files, or one depth file"},
-        "folder for the pictures (default: runs/encode-NAME)",
+        {"data": "a dataset, a folder of depth files, or one depth file"},
+        "folder for the images (default: runs/encode-NAME)",
         (o.EncodeOptions, o.DepthOptions, o.Runtime),
         _action("encoding:encode_folder", printing.encoded),
     ),

@@ -61,6 +61,20 @@ class LoggingKwargs(TypedDict, total=False):
 class ClusterKwargs(TypedDict, total=False):
     ray: str | None
 
+class ExtractOptionsKwargs(TypedDict, total=False):
+    frames: int | None
+    exclude: PathArg | None
+
+class RecordingOptionsKwargs(TypedDict, total=False):
+    rgb_topic: str | None
+    depth_topic: str | None
+    max_gap: float | None
+
+class DepthOptionsKwargs(TypedDict, total=False):
+    depth: PathArg | None
+    depth_unit: str | float | None
+    camera: PathArg | None
+
 class DataOptionsKwargs(TypedDict, total=False):
     depth: PathArg | None
     depth_unit: str | float | None
@@ -82,11 +96,6 @@ class EstimatorOptionsKwargs(TypedDict, total=False):
 
 class ScoreOptionsKwargs(TypedDict, total=False):
     voc_iou: float | None
-
-class DepthOptionsKwargs(TypedDict, total=False):
-    depth: PathArg | None
-    depth_unit: str | float | None
-    camera: PathArg | None
 
 class PredictOptionsKwargs(TypedDict, total=False):
     threshold: float | None
@@ -137,6 +146,8 @@ class EncodeOptionsKwargs(TypedDict, total=False):
 
 class DemoKwargs(StudyOptionsKwargs, RecipeKwargs, RuntimeKwargs, LoggingKwargs, ClusterKwargs): ...
 
+class ExtractKwargs(ExtractOptionsKwargs, RecordingOptionsKwargs, DepthOptionsKwargs): ...
+
 class CheckKwargs(DataOptionsKwargs): ...
 
 class CompareKwargs(StudyOptionsKwargs, DataOptionsKwargs, SelectionKwargs, RecipeKwargs, EstimatorOptionsKwargs, RuntimeKwargs, LoggingKwargs, ClusterKwargs): ...
@@ -145,7 +156,7 @@ class TrainKwargs(DataOptionsKwargs, SelectionKwargs, RecipeKwargs, EstimatorOpt
 
 class EvaluateKwargs(DataOptionsKwargs, EstimatorOptionsKwargs, ScoreOptionsKwargs, RuntimeKwargs): ...
 
-class PredictKwargs(DepthOptionsKwargs, EstimatorOptionsKwargs, PredictOptionsKwargs, RuntimeKwargs): ...
+class PredictKwargs(DepthOptionsKwargs, RecordingOptionsKwargs, EstimatorOptionsKwargs, PredictOptionsKwargs, RuntimeKwargs): ...
 
 class ExportKwargs(ExportOptionsKwargs, DataOptionsKwargs): ...
 

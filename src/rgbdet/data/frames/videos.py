@@ -61,21 +61,26 @@ class Video:
             count, rate = capture.get(cv2.CAP_PROP_FRAME_COUNT), capture.get(cv2.CAP_PROP_FPS)
         return int(count) if 0 < count < 1e9 else None, rate if 0 < rate <= 1000 else USUAL_RATE
 
+    @staticmethod
+    def ends_early(read: int, stated: int | None) -> bool:
+        """A header's count of frames may be a guess, so only a clear shortfall counts."""
+        return read == 0 or read < 0.95 * (stated or 0) - 2
+
     def pictures(self, first: int = 0) -> Iterator[np.ndarray]:
         """(H, W, 3) uint8 RGB, one at a time; (H, W) uint16 if `raw`."""
         with self.opened() as capture:
             if first:
                 capture.set(cv2.CAP_PROP_POS_FRAMES, first)
-            while (picture := capture.read()[1]) is not None:
-                if self.raw and picture.dtype != np.uint16:
+            while (image := capture.read()[1]) is not None:
+                if self.raw and image.dtype != np.uint16:
                     cure = "Record depth as 16-bit grey (FFV1 in .mkv), or as a folder of files."
                     raise RgbdetError(self.name, "8-bit video holds no distances", cure)
-                yield picture if self.raw else cv2.cvtColor(picture, cv2.COLOR_BGR2RGB)
+                yield image if self.raw else cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
 
 
 @dataclass(frozen=True, slots=True)
 class VideoPicture:
-    """One picture of a video file, as a frame's image."""
+    """One image of a video file, as a frame's image."""
 
     path: Path
     number: int
@@ -84,6 +89,6 @@ class VideoPicture:
         return self.read()[0].shape[:2]
 
     def read(self) -> tuple[np.ndarray, Turn]:
-        for picture in Video(self.path).pictures(self.number):
-            return picture, Turn()
+        for image in Video(self.path).pictures(self.number):
+            return image, Turn()
         raise RgbdetError(self.path, f"it ends before frame {self.number}", "Copy it again.")

@@ -1,4 +1,4 @@
-"""Pictures to predict on, with the depth and intrinsics that are given or lie beside them."""
+"""Images to predict on, with the depth and intrinsics that are given or lie beside them."""
 
 from __future__ import annotations
 
@@ -43,7 +43,9 @@ def open_source(
     if source.is_file() and source.suffix.lower() not in IMAGE_SUFFIXES:
         kinds = ", ".join(sorted(IMAGE_SUFFIXES))
         raise RgbdetError(
-            source, "this kind of file is not read", f"Give a folder, a video or one of {kinds}."
+            source,
+            "this kind of file is not read",
+            f"Give a folder, a video, a recording or one of {kinds}.",
         )
     folder = (source if source.is_dir() else source.parent).absolute()
     root = _surroundings(folder)
@@ -98,7 +100,7 @@ def gather(
         )
         (frame,) = open_source(Path(image), options, estimating or depth is not None, unit)
     else:
-        frame = Frame("image", "image", GivenPicture(as_rgb(image)))
+        frame = Frame("image", "image", GivenImage(as_rgb(image)))
     if depth is not None and not withheld(depth):
         frame = replace(frame, depth=GivenDepth(depth, unit))
     if camera is not None and not withheld(camera):
@@ -107,7 +109,7 @@ def gather(
 
 
 @dataclass(frozen=True)
-class GivenPicture:
+class GivenImage:
     pixels: np.ndarray
     path: Path = Path("image")
 

@@ -6,7 +6,8 @@ import glob
 import itertools
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,22 +15,25 @@ import numpy as np
 
 from rgbdet.base.errors import RgbdetError
 from rgbdet.config.options import DepthOptions
+from rgbdet.config.recordings import RecordingOptions
 from rgbdet.data.discovery import naming
 from rgbdet.data.discovery.tree import Tree
 from rgbdet.data.frames.frame import Frame, GivenDepth
 from rgbdet.data.frames.videos import Video, is_video
-from rgbdet.data.inputs.stills import GivenPicture, open_source, output_names
+from rgbdet.data.inputs.stills import GivenImage, open_source, output_names
+from rgbdet.data.recordings.opening import is_recording, open_recording, refuse_bag_options
 from rgbdet.depth.units import UnitLike
 from rgbdet.storage.arrays import DECODERS
-from rgbdet.storage.cache import stamp
+from rgbdet.storage.cache import fingerprint, stamp
 
 
 @dataclass(frozen=True)
 class Stream:
     """frames: each with the stem of its output files. count: None where it is not known.
 
-    home: what a frame's name is relative to; for video, the video. rate: None for still pictures.
-    digest: changes when a file is added, moved or written.
+    home: what a frame's name is relative to; for video or a recording, its path.
+    digest: changes when a file is added, moved or written. rate: None for still images.
+    title: the stem of the output video. remarks: what to tell the user after the last frame.
     """
 
     frames: Iterable[tuple[Frame, str]]
@@ -37,17 +41,49 @@ class Stream:
     home: str
     digest: str
     rate: float | None = None
+    title: str = ""
+    is_recording: bool = False
+    remarks: Callable[[], list[str]] = list
 
 
+@contextmanager
 def open_stream(
-    source: str | int, options: DepthOptions, all_cameras: bool, unit: UnitLike = None
+    source: str | int,
+    options: DepthOptions,
+    topics: RecordingOptions,
+    all_cameras: bool,
+    unit: UnitLike = None,
+) -> Iterator[Stream]:
+    """An image, a folder, a pattern such as `*.jpg`, a video, a recording or a webcam's number.
+
+    unit: that of the model's training data. It does not apply to a recording, which has its own.
+    """
+    path = Path(str(source))
+    if isinstance(source, int) or not (path.exists() and is_recording(path)):
+        refuse_bag_options(source, topics)
+        yield _open_files(source, options, all_cameras, unit)
+        return
+    with open_recording(path, options, topics) as recording:
+        yield Stream(
+            ((frame, Path(frame.name).stem) for frame in recording.frames()),
+            recording.count,
+            str(path),
+            fingerprint(stamp(recording.files), topics),
+            recording.rate,
+            title=path.resolve().stem,
+            is_recording=True,
+            remarks=recording.remarks,
+        )
+
+
+def _open_files(
+    source: str | int, options: DepthOptions, all_cameras: bool, unit: UnitLike
 ) -> Stream:
-    """An image, a folder, a pattern such as `*.jpg`, a video file, or a webcam's number."""
     path = Path(str(source))
     if isinstance(source, int) or (source.isdecimal() and not path.exists()):
-        return _filmed(Video(int(source)), options, unit)
+        return _open_video(Video(int(source)), options, unit)
     if is_video(path):
-        return _filmed(Video(path), options, unit)
+        return _open_video(Video(path), options, unit)
     if path.exists() or glob.escape(source) == source:
         home = path if path.is_dir() else path.parent
         frames = open_source(path, options, all_cameras, unit)
@@ -62,7 +98,7 @@ def open_stream(
     return Stream(zip(frames, stems, strict=True), len(frames), str(home), stamp(paths))
 
 
-def _filmed(video: Video, options: DepthOptions, unit: UnitLike) -> Stream:
+def _open_video(video: Video, options: DepthOptions, unit: UnitLike) -> Stream:
     (count, rate), file = video.timing(), video.source if isinstance(video.source, Path) else None
     depths, paths = _depth_stream(options.depth, count, video.name)
     camera = None if options.camera in (None, "none") else Path(options.camera or "")
@@ -72,22 +108,19 @@ def _filmed(video: Video, options: DepthOptions, unit: UnitLike) -> Stream:
 
     def frames() -> Iterator[tuple[Frame, str]]:
         number = -1
-        for number, picture in enumerate(video.pictures()):
-            frame = Frame(
-                number, f"{video.name}, frame {number}", GivenPicture(picture), camera=camera
-            )
+        for number, image in enumerate(video.pictures()):
+            frame = Frame(number, f"{video.name}, frame {number}", GivenImage(image), camera=camera)
             if paths:
                 if (depth := next(depths, None)) is None:
                     raise RgbdetError(paths[0], f"the depth ends before frame {number}", PAIRING)
                 frame = replace(frame, depth=GivenDepth(depth, options.depth_unit or unit))
             yield frame, f"{stem}-{number:06d}"
-        # A header's count may be a guess, so only a clear shortfall counts.
-        if number < 0 or number + 1 < 0.95 * (count or 0) - 2:
+        if video.ends_early(number + 1, count):
             cause = f"it cannot be read beyond {number + 1} of its {count or 'many'} frames"
             raise RgbdetError(video.name, cause, "Copy or record it again.")
 
     digest = stamp([file, *paths]) if file else str(time.time_ns())
-    return Stream(frames(), count, video.name, digest, rate)
+    return Stream(frames(), count, video.name, digest, rate, stem)
 
 
 PAIRING = "Give one depth map for each frame, in order."

@@ -1,0 +1,1 @@
+"""Bags and phone scans, read as RGB-D frames."""

@@ -1,0 +1,65 @@
+"""Telling a recording from other files, and opening it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from rgbdet.base.errors import RgbdetError
+from rgbdet.config.options import DepthOptions, flag
+from rgbdet.config.recordings import RecordingOptions
+from rgbdet.data.discovery.tree import Tree
+from rgbdet.data.frames.videos import is_video
+from rgbdet.data.recordings import record3d, stray_scanner
+from rgbdet.data.recordings.recording import Recording
+from rgbdet.data.recordings.ros.bag import bag_files
+from rgbdet.data.recordings.ros.frames import open_bag
+from rgbdet.depth.units import parse_unit
+
+KINDS = (
+    "a .bag, .mcap or .db3 file, a ROS 2 bag's folder, a Stray Scanner folder, a Record3D folder "
+    "or .r3d file, or a video"
+)
+Opener = Callable[[Path, DepthOptions, ExitStack], Recording]
+
+
+def _scan_opener(path: Path) -> Opener | None:
+    if stray_scanner.is_scan(path):
+        return stray_scanner.open_scan
+    return record3d.open_scan if record3d.is_scan(path) else None
+
+
+def is_recording(path: Path) -> bool:
+    """Whether it is a bag or a scan, and not a video, or a scan with its images taken out."""
+    if stray_scanner.is_scan(path):
+        return "colour" not in Tree(path).roles.values()
+    return bool(bag_files(path) or _scan_opener(path))
+
+
+def refuse_bag_options(path: object, options: RecordingOptions) -> None:
+    for name, value in vars(options).items():
+        if value is not None:
+            raise RgbdetError(flag(name), f"{path} is no ROS or RealSense bag", "Leave it out.")
+
+
+@contextmanager
+def open_recording(
+    path: Path, reading: DepthOptions, options: RecordingOptions
+) -> Iterator[Recording]:
+    parse_unit(reading.depth_unit)
+    if not path.exists():
+        raise RgbdetError(path, "no such file or folder", "Check the path.")
+    files, opener = bag_files(path), _scan_opener(path)
+    opener = stray_scanner.open_video if is_video(path) else opener
+    if not files and opener is None:
+        raise RgbdetError(path, "it is not one recording", f"Give {KINDS}.")
+    if reading.depth not in (None, "none"):
+        cure = "Leave it out, choose a topic with --depth-topic, or pass --depth none."
+        raise RgbdetError("--depth", "a recording is read with its own depth", cure)
+    with ExitStack() as held:
+        if opener is None:
+            yield open_bag(path, files, reading, options, held)
+        else:
+            refuse_bag_options(path, options)
+            yield opener(path, reading, held)

@@ -1,0 +1,147 @@
+"""A bag's cameras, and whether its depth is still to be registered."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rgbdet.base.errors import RgbdetError
+from rgbdet.data.recordings.ros import transforms
+from rgbdet.data.recordings.ros.bag import Bag
+from rgbdet.data.recordings.ros.topics import ImageTopic
+from rgbdet.depth.calibration.cameras import camera_for, read_rig
+from rgbdet.depth.calibration.devices import rigid
+from rgbdet.depth.calibration.documents import from_document
+from rgbdet.depth.calibration.rig import Rig, Transform
+from rgbdet.storage.files import parsing
+from rgbdet.structures import Camera, same_shape
+
+CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
+CURE = "Give the calibration with --camera."
+REALSENSE_STREAM = re.compile(r"(/device_\d+/sensor_\d+)/\w+/image/data")
+MESSAGES_PROBED = 10
+
+
+def is_realsense(topic: ImageTopic) -> bool:
+    return bool(REALSENSE_STREAM.fullmatch(topic.name))
+
+
+def realsense_depth_unit(bag: Bag, depth: ImageTopic) -> float | None:
+    """Metres per stored unit, from the sensor's options."""
+    if not (sensor := REALSENSE_STREAM.fullmatch(depth.name)):
+        return None
+    for topic in bag.topics("std_msgs/msg/Float32"):
+        if re.fullmatch(f"{sensor[1]}/option/Depth[ _]Units/value", topic.name):
+            return getattr(bag.first(topic), "data", None)
+    return None
+
+
+def calibrate(
+    bag: Bag,
+    path: Path,
+    colour: ImageTopic,
+    depth: ImageTopic | None,
+    option: str | None,
+    notes: list[str],
+) -> tuple[Camera | None, Rig | None]:
+    """The colour camera, and the rig that registers depth if that is needed. option: --camera."""
+    given = None if option in (None, "none") else read_rig(Path(option or ""))
+    camera: Camera | None
+    if given:
+        rig = given.undistorted() if colour.is_rectified else given
+        camera = camera_for(rig.colour_at(colour.size), colour.size, option)
+    else:
+        camera = _camera(bag, path, colour, strict=option is None)
+    if depth is None or (given and given.registered):
+        return camera, None
+    fits = same_shape(depth.size, colour.size)
+    if depth.is_registered_to(colour) and fits:
+        return camera, None
+
+    one_frame = depth.frame_id == colour.frame_id and not is_realsense(depth)
+    own = given and given.depth_at(depth.size)
+    transform = given.depth_to_colour if given and own else None
+    own = own or _camera(bag, path, depth, strict=option is None)
+    if camera is None or own is None:
+        if fits and (one_frame or option):
+            return camera, None
+        missing = colour if camera is None else depth
+        raise RgbdetError(
+            path,
+            f"it has no camera_info for {missing.name}, so depth cannot be registered to colour",
+            "Give both cameras' calibration with --camera. If depth is registered already, give "
+            "the colour camera's alone, or --camera none.",
+        )
+    if transform is None and not one_frame:
+        transform = _transform(bag, path, depth, colour)
+    # The bag's own colour camera is the one that a driver registered depth to.
+    target = (given and _camera(bag, path, colour, strict=False)) or camera
+    moves = transform is not None and not np.allclose(transform, np.eye(3, 4).ravel(), atol=1e-5)
+    if not moves and fits and _same_view(own, target, depth, colour):
+        return camera, None
+    if transform is None and not one_frame:
+        notes.append(
+            "the bag has no transform between the two cameras, so the depth of near objects is a "
+            "little off; record /tf_static too, or give the calibration with --camera"
+        )
+    return camera, Rig((camera,), (own,), transform)
+
+
+def _same_view(own: Camera, camera: Camera, depth: ImageTopic, colour: ImageTopic) -> bool:
+    a, b = own.at(colour.size), camera
+    same_lens = a.distortion == b.distortion or depth.is_rectified == colour.is_rectified
+    return same_lens and np.allclose((a.fx, a.fy, a.cx, a.cy), (b.fx, b.fy, b.cx, b.cy), atol=0.5)
+
+
+def _transform(bag: Bag, path: Path, depth: ImageTopic, colour: ImageTopic) -> Transform | None:
+    find = transforms.from_realsense if is_realsense(depth) else transforms.from_tf
+    with parsing(path, "the transform between its cameras", CURE):
+        matrix = find(bag, depth, colour)
+        # At right angles, one frame is a link's (x forward), as simulators often have it.
+        if matrix is None or matrix[2, 2] < 0.5:
+            return None
+        return rigid(matrix[:3, :3], matrix[:3, 3])
+
+
+def _camera(bag: Bag, path: Path, image: ImageTopic, strict: bool) -> Camera | None:
+    """At the image's size. Unless `strict`, a camera_info that is wrong counts as none."""
+    try:
+        with parsing(where := f"{path}, camera_info of {image.name}", "intrinsics", CURE):
+            if (fields := _camera_info(bag, image)) is None:
+                return None
+            rig = from_document(fields)
+            camera = (rig.undistorted() if image.is_rectified else rig).colour[0]
+            return camera_for(replace(camera, size=camera.size or image.size), image.size, where)
+    except RgbdetError:
+        if strict:
+            raise
+        return None
+
+
+def _camera_info(bag: Bag, image: ImageTopic) -> dict[str, Any] | None:
+    """The topic that is named after the image's, or else the only one in the image's frame."""
+    topics = bag.topics(CAMERA_INFO)
+    names = (
+        f"{image.base}/camera_info",
+        f"{image.base.removesuffix('/image/data')}/info/camera_info",
+        f"{image.base.rpartition('image')[0]}camera_info",
+        f"{image.namespace}/camera_info",
+    )
+    found = [topic for name in names for topic in topics if topic.name == name]
+    if not found and not is_realsense(image):
+        frames = ((t, bag.first(t)) for t in topics)
+        found = [t for t, m in frames if m and m.header.frame_id.strip("/") == image.frame_id]
+        found = found if len(found) == 1 else []
+    for logged in islice(bag.messages(found[0]), MESSAGES_PROBED) if found else ():
+        # ROS 1 has K, D and P where ROS 2 has k, d and p.
+        fields = {name.lower(): value for name, value in vars(logged.message).items()}
+        if fields["k"].any() or fields["p"].any():  # An uncalibrated camera leaves them at zero.
+            keys = ["distortion_model", *(("height", "width") if fields["height"] else ())]
+            matrices = {key: fields[key].tolist() for key in "kdp"}
+            return {key: fields[key] for key in keys} | matrices | {"roi": vars(fields["roi"])}
+    return None
