@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +14,8 @@ from rgbdet import RgbdetError
 from rgbdet.config.options import DataOptions, Selection, StudyOptions
 from rgbdet.data.dataset import open_dataset
 from rgbdet.data.training_data import prepare
-from rgbdet.study.analysis.statistics import Bootstrap
+from rgbdet.inference.study_folder import run_folder
+from rgbdet.study.analysis.statistics import GainTest
 from rgbdet.study.design.arms import arms_of
 from rgbdet.study.design.study_file import NAMED, read_design
 from rgbdet.study.report.page import write_report
@@ -23,17 +25,31 @@ SMALL = {"backbone": "test_resnet", "pretrained": False, "heads": "light", "size
 SMALL |= {"batch_size": 1, "seeds": 1, "subset": 4, "score_subset": 2}
 
 
+@pytest.fixture
+def quick(quick, monkeypatch):
+    """A study predicts many frames, so an untrained model gets few proposals."""
+    monkeypatch.setattr("rgbdet.study.running.robustness.ROBUSTNESS_FRAMES", 2)
+    monkeypatch.setattr("rgbdet.inference.predictor.TIMED_FRAMES", 1)
+    return quick | {"candidates": 10, "max_candidates": 10, "size": 64, "batch_size": 2}
+
+
 def test_compare_end_to_end(data, quick, shell):
     for split in ("train", "val"):
         path = data / f"{split}.json"
         path.write_text(path.read_text().replace('"ball"', '"<b>x"'))
-    code, result, progress = shell("compare", data, "--json", out="study", seeds=2, **quick)
+    code, result, progress = shell(
+        "compare", data, "--json", out="study", seeds=2, control="always", **quick
+    )
     rgb, depth, control = result["arms"]
     assert (depth["control"], control["depth"]) == (control["name"], "borrowed")
     assert (code, rgb["name"], len(rgb["runs"])) == (0, "RGB", 2)
     assert "preset quick" in progress
     assert "without depth" not in progress  # Its own test of a failing sensor is no news.
-    assert "`rgbdet report study` names the best" in shell("predict", "study", data)[2]
+    assert "first estimate: RGB-D gains" in progress
+    assert result["model"] == max(rgb, depth, key=lambda arm: arm["AP"])["runs"][0]
+    assert run_folder(Path("study")) == Path(result["model"])
+    masks = [arm["scores"]["mask"]["AP"] for arm in (rgb, depth)]
+    assert depth["mask_gain"] == pytest.approx(masks[1] - masks[0])
     assert depth["gain"] == pytest.approx(depth["AP"] - rgb["AP"])
     assert depth["interval"][0] <= depth["gain"] <= depth["interval"][1]
     assert depth["verdict"] in ("helps", "hurts", "unclear")
@@ -52,6 +68,7 @@ def test_compare_end_to_end(data, quick, shell):
     assert result["price"] in page
     for fault in ("depth withheld", "30% holes", "shifted by 4 px", "dark scene"):
         assert fault in page
+    assert "training frames were composed with depth" in page
     assert write_report(Path("study")).read_text() == page
 
     written = Path(rgb["runs"][0], "model.safetensors").stat().st_mtime_ns
@@ -82,21 +99,79 @@ def test_a_control_gets_another_frames_depth(scenes):
     assert all(a != b for a, b in zip(own, lent, strict=True))
 
 
-def test_a_control_trains_when_a_gain_needs_it_and_can_withhold_the_verdict(
-    scenes, quick, monkeypatch
+@pytest.mark.parametrize(
+    ("settled_at", "confirmed", "runs", "verdict"),
+    [
+        (3, True, [3, 3, 3], "helps"),
+        (2, False, [2, 2, 2], "unclear"),
+        (None, True, [2, 2], "unclear"),
+    ],
+)
+def test_seeds_and_the_control_train_only_where_they_decide(
+    scenes, quick, monkeypatch, settled_at, confirmed, runs, verdict
 ):
-    judge = Bootstrap.judge
+    gain = GainTest.gain
 
-    def lenient(self, baseline, arm, rate=0.05):
-        verdict = "helps" if rate == 0.05 else "unclear"
-        return replace(judge(self, baseline, arm, rate), verdict=verdict, interval=(1, 2))
+    def scripted(self, baseline, arm, sides=2):
+        waiting = len(arm.seeds) < (settled_at or 0)
+        helps = settled_at and not waiting and (sides == 2 or confirmed)
+        own = gain(self, baseline, arm, sides)
+        verdict = "helps" if helps else "unclear"
+        return replace(own, verdict=verdict, interval=(1, 2), is_open=waiting)
 
-    monkeypatch.setattr(Bootstrap, "judge", lenient)
+    monkeypatch.setattr(GainTest, "gain", scripted)
     monkeypatch.setattr("rgbdet.study.report.findings.LEARNED_AP", 0)
-    result = rgbdet.compare(scenes, control="needed", seeds=2, **quick | {"steps": 1})
-    assert [arm["name"] for arm in result["arms"]] == ["RGB", "RGB-D", "RGB-D control"]
-    assert result["arms"][1]["verdict"] == "unclear"
-    assert "may not come from depth" in result["caveats"][0]
+    result = rgbdet.compare(scenes, **quick | {"steps": 1, "views": 0})
+    assert [len(arm["runs"]) for arm in result["arms"]] == runs
+    assert len(list(Path("runs/compare/runs").iterdir())) == sum(runs)
+    assert result["arms"][1]["verdict"] == verdict
+    assert ("may not come from depth" in " ".join(result["caveats"])) == (not confirmed)
+
+
+def split_of(run):
+    return json.loads(Path(run, "split.json").read_text())
+
+
+def test_a_small_dataset_without_a_split_is_cross_validated(data, quick):
+    (data / "val.json").unlink(), (data / "train.json").rename(data / "labels.json")
+    options = quick | {"steps": 1, "views": 0}
+    result = rgbdet.compare(data, "study", **options)
+    splits = [split_of(run) for run in result["arms"][1]["runs"]]
+    scored = [name for split in splits for name in split["scored"]]
+    assert (len(splits), len(scored), len(set(scored))) == (4, 16, 16)
+    assert all(set(own["train"]) == set(scored) - set(own["scored"]) for own in splits)
+    assert result["arms"][1]["seed_noise"] is not None
+    assert result["model"].endswith("-final")
+    assert set(split_of(result["model"])["train"]) == set(scored)
+    assert run_folder(Path("study")) == Path(result["model"])
+
+    rgbdet.compare(data, "single", folds=1, seeds=1, **options)
+    assert rgbdet.compare(data, "single", seeds=1, **options)["data"]["folds"] == 1
+
+
+def test_folds_pool_splits_whose_ids_collide(data, quick):
+    labels = json.loads((data / "val.json").read_text())
+    first = min(image["id"] for image in labels["images"]) - 1
+    for rows, key in ((labels["images"], "id"), (labels["annotations"], "image_id")):
+        for row in rows:
+            row[key] -= first
+    put(data / "val.json", labels)
+    result = rgbdet.compare(data, folds=2, **quick | {"steps": 1, "views": 0})
+    runs = result["arms"][0]["runs"]
+    found = [{r["image_id"] for r in json.loads(Path(n, "results.json").read_text())} for n in runs]
+    assert (result["data"]["scored"], len(found[0] | found[1])) == (26, 26)
+    with pytest.raises(RgbdetError, match="--folds: the 3 frames do not fill 4 folds"):
+        rgbdet.compare(data, folds=4, subset=2, score_subset=1, **quick)
+
+
+def test_ambiguous_intrinsics_do_not_stop_frames_without_depth(data, quick):
+    shutil.rmtree(data / "depth")
+    shutil.copy(data / "camera.json", data / "intrinsics.json")
+    (data / "camera.json").rename(data / "calibration.json")
+    assert open_dataset(data, all_cameras=True).problems.errors
+    options = {"estimator": lambda image: image.mean(2) + 1, "estimator_kind": "relative"}
+    result = rgbdet.compare(data, seeds=1, score_subset=2, **options, **quick | {"steps": 1})
+    assert any("--camera names the right one" in line for line in result["data"]["notes"])
 
 
 @pytest.mark.parametrize(("study", "count"), [("cetinkaya-2022", 42), ("cakirgoz-2022", 33)])
@@ -110,8 +185,7 @@ def test_the_named_studies_have_arms_on_estimated_depth(scenes, study, count):
     assert published <= {(arm.row, arm.column) for arm in arms}
 
 
-def test_the_demo_says_that_it_is_synthetic(quick, shell, monkeypatch):
-    monkeypatch.setattr("rgbdet.study.running.robustness.ROBUSTNESS_FRAMES", 4)
+def test_the_demo_says_that_it_is_synthetic(quick, shell):
     code, text, _ = shell("demo", seeds=1, **quick)
     assert code == 0
     for shown in (text, Path("runs/demo/report.html").read_text()):
@@ -159,7 +233,8 @@ def test_study_b_has_the_thesis_recipe_and_scales_down(scenes, shell):
     )
     assert re.findall(r"(?m)^(solov2\S+) .* 8 ", text) == ["solov2-rgb", "solov2-4-channel"]
     assert "up to 3 more" in text
-    assert "Controls take 3 more runs" in shell("compare", scenes, "--dry-run")[1]
+    assert "while the answer is open, up to 5" in shell("compare", scenes, "--dry-run")[1]
+    assert "take 2 more runs" in shell("compare", scenes, "--dry-run", control="always")[1]
     assert not Path("runs").exists()
 
 

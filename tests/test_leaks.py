@@ -16,6 +16,7 @@ from rgbdet.data.checks.inspection import inspect
 from rgbdet.data.dataset import open_dataset
 from rgbdet.data.discovery import naming
 from rgbdet.data.splitting.duplicates import near_duplicates
+from rgbdet.data.splitting.folds import assign_folds
 from rgbdet.data.splitting.provenance import Provenance
 from rgbdet.data.splitting.splits import recordings, seeded_split
 from rgbdet.data.splitting.thumbnail_maps import map_boxes
@@ -113,6 +114,18 @@ def test_new_arrangements_before_a_fixed_camera_are_no_duplicates(side):
 
 def test_slow_video_from_a_fixed_camera_is_one_recording():
     assert groups(write("data", videos(4, 5))) == np.repeat(range(4), 5).tolist()
+
+
+def test_sparse_frames_of_a_moving_camera_stay_together(shared):
+    frames, stats = read(shared / "washington-table")
+    assert max(np.bincount(recordings(frames[::8], stats))) >= 10
+
+
+@pytest.mark.parametrize(("length", "count", "cut"), [(2, 8, False), (16, 1, True)])
+def test_folds_are_even_and_keep_recordings_whole_where_they_can(length, count, cut):
+    folds, was_cut = assign_folds(*read(write("data", videos(count, length))), 4)
+    assert (np.bincount(folds).tolist(), was_cut) == ([4] * 4, cut)
+    assert (np.ptp(folds.reshape(-1, min(length, 4)), axis=1) == 0).all()
 
 
 def test_real_recordings(shared):

@@ -19,6 +19,7 @@ import rgbdet
 from rgbdet import RgbdetError
 from rgbdet.api import reporting
 from rgbdet.data.dataset import open_dataset
+from rgbdet.inference.study_folder import run_folder
 
 NAMES = ["<b>x", "$x^$", "=1+1", "</svg><script>document.title='run'</script>"]
 PROBE = """<script>document.title = JSON.stringify([
@@ -207,7 +208,7 @@ def test_evaluate_writes_the_one_model_form(model, scenes):
     scores = rgbdet.evaluate(model, scenes, "out")
     page = Path("out/report.html").read_text()
     assert f"scores {scores['box']['AP']:.1f} box AP" in page
-    assert "Confusions" in page
+    assert "Confusion matrix" in page
     assert "helps</td>" not in page
 
 
@@ -257,3 +258,41 @@ def test_the_page_fits_a_phone_and_loads_nothing(data, classes, arms):
     assert (broken, scripts, loads) == (0, 1, 0)
     assert top < 120
     assert all(name in text for name in NAMES[:classes])
+
+
+def test_the_better_model_is_recommended_without_proof(scenes):
+    arms = [f"{name}={results(scenes, name, 0, found)}" for name, found in (("a", 0.5), ("b", 1))]
+    result = rgbdet.compare(scenes, "out", results=arms)
+    assert result["arms"][1]["verdict"] == "unclear"
+    assert result["advice"].startswith("The model to use is b")
+    assert "not proven" in result["advice"]
+    with pytest.raises(RgbdetError, match="out: it is a report on results"):
+        run_folder(Path("out"))
+
+
+def test_one_recording_gets_its_figures_and_what_to_capture(scenes, monkeypatch):
+    one = "rgbdet.study.analysis.eval_set.recordings_in_any_order"
+    monkeypatch.setattr(one, lambda frames, _: np.zeros(len(frames), int))
+    for seed in range(2):
+        results(scenes, "a", seed, 0.3), results(scenes, "b", seed, 1)
+    result = rgbdet.compare(scenes, results=["a=a-*.json", "b=b-*.json"])
+    arm = result["arms"][1]
+    assert arm["verdict"] == "unclear"
+    assert result["answer"].startswith(
+        f"On these test frames depth changes box AP by {arm['gain']:+.1f}"
+    )
+    assert "Rearrange the objects" in result["caveats"][0]
+
+
+@pytest.mark.parametrize("name", ["study-1", "study-2"])
+def test_a_stored_study_stands_for_its_best_run(name):
+    stored = Path(__file__).parent / "stored"
+    folder = Path(shutil.copytree(stored / name, "study"))
+    result = rgbdet.report(folder)
+    best = max((a for a in result["arms"] if a["depth"] != "borrowed"), key=lambda a: a["AP"])
+    assert result["model"] == best["runs"][0]
+    assert Path(result["report"]).read_text().count("<img") == 4 + (name == "study-3")
+    with pytest.raises(RgbdetError, match=r"recommended run runs/.* is missing"):
+        run_folder(folder)
+    shutil.copytree(stored / "run-3", result["model"])
+    assert run_folder(folder) == Path(result["model"])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack, cast
 
@@ -19,30 +18,25 @@ from rgbdet.config.options import (
     Logging,
     Recipe,
     Runtime,
+    Selection,
     StudyOptions,
     build,
     require_known,
 )
-from rgbdet.config.presets import OPTIONS_OF_0_3_0
 from rgbdet.data.dataset import Dataset, open_dataset
+from rgbdet.data.splitting.splits import scored_split
 from rgbdet.data.synthetic import write_synthetic
-from rgbdet.data.training_data import TrainingData
 from rgbdet.estimation.estimator import Estimator
 from rgbdet.parallel import distributed
 from rgbdet.parallel.ray_cluster import connect
 from rgbdet.progress import note
-from rgbdet.storage.outputs import EARLIER, claim_on_main_process, require_free
-from rgbdet.study.analysis.eval_set import EvalSet, class_groups
-from rgbdet.study.analysis.runs import score_arms
-from rgbdet.study.analysis.verdicts import featured_arms, judge_arms
+from rgbdet.storage.outputs import EARLIER, claim_on_main_process, owners, require_free
 from rgbdet.study.design.grid import Grid
-from rgbdet.study.record import DataSummary, Source, Study, read_study
+from rgbdet.study.record import Source, read_study
 from rgbdet.study.report import findings
-from rgbdet.study.report.saving import save_study
-from rgbdet.study.running.plan import earlier_arms, finished_seeds, plan_jobs
-from rgbdet.study.running.robustness import with_robustness
-from rgbdet.study.running.train import StudySetup, train_arms
-from rgbdet.training.depth_sources import with_estimates
+from rgbdet.study.running.folds import DEFAULT_FOLDS, FEWEST_FOR_ONE_SPLIT, choose_folds
+from rgbdet.study.running.study import run_study
+from rgbdet.study.running.train import StudySetup
 from rgbdet.training.earlier import EarlierData, EarlierWork, fits_0_3_0, holds_job, study_job
 from rgbdet.types.generated import CompareKwargs, DemoKwargs, PathArg
 from rgbdet.types.results import ArmPlan, CompareResult, StudyPlan
@@ -56,7 +50,7 @@ def compare(
     """Train with and without depth, and say whether it helps. The same call resumes.
 
     Depth is the sensor's, and with `estimator=` an estimate too; without a sensor, an estimate.
-    Gives what `rgbdet compare --json` prints: `answer`, `report`, and `arms` with RGB first.
+    Gives what `--json` prints: `answer`, `model`, `report`, and `arms` with RGB first.
     """
     require_known(options, *TRAINING, StudyOptions, Cluster)
     require_free(out)
@@ -70,69 +64,15 @@ def compare(
     # Check every frame, and split.
     earlier = EarlierWork(out, "compare", lambda old: _job(grid, old.digest), estimator)
     prepared = prepared_for(dataset, options, earlier)
-    with claim_on_main_process(out, "compare", _job(grid, prepared.digest)) as folder:
-        return _run_study(grid, prepared, estimator, folder, options)
+    # A study that began on a single split goes on with it.
+    begun = _job(grid, prepared.digest) in owners(out, "compare").values()
+    count = grid.options.folds or (1 if begun else _fold_count(dataset, grid, options))
+    prepared, folds = choose_folds(prepared, count, required=bool(grid.options.folds))
 
-
-def _run_study(
-    grid: Grid,
-    data: TrainingData,
-    estimator: Estimator | None,
-    folder: Path,
-    options: Mapping[str, Any],
-    synthetic: bool = False,
-) -> CompareResult:
-    # Plan the first seed of each arm and control, on the data with that arm's depth.
-    if isinstance(data, EarlierData):  # Every arm keeps the recipe that 0.3.0 began with.
-        grid = replace(
-            grid, arms=[replace(a, options=OPTIONS_OF_0_3_0 | a.options) for a in grid.arms]
-        )
-    setup = StudySetup(folder, train_context(options), estimator, build(Cluster, options).ray)
-    groups = class_groups(data.classes, grid.design.groups, grid.options.groups)
-    sources: dict[Source, TrainingData] = {}
-    if any(arm.depth == "sensor" for arm in grid.arms):
-        sources["sensor"] = data
-    if estimator:
-        sources["estimated"] = with_estimates(data, estimator, setup.context, setup.cluster)
-    jobs, controls = plan_jobs(grid, data, sources, folder, estimator.name if estimator else "")
-    eval_set = EvalSet(data.scored, data.stats, {k: v.scored for k, v in sources.items()}, groups)
-    if not eval_set.bootstrap.enough:
-        note(findings.TOO_FEW)
-    # Finished seeds always count, so that nobody can choose a verdict by leaving some out.
-    finished = [finished_seeds(folder, job.arm) for job in jobs]
-    seeds = max(grid.seeds, min(filter(None, finished), default=0))
-
-    # Train, score and judge.
-    early = [job for job in controls if grid.always_controls or finished_seeds(folder, job.arm)]
-    arms = train_arms(setup, jobs + early, seeds)
-    arms += earlier_arms(folder, arms, grid.options.metric)
-    runs = score_arms(eval_set, arms, folder)
-    results = judge_arms(eval_set, arms, runs)
-
-    # An arm that helps must also beat its control. If that is missing, train it and judge again.
-    helping = {arm.name for arm in results if arm.verdict == "helps"}
-    missing = {job.arm.control for job in jobs if job.arm.name in helping} - runs.keys()
-    if late := train_arms(setup, [job for job in controls if job.arm.name in missing], seeds):
-        runs |= score_arms(eval_set, late, folder)
-        results = judge_arms(eval_set, arms + late, runs)
-    results.sort(key=lambda arm: arm.is_control)
-
-    # Report. In distributed training one process writes, and the others wait for it.
-    if distributed.is_main_process():
-        current = {job.arm.name for job in jobs}
-        featured = featured_arms([arm for arm in results if arm.name in current])
-        results = with_robustness(setup, jobs, results, featured)
-        depths = [str(own.depth) for own in sources.values()]
-        depths += [f"the estimator is {estimator.name}"] if estimator else []
-        summary = DataSummary(
-            data.root.resolve().name, data.format, len(data.train), data.scored_name,
-            len(data.scored), eval_set.objects, "; ".join(depths), synthetic, data.notes,
-            eval_set.bootstrap.recordings,
-        )  # fmt: skip
-        study = Study(grid.design.title, summary, results, [], grid.design.published, grid.changed)
-        save_study(folder, study, eval_set, runs, featured[0])
-    distributed.gather(None)
-    return document_of(read_study(folder), folder)
+    # Train, score, judge and report.
+    with claim_on_main_process(out, "compare", _job(grid, prepared.digest, len(folds))) as folder:
+        run_study(grid, prepared, folds, _setup(folder, estimator, options))
+        return document_of(read_study(folder), folder)
 
 
 def plan_study(data: PathArg, **options: Unpack[CompareKwargs]) -> StudyPlan:
@@ -150,9 +90,12 @@ def plan_study(data: PathArg, **options: Unpack[CompareKwargs]) -> StudyPlan:
         }
         for arm in grid.arms
     ]
+    folds = _fold_count(dataset, grid, options)
     return {
         "title": grid.design.title,
-        "seeds": grid.seeds,
+        "seeds": grid.seeds(folds)[0],
+        "most_seeds": grid.seeds(folds)[-1],
+        "folds": folds,
         "control": "always" if grid.always_controls else "needed",
         "controls": len(set(map(grid.control_of, grid.arms)) - {None}),
         "arms": arms,
@@ -165,33 +108,61 @@ def demo(out: PathArg | None = None, **options: Unpack[DemoKwargs]) -> CompareRe
     given = {name: value for name, value in options.items() if value is not None}
     options = cast(DemoKwargs, DEMO_RECIPE | given)
     grid = _grid(options, ["sensor"])
+    count = grid.options.folds or 1
     begun = fits_0_3_0(options) and holds_job(out, "demo", lambda: _job(grid, EARLIER + "demo"))
-    with claim_on_main_process(out, "demo", _job(grid, EARLIER * begun + "demo")) as folder:
+    with claim_on_main_process(out, "demo", _job(grid, EARLIER * begun + "demo", count)) as folder:
         note(findings.SYNTHETIC)
         dataset = open_dataset(
             distributed.on_main_process(lambda: str(write_synthetic(folder / "synthetic")))
         )
         estimator, prepared = _connect(grid, options), prepared_for(dataset, options)
         prepared = EarlierData.of(prepared) if begun else prepared
-        return _run_study(grid, prepared, estimator, folder, options, synthetic=True)
+        prepared, folds = choose_folds(prepared, count, required=True)
+        run_study(grid, prepared, folds, _setup(folder, estimator, options), synthetic=True)
+        return document_of(read_study(folder), folder)
 
 
-def _job(grid: Grid, digest: str) -> str:
+def _job(grid: Grid, digest: str, folds: int = 1) -> str:
     """The study's identity, which stays that of 0.3.0 if that release began it."""
-    if digest.startswith(EARLIER):
+    if digest.startswith(EARLIER) and folds == 1:
         return study_job(digest, grid.design.title, grid.given, grid.has_gpu)
-    return grid.job(digest)
+    return grid.job(digest if folds == 1 else (digest, folds))
 
 
 def _index(data: PathArg, options: Mapping[str, Any]) -> tuple[Dataset, Grid]:
-    # Frames without depth get their intrinsics too, since their depth may be estimated.
-    dataset = open_dataset(data, build(DataOptions, options), all_cameras=True)
+    reading = build(DataOptions, options)
+    dataset = open_dataset(data, reading)
     if any(frame.depth for frame in dataset.frames):
         estimates = asks_for_estimates(options) or "estimated" in str(options.get("arms"))
-        return dataset, _grid(options, ["sensor", "estimated"] if estimates else ["sensor"])
-    dataset.require_labels()
-    note("there is no sensor depth, so depth is estimated from the pictures")
-    return dataset, _grid(options, ["estimated"])
+        grid = _grid(options, ["sensor", "estimated"] if estimates else ["sensor"])
+    else:
+        dataset.require_labels()
+        note("there is no sensor depth, so depth is estimated from the images")
+        grid = _grid(options, ["estimated"])
+    estimated = any(arm.depth == "estimated" for arm in grid.arms)
+    if estimated and not all(frame.depth or frame.camera for frame in dataset.frames):
+        # Estimated depth is better with intrinsics, but does not need them.
+        with_cameras = open_dataset(data, reading, all_cameras=True)
+        if not with_cameras.problems.errors:
+            return with_cameras, grid
+        dataset.notes.append(
+            "frames without depth get no intrinsics, since their camera files are ambiguous; "
+            "--camera names the right one"
+        )
+    return dataset, grid
+
+
+def _fold_count(dataset: Dataset, grid: Grid, options: Mapping[str, Any]) -> int:
+    """By default, a small dataset without a split of its own is cross-validated."""
+    reading = build(DataOptions, options)
+    unsplit = scored_split(dataset, reading.split) is None
+    subset = reading.score_subset or build(Selection, options).subset
+    suited = unsplit and len(dataset.frames) < FEWEST_FOR_ONE_SPLIT and not subset
+    return grid.options.folds or (DEFAULT_FOLDS if suited and not grid.options.study else 1)
+
+
+def _setup(folder: Path, estimator: Estimator | None, options: Mapping[str, Any]) -> StudySetup:
+    return StudySetup(folder, train_context(options), estimator, build(Cluster, options).ray)
 
 
 def _grid(options: Mapping[str, Any], sources: list[Source]) -> Grid:

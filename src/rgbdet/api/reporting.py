@@ -27,8 +27,8 @@ from rgbdet.storage.manifest import MARKER
 from rgbdet.storage.outputs import claim, first_free
 from rgbdet.structures import Detections
 from rgbdet.study.analysis.eval_set import EvalSet, class_groups
-from rgbdet.study.analysis.runs import near_duplicates, score_run
-from rgbdet.study.analysis.verdicts import Runs, featured_arms, judge_arms
+from rgbdet.study.analysis.runs import Runs, near_duplicates, score_run
+from rgbdet.study.analysis.verdicts import featured_arms, judge_arms
 from rgbdet.study.design.arms import Arm, results_arms
 from rgbdet.study.record import REPORT_FILE, DataSummary, Source, Study, read_study
 from rgbdet.study.report import findings
@@ -123,7 +123,7 @@ def _eval_set(
         stats = inspect({"scored": frames}, dataset.problems, dataset.notes, QUICK_ALIGNMENT)
         dataset.problems.settle()
     if not stats:
-        dataset.notes.append("pictures are absent, so each frame counts as its own recording")
+        dataset.notes.append("the images are absent, so each frame counts as its own recording")
     depth = summarise_depth(list(stats.values())) if stats else None
     source: Source = "estimated" if depth and depth.estimated else "sensor"
     return EvalSet(frames, stats, {source: frames} if depth else {}, groups)
@@ -137,7 +137,7 @@ def _judge_and_save(
     summary = DataSummary(
         dataset.root.resolve().name, dataset.format, 0, split, len(eval_set.frames),
         eval_set.objects, str(summarise_depth(list(stats.values()))) if stats else "", False,
-        dataset.notes, eval_set.bootstrap.recordings,
+        dataset.notes, eval_set.bootstrap.recordings, not eval_set.bootstrap.enough,
     )  # fmt: skip
     shown = (featured_arms(results) or results)[0]
     save_study(folder, Study(title, summary, results), eval_set, runs, shown)
@@ -148,13 +148,13 @@ def document_of(study: Study, folder: Path) -> CompareResult:
     for arm in arms:
         del arm["details"]
         arm["runs"] = [str(folder / run) if arm["recipe"] else run for run in arm["runs"]]
-    best = findings.best_arm(study)
     document: CompareResult = {
         "answer": findings.answer(study),
         "caveats": findings.caveats(study),
+        "advice": findings.advice(study),
         "price": findings.price(study),
         "arms": arms,
-        "model": str(folder / best.runs[0]) if best.recipe else None,
+        "model": study.model and str(folder / study.model),
         "report": str(folder / REPORT_FILE),
         "data": msgspec.to_builtins(study.data),
     }

@@ -112,9 +112,9 @@ def study(document: Document) -> None:
         ]
 
     table(("arm", "AP", "seeds", "gain", "95% interval", "verdict"), map(row, document["arms"]))
-    print(
-        "", *filter(None, [document["answer"], *document["caveats"], document["price"]]), sep="\n"
-    )
+    print("", document["answer"], *document["caveats"], sep="\n")
+    if advice := list(filter(None, [document["advice"], document["price"]])):
+        print("", *advice, sep="\n")
     print(f"\nreport: {document['report']}")
     if document["model"]:
         print(f"use:    rgbdet predict {shlex.quote(document['model'])} YOUR_IMAGES")
@@ -133,7 +133,7 @@ def training_plan(document: Document) -> None:
 
 
 def study_plan(document: Document) -> None:
-    arms, seeds = document["arms"], document["seeds"]
+    arms, seeds, folds = document["arms"], document["seeds"], document["folds"]
     seen = [arm["steps"] * arm["recipe"]["batch_size"] for arm in arms]
     print(document["title"])
     table(
@@ -149,11 +149,16 @@ def study_plan(document: Document) -> None:
             for arm, frames in zip(arms, seen, strict=True)
         ),
     )
+    each = f"{seeds} seeds" + f" x {folds} folds" * (folds > 1)
     print(
-        f"\n{len(arms)} arms x {seeds} seeds = {len(arms) * seeds} runs, "
-        f"{seeds * sum(seen):,} frames seen in all"
+        f"\n{len(arms)} arms x {each} = {len(arms) * seeds * folds} runs, "
+        f"{seeds * folds * sum(seen):,} frames seen in all"
     )
-    if controls := seeds * document["controls"]:
+    if document["most_seeds"] > seeds:
+        print(f"Seeds are added while the answer is open, up to {document['most_seeds']}.")
+    if folds > 1:
+        print("The best arm then trains once more, on all frames.")
+    if controls := seeds * folds * document["controls"]:
         wanted = document["control"] == "always"
         more = f"{controls} more runs" if wanted else f"up to {controls} more, where depth helps"
         print(f"Controls take {more}.")
@@ -221,4 +226,4 @@ def cache(document: Document) -> None:
 
 
 def encoded(document: Document) -> None:
-    print("{frames} {encoding} pictures are in {out}".format_map(document))
+    print("{frames} {encoding} images are in {out}".format_map(document))

@@ -32,10 +32,10 @@ def detection_limit(truth: Sequence[Detections]) -> int:
     return COCO_LIMIT if most <= COCO_LIMIT else 2 * int(most)
 
 
-def _rows(pictures: Sequence[Detections], shape: Shape, truth: bool) -> list[dict[str, Any]]:
-    """COCO annotations, with pictures and classes numbered from 1."""
+def _rows(images: Sequence[Detections], shape: Shape, truth: bool) -> list[dict[str, Any]]:
+    """COCO annotations, with images and classes numbered from 1."""
     rows: list[dict[str, Any]] = []
-    for image, objects in enumerate(pictures, 1):
+    for image, objects in enumerate(images, 1):
         own = _box_rows(objects, image, len(rows) + 1)
         for n, row in enumerate(own if truth or shape == "mask" else ()):
             masks = objects.masks if objects.masks and objects.masks.segments[n] else None
@@ -66,7 +66,7 @@ def _outline(x1: float, y1: float, x2: float, y2: float) -> list[float]:
 
 
 class CocoScores:
-    """Predictions against truth, picture by picture. Equal scores rank in the pictures' order."""
+    """Predictions against truth, image by image. Equal scores rank in the images' order."""
 
     def __init__(
         self,
@@ -115,7 +115,7 @@ class CocoScores:
         return Matches([_class_matches(own) for own in cells], COCO_RECALLS)
 
     def errors(self) -> dict[str, float]:
-        """TIDE (Bolya et al. 2020): the AP50 that mending each kind of error would add.
+        """TIDE (Bolya et al. 2020): the AP50 that fixing each kind of error would add.
 
         Call it after `summary` or `matches`.
         """

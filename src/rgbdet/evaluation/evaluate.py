@@ -54,7 +54,7 @@ def detect_all(
 ) -> list[Result]:
     """The model's results under the ids of `classes`, which are matched to its own by name.
 
-    In a team, each process detects in its share of the frames, and all get the whole.
+    In distributed training, each process detects in its shard, and all get every result.
     """
     own, names = [category.name for category in model.classes], [c.name for c in classes]
     matched = spellings(own, names) | {name: name for name in own if name in names}

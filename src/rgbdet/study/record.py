@@ -11,12 +11,12 @@ import msgspec
 from rgbdet.base.errors import RgbdetError
 from rgbdet.base.version import __version__
 from rgbdet.config.options import Metric
+from rgbdet.inference.study_folder import STUDY_FILE, STUDY_FORMAT, best_arm, recommended_run
 from rgbdet.storage.migration import read_stored
 
-STUDY_FORMAT = 2
-STUDY_FILE, REPORT_FILE = "study.json", "report.html"
-NO_FAULT = "as recorded"
-"""The key of `Details.stress` for the frames as they are."""
+REPORT_FILE = "report.html"
+NO_FAULT, WITHHELD = "as recorded", "depth withheld"
+"""Keys of `Details.robustness`."""
 Verdict = Literal["helps", "hurts", "unclear"]
 Source = Literal["sensor", "estimated", "borrowed"]
 """Where an arm's depth comes from. A control borrows that of other frames."""
@@ -66,7 +66,7 @@ class Details:
 
     precisions: at even steps of recall. losses: pairs of a step and a loss. errors: TIDE's.
     confusion: true class, found class and count, where the class after the last is nothing.
-    stress: the robustness test, which is the first seed's AP under each fault, or None.
+    robustness: the first run's AP under each fault, or None.
     """
 
     slices: list[Slice] = field(default_factory=list)
@@ -74,16 +74,19 @@ class Details:
     losses: list[tuple[float, float]] = field(default_factory=list)
     errors: dict[str, float] = field(default_factory=dict)
     confusion: list[tuple[int, int, float]] = field(default_factory=list)
-    stress: dict[str, float | None] = field(default_factory=dict)
+    robustness: dict[str, float | None] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class ArmResult(Role):
     """AP is in percent, and a mean over seeds. A baseline has no gain and no verdict.
 
-    runs: folders, one a seed, relative to the study; or, where there is no `recipe`, results files.
+    runs: folders relative to the study, one for each seed and fold; or, where there is no
+        `recipe`, results files.
     control: the arm that has its network and other frames' depth.
-    milliseconds: a frame's time, from the decoded picture to positions.
+    milliseconds: a frame's time, from the decoded image to positions.
+    mask_gain, mask_interval, mask_verdict: the same test on mask AP, where it and its baseline
+        give masks and `metric` is another.
     """
 
     name: str
@@ -108,12 +111,19 @@ class ArmResult(Role):
     control: str | None = None
     gain_over_control: float | None = None
     milliseconds: float | None = None
+    mask_gain: float | None = None
+    mask_interval: tuple[float, float] | None = None
+    mask_verdict: Verdict | None = None
     details: Details = field(default_factory=Details)
 
 
 @dataclass(frozen=True)
 class DataSummary:
-    """recordings: their effective number among the scored frames."""
+    """recordings: their effective number among the scored frames.
+
+    too_few_recordings: for a verdict, so that the intervals resample single frames.
+    folds: over 1, every frame was scored once, and `train` counts the first fold's training set.
+    """
 
     name: str
     format: str
@@ -125,14 +135,16 @@ class DataSummary:
     synthetic: bool
     notes: list[str]
     recordings: float | None = None
+    too_few_recordings: bool = False
+    folds: int = 1
 
 
 @dataclass(frozen=True)
 class Example:
-    """A test frame, why it is shown, and its pictures by caption as paths relative to the study."""
+    """A test frame, why it is shown, and its images by caption as paths relative to the study."""
 
     frame: str
-    pictures: dict[str, str]
+    images: dict[str, str]
     reason: str = ""
 
 
@@ -164,8 +176,20 @@ class NearDuplicates:
 
 
 @dataclass(frozen=True)
+class ComposedFrames:
+    """image: a contact sheet of composed training frames, relative to the study."""
+
+    image: str
+    with_depth: bool
+
+
+@dataclass(frozen=True)
 class Study:
-    """changed: the options that depart from its study file. max_detections: if not COCO's 100."""
+    """changed: the options that depart from its study file. max_detections: if not COCO's 100.
+
+    model: the recommended run, relative to the study; None if nothing was trained.
+    sequential: whether seeds were added until the answer was settled.
+    """
 
     title: str
     data: DataSummary
@@ -173,9 +197,12 @@ class Study:
     examples: list[Example] = field(default_factory=list)
     published: list[Published] = field(default_factory=list)
     changed: dict[str, str] = field(default_factory=dict)
-    heat: list[Heatmap] = field(default_factory=list)
+    heatmaps: list[Heatmap] = field(default_factory=list)
     near_duplicates: NearDuplicates | None = None
     max_detections: int | None = None
+    model: str | None = None
+    sequential: bool = False
+    composed: ComposedFrames | None = None
     format: int = STUDY_FORMAT
     version: str = __version__
 
@@ -185,6 +212,11 @@ class Study:
     @property
     def compared(self) -> list[ArmResult]:
         return [arm for arm in self.arms if arm.is_compared]
+
+    @property
+    def best(self) -> ArmResult:
+        """The arm to deploy."""
+        return self.arm(best_arm([vars(arm) for arm in self.arms])["name"])
 
 
 def _from_format_1(document: Any) -> None:
@@ -202,8 +234,18 @@ def _from_format_1(document: Any) -> None:
         }
 
 
+def _from_format_2(document: Any) -> None:
+    document["model"] = recommended_run(document)
+    document["heatmaps"] = document.pop("heat", [])
+    document["data"]["too_few_recordings"] = (document["data"].get("recordings") or 5) < 5
+    for example in document.get("examples", ()):
+        example["images"] = example.pop("pictures")
+    for arm in document["arms"]:
+        arm["details"]["robustness"] = arm["details"].pop("stress", {})
+
+
 def read_study(folder: Path) -> Study:
     if not (folder / STUDY_FILE).is_file():
         cause = f"it has no {STUDY_FILE}, so it is no finished study"
         raise RgbdetError(folder, cause, "Give a folder that `compare` or `evaluate` wrote.")
-    return read_stored(folder / STUDY_FILE, Study, STUDY_FORMAT, _from_format_1)
+    return read_stored(folder / STUDY_FILE, Study, STUDY_FORMAT, _from_format_1, _from_format_2)

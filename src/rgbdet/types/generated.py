@@ -275,6 +275,9 @@ class ArmResultDict(TypedDict):
     control: str | None
     gain_over_control: float | None
     milliseconds: float | None
+    mask_gain: float | None
+    mask_interval: Sequence[float] | None
+    mask_verdict: Literal["helps", "hurts", "unclear"] | None
 
 class DataSummaryDict(TypedDict):
     name: str
@@ -287,6 +290,8 @@ class DataSummaryDict(TypedDict):
     synthetic: bool
     notes: list[str]
     recordings: float | None
+    too_few_recordings: bool
+    folds: int
 
 class NearDuplicatesDict(TypedDict):
     images: int

@@ -83,6 +83,7 @@ class CompareResult(TypedDict):
 
     answer: str
     caveats: list[str]
+    advice: str | None
     price: str | None
     arms: list[ArmResultDict]
     model: str | None
@@ -109,6 +110,8 @@ class ArmPlan(TrainingPlan):
 class StudyPlan(TypedDict):
     title: str
     seeds: int
+    most_seeds: int
+    folds: int
     control: Literal["always", "needed"]
     controls: int
     arms: list[ArmPlan]

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from rgbdet.data.splitting.signature import Signature
-from rgbdet.data.splitting.similarity import is_copy, is_near_duplicate, unit_rows
+from rgbdet.data.splitting.similarity import is_copy, is_near_duplicate, is_next_view, unit_rows
 from rgbdet.data.splitting.thumbnail_maps import flipped, keypoints
 
 FRAMES_AHEAD, CANDIDATES, FEWEST_VOTES = 3, 3, 4
@@ -45,7 +45,10 @@ def near_duplicates(queries: Signatures, known: Signatures) -> tuple[bool, ...]:
 
 @lru_cache(maxsize=4)
 def duplicate_pairs(signatures: Signatures) -> tuple[tuple[int, int], ...]:
-    """Enough index pairs to connect all near duplicates. Give the frames in order of capture."""
+    """Enough index pairs to connect near duplicates, and the views of a moving camera.
+
+    Give the frames in order of capture.
+    """
     from scipy.cluster.hierarchy import DisjointSet
 
     count, first = len(signatures), dict[str, int]()
@@ -55,7 +58,10 @@ def duplicate_pairs(signatures: Signatures) -> tuple[tuple[int, int], ...]:
     pairs += _candidates(signatures, signatures, CANDIDATES + 1, thorough)
     groups, linked = DisjointSet(range(count)), []
     for a, b in dict.fromkeys((min(pair), max(pair)) for pair in pairs):
-        if not groups.connected(a, b) and is_near_duplicate(signatures[a], signatures[b], thorough):
+        pair, consecutive = (signatures[a], signatures[b]), thorough and b == a + 1
+        if not groups.connected(a, b) and (
+            is_near_duplicate(*pair, thorough) or (consecutive and is_next_view(*pair))
+        ):
             groups.merge(a, b)
             linked.append((a, b))
     return tuple(linked)

@@ -21,8 +21,9 @@ COPY, CERTAIN_COPY, SIMILAR = 0.999, 0.9998, 0.65
 STILL, MOSTLY_UNCHANGED = 0.7, 0.8
 SAME_BACKGROUND, SAME_OBJECT, BETTER_THAN_STILL = 0.6, 0.78, 0.02
 LEAST_OVERLAP, LEAST_BACKGROUND, MOST_OBJECTS = 0.4, 0.15, 0.75
+SAME_PLACE, SAME_LAYOUT, FEWEST_IN_LAYOUT = 0.8, 0.6, 3
 # In the thumbnail's pixels and grey levels.
-SMALLEST_WINDOW, TILE, FLAT = 8, 24, 3.0
+SMALLEST_WINDOW, TILE, MOST_PARALLAX, FLAT = 8, 24, 10, 3.0
 _TILES = np.array(
     [[x, y, x + TILE, y + TILE] for y in range(0, SIDE, TILE) for x in range(0, SIDE, TILE)], float
 )
@@ -75,6 +76,26 @@ def is_near_duplicate(a: Signature, b: Signature, use_keypoints: bool = True) ->
     if fits[best] < SAME_BACKGROUND and not (still and not flip and correlation >= STILL):
         return False
     return _same_objects(source, target, a.boxes, b.boxes, IDENTITY if still else maps[best], still)
+
+
+def is_next_view(a: Signature, b: Signature) -> bool:
+    """Whether the camera moved on between two consecutive frames, and the objects stayed.
+
+    Frames of a video may lie too far apart to be near duplicates, yet a detector errs alike on
+    them. Objects look different from the new viewpoint, so only their layout is compared.
+    """
+    if not (a.thumbnail and b.thumbnail) or min(len(a.boxes), len(b.boxes)) < FEWEST_IN_LAYOUT:
+        return False
+    source, target = a.image().astype(np.float32), b.image().astype(np.float32)
+    maps = [IDENTITY, thumbnail_maps.by_shift(source, target), *thumbnail_maps.by_keypoints(a, b)]
+    fits = [_background_fit(source, target, a.boxes, b.boxes, matrix) for matrix in maps]
+    if max(fits) < max(SAME_PLACE, fits[0] + BETTER_THAN_STILL):
+        return False
+    moved = map_boxes(a.boxes, maps[int(np.argmax(fits))])
+    gap = np.median(np.abs(moved[:, None] - b.boxes).max(2).min(1))
+    # After a rearrangement, the nearest box is about as far away as a box's own neighbour.
+    spacing = np.median(np.sort(np.abs(moved[:, None] - moved).max(2))[:, 1])
+    return bool(gap <= min(MOST_PARALLAX, SAME_LAYOUT * spacing))
 
 
 @lru_cache(maxsize=2048)

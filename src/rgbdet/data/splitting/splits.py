@@ -82,6 +82,11 @@ def _photo(frame: Frame) -> str | None:
     return copy[1] if copy else None
 
 
+def source_images(frames: list[Frame], stats: dict[Frame, FrameStats]) -> list[str]:
+    """A name for each frame, which its exact and its augmented copies share."""
+    return [_photo(frame) or stats[frame].digest for frame in frames]
+
+
 def seeded_split(
     frames: list[Frame],
     stats: dict[Frame, FrameStats],
@@ -120,7 +125,7 @@ def _with_copies(
     held: np.ndarray, frames: list[Frame], stats: dict[Frame, FrameStats]
 ) -> np.ndarray:
     """A cut through a recording must not part the augmented copies of one of its frames."""
-    photos = [_photo(frame) or stats[frame].digest for frame in frames]
+    photos = source_images(frames, stats)
     whole = np.isin(photos, np.array(photos)[held])
     return held if whole.all() else whole
 

@@ -11,14 +11,13 @@ import numpy as np
 
 from rgbdet.base.errors import RgbdetError, suggest
 from rgbdet.data.checks.frame_stats import FrameStats
-from rgbdet.data.discovery import naming
 from rgbdet.data.frames.frame import Frame
-from rgbdet.data.splitting.splits import recordings
+from rgbdet.data.splitting.folds import recordings_in_any_order
 from rgbdet.evaluation.scores import in_id_order, truth_of
 from rgbdet.parallel.threads import prefetch_map
 from rgbdet.progress import track
 from rgbdet.structures import Category, Detections
-from rgbdet.study.analysis.statistics import Bootstrap
+from rgbdet.study.analysis.bootstrap import Bootstrap
 from rgbdet.study.record import Heatmap, Source
 
 THUMBNAIL, HEAT_BINS = 48, 6
@@ -59,7 +58,8 @@ def class_groups(
 class EvalSet:
     """The scored frames.
 
-    facts: None where the image files are absent. sources: the frames with each kind of depth.
+    stats: None where the image files are absent. sources: the frames with each kind of depth.
+    folds: the frames that each fold scores, if they are cross-validated.
     """
 
     def __init__(
@@ -68,6 +68,7 @@ class EvalSet:
         stats: dict[Frame, FrameStats] | None,
         sources: Mapping[Source, list[Frame]],
         groups: dict[str, list[int]],
+        folds: Sequence[list[Frame]] = (),
     ) -> None:
         self.frames, self.stats, self.groups = in_id_order(frames), stats, groups
         self.sources = {str(name): in_id_order(own) for name, own in sources.items()}
@@ -75,11 +76,10 @@ class EvalSet:
         self.classes = self.truth[0].classes
         self.counted = ~np.concatenate([objects.ignored for objects in self.truth])
         self.labels = np.concatenate([objects.labels for objects in self.truth])
-        recording_ids = np.arange(len(frames))
-        if stats is not None:
-            order = sorted(recording_ids, key=lambda n: naming.natural(self.frames[n].name))
-            recording_ids[order] = recordings([self.frames[n] for n in order], stats)
-        self.bootstrap = Bootstrap(recording_ids)
+        self.bootstrap = Bootstrap(
+            recordings_in_any_order(self.frames, stats) if stats else np.arange(len(frames))
+        )
+        self.folds = [np.array([f in own for f in self.frames]) for own in map(set, folds)]
 
     @property
     def objects(self) -> dict[str, int]:

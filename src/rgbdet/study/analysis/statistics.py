@@ -1,30 +1,49 @@
-"""Is a gain real? An interval that covers the variance over seeds and over test images."""
+"""Is a gain real? An interval that covers the variance over test images and over training runs.
+
+`tests/test_verdict.py` simulates the error rates.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
 
-from rgbdet.evaluation.matches import Matches
-from rgbdet.parallel.threads import prefetch_map
+from rgbdet.study.analysis.bootstrap import Bootstrap
 from rgbdet.study.record import Verdict
 
 ERROR_RATE, POWER = 0.05, 0.8
-RESAMPLES, RESAMPLES_AT_ONCE = 1000, 100
-FEWEST_SEEDS, FEWEST_IMAGES, FEWEST_RECORDINGS = 2, 10, 5
+FEWEST_SEEDS, MOST_SEEDS = 2, 5
+SEQUENTIAL_SHARES = {2: 0.3, 3: 0.2, 4: 0.3, 5: 0.5}
+"""By the number of seeds, the share of the error rate at which the seeds' variance is judged.
+
+Every look has the same test images, so only new seeds give a new chance of a false verdict.
+"""
+PAIRED_SHARE = 0.1
 LEARNED_AP = 1.0
 """Between arms that both score less, a difference says nothing about depth."""
 
 
+class ArmAP(NamedTuple):
+    """An arm's AP on the test images, and then on each resample of them.
+
+    seeds: (seeds, 1 + resamples). folds: (seeds x folds, 1 + resamples), if it is cross-validated.
+    """
+
+    seeds: np.ndarray
+    folds: np.ndarray | None = None
+
+
 @dataclass(frozen=True)
 class Gain:
-    """In AP points. The two noises are standard errors; that of seeds is None with one seed.
+    """In AP points. The two noises are standard errors; that of seeds is None with one run.
 
     detectable: the true gain that would be found four times in five.
+    is_open: whether it is unclear, and more seeds have a fair chance to settle it.
     """
 
     gain: float
@@ -33,76 +52,133 @@ class Gain:
     image_noise: float
     seed_noise: float | None
     detectable: float
+    is_open: bool
 
 
-class Bootstrap:
-    """Resamples whole recordings, and the same ones for every run, which pairs the runs.
+class Comparison(NamedTuple):
+    """An arm's gain over its baseline and, if that is trained, over its control."""
 
-    recordings: a number for each test image. Where they are too few for a verdict, images are
-    drawn one by one, for an interval that holds for these scenes alone.
+    baseline: Gain
+    control: Gain | None = None
+
+    @property
+    def verdict(self) -> Verdict:
+        unconfirmed = self.control is not None and self.control.verdict != "helps"
+        verdict = self.baseline.verdict
+        return "unclear" if verdict == "helps" and unconfirmed else verdict
+
+
+class _RunVariance(NamedTuple):
+    """What training adds to the variance of a mean gain.
+
+    resampled: its part that the bootstrap sees too, as each run errs on other images.
     """
 
-    def __init__(self, recordings: np.ndarray) -> None:
-        _, units, sizes = np.unique(recordings, return_inverse=True, return_counts=True)
-        # Kish's effective number: one long recording among short ones counts for less than it has.
-        self.recordings = float(sizes.sum() ** 2 / np.square(sizes).sum())
-        self.enough = len(units) >= FEWEST_IMAGES and self.recordings >= FEWEST_RECORDINGS
-        self.units = units if self.enough else np.arange(len(units))
-        self.freedom = max((self.recordings if self.enough else len(units)) - 1, 1)
+    total: float
+    resampled: float
+    freedom: int
+    share: float = 1.0
 
-    def weights(self, resamples: int) -> Iterator[np.ndarray]:
-        """How often each image counts: once; and then in each resample."""
-        yield np.ones((1, len(self.units)), np.uint8)
-        random, count = np.random.default_rng(0), self.units.max() + 1
-        for _ in range(resamples // RESAMPLES_AT_ONCE):
-            drawn = random.multinomial(count, np.full(count, 1 / count), RESAMPLES_AT_ONCE)
-            yield drawn.astype(np.uint8)[:, self.units]
 
-    def class_ap(self, matches: Matches, resamples: int = RESAMPLES) -> np.ndarray:
-        """(1 + resamples, classes): on the test images as they are, then on each resample."""
-        return np.concatenate(list(prefetch_map(matches.class_ap, self.weights(resamples))))
+def _run_variance(*tables: np.ndarray, share: float = 1.0) -> _RunVariance:
+    """Of a sum of the means of independent tables, each (runs, 1 + resamples)."""
+    total = resampled = 0.0
+    for table in tables:
+        total += float(table[:, 0].var(ddof=1)) / len(table)
+        shifts = (table[:, 1:] - table[:, :1]).var(0, ddof=1)
+        known = shifts[~np.isnan(shifts)]  # A resample may hold no object of a slice or a fold.
+        resampled += float(known.sum()) / max(len(known), 1) / len(table)
+    return _RunVariance(total, resampled, len(tables) * (min(map(len, tables)) - 1), share)
 
-    def judge(self, baseline: np.ndarray, arm: np.ndarray, rate: float = ERROR_RATE) -> Gain:
-        """Compare the APs of two arms, each (seeds, 1 + resamples), wrongly at most at that rate.
 
-        The variance over images and each arm's variance over seeds add up. Student's t, with the
-        degrees of freedom of Welch and Satterthwaite, allows for how little a few seeds tell about
-        their spread.
+def _estimates(baseline: ArmAP | None, arm: ArmAP) -> list[_RunVariance]:
+    """The ways to estimate the variance over runs. There is none for a single run."""
+    if baseline is None:
+        return [_run_variance(arm.seeds)] if len(arm.seeds) > 1 else []
+    if arm.folds is not None and baseline.folds is not None:
+        common = min(len(arm.folds), len(baseline.folds))
+        return [_run_variance(arm.folds[:common] - baseline.folds[:common])]
+    if min(len(arm.seeds), len(baseline.seeds)) < FEWEST_SEEDS:
+        return []
+    if len(arm.seeds) != len(baseline.seeds):
+        return [_run_variance(arm.seeds, baseline.seeds)]
+    # Pooling the arms doubles the degrees of freedom. Pairing gains more only where a seed moves
+    # both arms alike, so it gets the smaller share of the error rate.
+    return [
+        _run_variance(arm.seeds, baseline.seeds, share=1 - PAIRED_SHARE),
+        _run_variance(arm.seeds - baseline.seeds, share=PAIRED_SHARE),
+    ]
+
+
+def _t(freedom: float, rate: float) -> float:
+    return float(stdtrit(freedom, 1 - rate / 2))
+
+
+@dataclass(frozen=True)
+class GainTest:
+    """arms: how many are compared, which share the error rate (Bonferroni).
+
+    sequential: whether seeds are added until the answer is settled.
+    """
+
+    bootstrap: Bootstrap
+    arms: int = 1
+    sequential: bool = False
+
+    def compare(self, baseline: ArmAP, arm: ArmAP, control: ArmAP | None = None) -> Comparison:
+        """The control can only withhold `helps`, so its test is one-sided."""
+        return Comparison(self.gain(baseline, arm), control and self.gain(control, arm, sides=1))
+
+    def gain(self, baseline: ArmAP | None, arm: ArmAP, sides: int = 2) -> Gain:
+        """Without a baseline, it is the arm's own AP.
+
+        Images and runs each give a margin by Student's t, and these add in quadrature (Banerjee
+        1961). Unlike Welch's test, that keeps its error rate with two or three seeds.
         """
-        gains = arm.mean(0) - baseline.mean(0)
-        resampled = gains[1:][~np.isnan(gains[1:])]
-        parts = [(float(resampled.var()) * (1 + 1 / self.freedom), self.freedom)]
-        seeded = min(len(baseline), len(arm)) >= FEWEST_SEEDS
-        for runs in (baseline, arm) if seeded else ():
-            parts.append((float(runs[:, 0].var(ddof=1)) / len(runs), len(runs) - 1))
-        variance = sum(part for part, _ in parts)
-        margin = detectable = 0.0
-        if variance > 1e-18:
-            freedom = variance**2 / sum(part**2 / degrees for part, degrees in parts)
-            margin = float(stdtrit(freedom, 1 - rate / 2)) * math.sqrt(variance)
-            detectable = margin + float(stdtrit(freedom, POWER)) * math.sqrt(variance)
+        rate, freedom = 2 / sides * ERROR_RATE / self.arms, self.bootstrap.freedom
+        seeds = min(len(own.seeds) for own in (baseline or arm, arm))
+        look = SEQUENTIAL_SHARES[np.clip(seeds, FEWEST_SEEDS, MOST_SEEDS)] if self.sequential else 1
+        gains = arm.seeds.mean(0) - (baseline.seeds.mean(0) if baseline else 0)
+        gain, resamples = float(gains[0]), gains[1:][~np.isnan(gains[1:])]
+        unbiased, t = 1 + 1 / freedom, _t(freedom, rate)
+        resampled = float(resamples.var()) * unbiased
 
-        gain = float(gains[0])
+        def parts(runs: _RunVariance) -> tuple[float, float, float]:
+            """The margin, and the variances over images alone and over runs."""
+            images = max(resampled - runs.resampled * unbiased, 0)
+            squared = t**2 * images + _t(runs.freedom, rate * look * runs.share) ** 2 * runs.total
+            margin = math.sqrt(max(squared, t**2 * resampled))
+            return margin, images, max(runs.total, resampled - images)
+
+        estimates = _estimates(baseline, arm)
+        margin, images, runs = min(
+            map(parts, estimates), default=(t * resampled**0.5, resampled, 0)
+        )
+        best = max(own.seeds[:, 0].mean() for own in (baseline or arm, arm))
+        decidable = bool(estimates and self.bootstrap.enough and best >= LEARNED_AP)
         verdict: Verdict = "unclear"
-        learned = max(baseline[:, 0].mean(), arm[:, 0].mean()) >= LEARNED_AP
-        if seeded and self.enough and learned and abs(gain) > margin + 1e-9:
+        if decidable and abs(gain) > margin + 1e-9:
             verdict = "helps" if gain > 0 else "hurts"
-        seed_noise = math.sqrt(sum(part for part, _ in parts[1:])) if seeded else None
-        interval = gain - margin, gain + margin
-        return Gain(gain, interval, verdict, math.sqrt(parts[0][0]), seed_noise, detectable)
+        hoped = (abs(gain) if sides == 2 else gain) + math.sqrt(runs)
+        reachable = hoped > t * math.sqrt(images + runs * seeds / MOST_SEEDS)
+        return Gain(
+            gain,
+            (gain - margin, gain + margin),
+            verdict,
+            math.sqrt(images),
+            math.sqrt(runs) if estimates else None,
+            margin + float(stdtrit(freedom, POWER)) * math.sqrt(images + runs),
+            decidable and verdict == "unclear" and reachable and seeds < MOST_SEEDS,
+        )
 
-    def verdict(
-        self, baseline: np.ndarray, arm: np.ndarray, control: np.ndarray | None, arms: int
-    ) -> tuple[Gain, Gain | None]:
-        """The gain over the baseline and over the control, for one of `arms` compared arms.
 
-        They share the error rate (Bonferroni). The control can only withhold `helps`, so its
-        test is one-sided.
-        """
-        gain = self.judge(baseline, arm, ERROR_RATE / arms)
-        if control is None:
-            return gain, None
-        beyond = self.judge(control, arm, 2 * ERROR_RATE / arms)
-        if gain.verdict == "helps" and beyond.verdict != "helps":
-            gain = replace(gain, verdict="unclear")
-        return gain, beyond
+def next_step(
+    comparison: Comparison, others: Sequence[Comparison], lacks_control: bool, sequential: bool
+) -> Literal["seed", "control"] | None:
+    """What an arm's verdict still needs. others: the arm's comparisons by further metrics."""
+    if sequential and comparison.baseline.is_open:
+        return "seed"
+    if lacks_control and any(own.baseline.verdict == "helps" for own in (comparison, *others)):
+        return "control"
+    confirming = comparison.baseline.verdict == "helps" and comparison.control
+    return "seed" if sequential and confirming and confirming.is_open else None

@@ -2,33 +2,63 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from rgbdet.study.analysis.eval_set import EvalSet
-from rgbdet.study.analysis.runs import ScoredRun, near_duplicates
+from rgbdet.study.analysis.runs import Runs, ScoredRun, near_duplicates
+from rgbdet.study.analysis.statistics import ArmAP, Comparison, GainTest
 from rgbdet.study.design.arms import Arm
 from rgbdet.study.record import ArmResult, Details, NearDuplicates, Slice
 
 CURVE_POINTS = 40
 
-Runs = Mapping[str, list[ScoredRun]]
-"""By the name of their arm."""
+
+def compare_arms(
+    eval_set: EvalSet, arms: list[Arm], runs: Runs, sequential: bool = False
+) -> dict[str, dict[str, Comparison]]:
+    """For each arm with a baseline: by its own metric, and then by `mask` where that applies."""
+    test = GainTest(eval_set.bootstrap, sum(arm.is_compared for arm in arms), sequential)
+    comparisons: dict[str, dict[str, Comparison]] = {arm.name: {} for arm in arms if arm.baseline}
+    for arm in arms:
+        for metric in runs[arm.name][0].aps if arm.baseline else ():
+            baseline, own, control = (
+                _arm_ap(runs.get(name or "", []), metric)
+                for name in (arm.baseline, arm.name, arm.control)
+            )
+            if baseline and own:
+                comparisons[arm.name][metric] = test.compare(baseline, own, control)
+    return comparisons
 
 
-def judge_arms(eval_set: EvalSet, arms: list[Arm], runs: Runs) -> list[ArmResult]:
-    aps = {name: np.stack([run.ap for run in own]) for name, own in runs.items()}
-    compared, results = sum(arm.is_compared for arm in arms), []
+def _arm_ap(runs: list[ScoredRun], metric: str) -> ArmAP | None:
+    if not runs or any(metric not in run.aps for run in runs):
+        return None
+    seeds, folds = zip(*(run.aps[metric] for run in runs), strict=True)
+    return ArmAP(np.vstack(seeds), None if folds[0] is None else np.vstack(folds))
+
+
+def judge_arms(
+    eval_set: EvalSet, arms: list[Arm], runs: Runs, sequential: bool = False
+) -> list[ArmResult]:
+    comparisons, results = compare_arms(eval_set, arms, runs, sequential), []
     for arm in arms:
         result = _mean_over_seeds(eval_set, arm, runs[arm.name], runs.get(arm.baseline or ""))
-        if arm.baseline:
-            gain, beyond = eval_set.bootstrap.verdict(
-                aps[arm.baseline], aps[arm.name], aps.get(arm.control or ""), compared
-            )
-            result = replace(result, **vars(gain))
-            if beyond is not None:
+        for metric, comparison in comparisons.get(arm.name, {}).items():
+            gain, verdict = comparison.baseline, comparison.verdict
+            if metric != arm.metric:
+                result = replace(
+                    result, mask_gain=gain.gain, mask_interval=gain.interval, mask_verdict=verdict
+                )
+                continue
+            result = replace(
+                result, gain=gain.gain, interval=gain.interval, verdict=verdict,
+                image_noise=gain.image_noise, seed_noise=gain.seed_noise,
+                detectable=gain.detectable,
+            )  # fmt: skip
+            if beyond := comparison.control:
                 result = replace(result, control=arm.control, gain_over_control=beyond.gain)
         results.append(result)
     return results
@@ -70,7 +100,8 @@ def _mean_over_seeds(
         if all(shape in run.scores for run in runs)
     }
     per_class = dict.fromkeys(eval_set.objects) | {s.name: s.AP for s in slices if s.by == "class"}
-    aps, seconds = [float(r.ap[0]) for r in runs], float(np.mean([r.seconds for r in runs]))
+    aps = [float(run.aps[arm.metric].seeds[0, 0]) for run in runs]
+    seconds = float(np.mean([run.seconds for run in runs]))
     return ArmResult(
         arm.name, arm.row, arm.column, arm.baseline, arm.metric, first.recipe, arm.runs,
         float(np.mean(aps)), aps, per_class, scores, seconds, arm.depth, details=details,
@@ -82,8 +113,8 @@ def _slices(
 ) -> Iterator[Slice]:
     for key in runs[0].slices:
         table = np.stack([run.slices[key] for run in runs])
-        against = np.stack([r.slices[key] for r in baseline]) if baseline else np.zeros_like(table)
-        gain = eval_set.bootstrap.judge(against, table)
+        against = ArmAP(np.stack([run.slices[key] for run in baseline])) if baseline else None
+        gain = GainTest(eval_set.bootstrap).gain(against, ArmAP(table))
         ap, (low, high) = float(table[:, 0].mean()), gain.interval
         interval = gain.interval if baseline else (max(low, 0.0), min(high, 100.0))
         yield Slice(*key, ap, gain.gain if baseline else None, interval)

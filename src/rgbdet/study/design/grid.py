@@ -11,6 +11,7 @@ from rgbdet.config.options import Recipe, StudyOptions, flag
 from rgbdet.config.presets import choose_recipe
 from rgbdet.models.build import validate
 from rgbdet.storage.cache import fingerprint
+from rgbdet.study.analysis.statistics import FEWEST_SEEDS, MOST_SEEDS
 from rgbdet.study.design.arms import COLUMN_OPTIONS, Arm, arms_of
 from rgbdet.study.design.study_file import Design, default_design, read_design
 from rgbdet.study.record import Source
@@ -51,13 +52,15 @@ class Grid:
         controlled = arm.depth and arm.baseline and recipe.fusion != "depth-only"
         return (arm.row, recipe) if controlled else None
 
-    @property
-    def seeds(self) -> int:
-        return self.options.seeds or self.design.seeds
+    def seeds(self, folds: int) -> range:
+        """The numbers of seeds that the study may end with. Folds are separate runs already."""
+        if fixed := self.options.seeds or (1 if folds > 1 else self.design.seeds):
+            return range(fixed, fixed + 1)
+        return range(FEWEST_SEEDS, MOST_SEEDS + 1)
 
     @property
     def always_controls(self) -> bool:
-        return self.options.control == "always" or not (self.options.control or self.options.study)
+        return self.options.control == "always"
 
     @property
     def changed(self) -> dict[str, str]:

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from rgbdet.base.errors import RgbdetError, suggest
-from rgbdet.config.options import Metric, Recipe, StudyOptions, build, require_known
+from rgbdet.config.options import Count, Metric, Recipe, StudyOptions, build, require_known
 from rgbdet.storage.files import parsing, read_text
 from rgbdet.study.record import Published
 
@@ -22,6 +22,7 @@ class Design(msgspec.Struct, forbid_unknown_fields=True):
     """A study file. Rows and columns hold a `name` and options; a row may set its own `metric`.
 
     A column with depth gives an arm for each source of it, or for the one that its `depth` names.
+    seeds: None adds seeds while the answer is open.
     """
 
     title: str
@@ -29,7 +30,7 @@ class Design(msgspec.Struct, forbid_unknown_fields=True):
     rows: list[dict[str, Any]] = msgspec.field(default_factory=lambda: [{"name": ""}])
     recipe: dict[str, Any] = {}
     metric: Metric = "coco"
-    seeds: int = 3
+    seeds: Count | None = 3
     groups: dict[str, list[str]] = {}
     published: list[Published] = []
 
@@ -44,7 +45,8 @@ def default_design(given: Mapping[str, Any]) -> Design:
         raise RgbdetError(
             "--fusion", "none is the arm that depth is compared with", "Name another."
         )
-    return Design("Does depth help?", [{"name": "RGB", "fusion": "none"}, {"name": "RGB-D"}])
+    columns = [{"name": "RGB", "fusion": "none"}, {"name": "RGB-D"}]
+    return Design("Does depth help?", columns, seeds=None)
 
 
 def read_design(study: str) -> Design:

@@ -1,4 +1,4 @@
-"""The frames that changed most, as pictures for the report."""
+"""The images of the report: the frames that changed most, and composed training frames."""
 
 from __future__ import annotations
 
@@ -10,15 +10,18 @@ from rgbdet.data.frames.frame import Frame
 from rgbdet.draw.overlays import colour_depth, draw_detections, save_picture
 from rgbdet.draw.sheets import fitted
 from rgbdet.evaluation.calibration import judged
+from rgbdet.inference.run import read_run
+from rgbdet.storage.files import replacing
 from rgbdet.structures import Detections
-from rgbdet.study.record import Example
+from rgbdet.study.record import ComposedFrames, Example
 
+COMPOSED_FILE = "composed.jpg"
 EACH_WAY = 3
-PICTURE = 300, 360
+IMAGE_SIZE = 300, 360
 
 
 def _errors(found: Detections, frame: Frame) -> int:
-    """Missed objects and false ones."""
+    """Missed objects and false positives."""
     assert frame.truth is not None
     _, hit, objects = judged([found], [frame.truth])
     return objects + len(hit) - 2 * int(hit.sum())
@@ -42,19 +45,34 @@ def save_examples(
             counts = " to ".join(map(str, errors[:, row]))
             shown = {name: own[row] for name, own in found.items()}
             paths = _save(folder, len(examples), frames[row], shown)
-            examples.append(Example(frames[row].name, paths, f"{title}: {counts} missed or false"))
+            examples.append(
+                Example(
+                    frames[row].name,
+                    paths,
+                    f"{title}: {counts} errors (misses and false positives)",
+                )
+            )
     return examples
 
 
 def _save(folder: Path, number: int, frame: Frame, found: dict[str, Detections]) -> dict[str, str]:
     sample = frame.load()
     assert sample.truth is not None
-    size, truth = fitted(sample.size, PICTURE), sample.truth[~sample.truth.ignored]
-    pictures = {"The labels": draw_detections(sample.image, truth, size, scores=False)}
+    size, truth = fitted(sample.size, IMAGE_SIZE), sample.truth[~sample.truth.ignored]
+    images = {"Ground truth": draw_detections(sample.image, truth, size, scores=False)}
     if sample.depth:
-        pictures["The depth"] = colour_depth(sample.depth, size)
-    pictures |= {name: draw_detections(sample.image, own, size) for name, own in found.items()}
-    paths = {caption: f"examples/{number}-{n}.jpg" for n, caption in enumerate(pictures)}
-    for caption, picture in pictures.items():
-        save_picture(folder / paths[caption], picture)
+        images["Depth"] = colour_depth(sample.depth, size)
+    images |= {name: draw_detections(sample.image, own, size) for name, own in found.items()}
+    paths = {caption: f"examples/{number}-{n}.jpg" for n, caption in enumerate(images)}
+    for caption, image in images.items():
+        save_picture(folder / paths[caption], image)
     return paths
+
+
+def save_composed(folder: Path, run: str) -> ComposedFrames | None:
+    """Copy a run's sheet of composed frames, so that the report needs none of the runs."""
+    if not (sheet := folder / run / COMPOSED_FILE).is_file():
+        return None
+    with replacing(folder / (name := f"examples/{COMPOSED_FILE}")) as scratch:
+        scratch.write_bytes(sheet.read_bytes())
+    return ComposedFrames(name, bool(read_run(folder / run).data.get("composed_with_depth")))

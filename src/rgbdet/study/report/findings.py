@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from rgbdet.evaluation.scores import METRIC_NAMES
-from rgbdet.study.analysis.statistics import FEWEST_IMAGES, FEWEST_RECORDINGS, LEARNED_AP
-from rgbdet.study.record import ArmResult, NearDuplicates, Published, Study
+from rgbdet.study.analysis.bootstrap import FEWEST_IMAGES, FEWEST_RECORDINGS
+from rgbdet.study.analysis.statistics import LEARNED_AP
+from rgbdet.study.record import NO_FAULT, WITHHELD, ArmResult, NearDuplicates, Published, Study
 
 SYNTHETIC = (
     "This data is synthetic, and was rendered so that depth matters. It says nothing about yours."
 )
 TOO_FEW = (
     f"warning: a verdict needs {FEWEST_IMAGES} test images of {FEWEST_RECORDINGS} separate scenes, "
-    "so this one will be `unclear`. Label more frames, or train one model with `rgbdet train`."
+    "so this one will be `unclear`. It still measures the gain and recommends a model."
 )
 OPENINGS = {"helps": "{} helps", "hurts": "{} hurts", "unclear": "it is unclear whether {} helps"}
 FEW = 2
@@ -31,6 +32,18 @@ def learned_nothing(study: Study) -> list[ArmResult]:
     return [arm for arm in unclear if max(arm.AP, study.arm(arm.baseline or "").AP) < LEARNED_AP]
 
 
+def _is_one_scene(study: Study) -> bool:
+    """Whether there are test frames enough, but most are near duplicates of each other."""
+    return study.data.too_few_recordings and study.data.scored >= FEWEST_IMAGES
+
+
+def _masks(arm: ArmResult) -> str:
+    if arm.mask_interval is None:
+        return ""
+    finding = "is unclear" if arm.mask_verdict == "unclear" else arm.mask_verdict
+    return f" For masks it {finding}: {arm.mask_gain:+.1f} AP ({interval(arm.mask_interval)})."
+
+
 def answer(study: Study) -> str:
     compared = study.compared
     if not compared:
@@ -42,8 +55,14 @@ def answer(study: Study) -> str:
     gains = [f"{arm.gain:+.1f} {METRIC_NAMES[arm.metric]}" for arm in compared]
     if len(compared) == 1:
         (arm,) = compared
-        finding = _finding(arm, "estimated depth" if arm.depth == "estimated" else "depth")
-        return f"{finding.capitalize()}: {gains[0]} (95% interval {interval(arm.interval)})."
+        subject = "estimated depth" if arm.depth == "estimated" else "depth"
+        if _is_one_scene(study):
+            return (
+                f"On these test frames {subject} changes {METRIC_NAMES[arm.metric]} by "
+                f"{arm.gain:+.1f}; it is unclear whether it helps in other scenes."
+            )
+        finding = _finding(arm, subject).capitalize()
+        return f"{finding}: {gains[0]} (95% interval {interval(arm.interval)}).{_masks(arm)}"
     if [arm.depth for arm in compared] == ["sensor", "estimated"]:
         first, second = (_finding(arm, f"{arm.depth} depth") for arm in compared)
         return f"{first.capitalize()} ({gains[0]}), and {second} ({gains[1]})."
@@ -51,6 +70,35 @@ def answer(study: Study) -> str:
     return (
         f"Of {len(compared)} arms with depth, it helps in {counts['helps']}, "
         f"hurts in {counts['hurts']} and is unclear in {counts['unclear']}."
+    )
+
+
+def advice(study: Study) -> str | None:
+    """Which model to use. That goes by the measured AP, whether or not a gain is proven."""
+    if learned_nothing(study) == study.compared:
+        return None
+    best = study.best
+    others = [arm for arm in study.arms if arm is not best and not arm.is_control]
+    rival = max(others, key=lambda arm: (arm.name == best.baseline, arm.row == best.row, arm.AP))
+    text = (
+        f"The model to use is {best.name}: {best.AP:.1f} {METRIC_NAMES[best.metric]}, "
+        f"against {rival.AP:.1f} for {rival.name}."
+    )
+    if (best if best.baseline else rival).verdict == "unclear":
+        text += " The difference is not proven, but it is the best estimate."
+    return text + _without_depth(study, best)
+
+
+def _without_depth(study: Study, arm: ArmResult) -> str:
+    aps = arm.details.robustness
+    if arm.depth != "sensor" or WITHHELD not in aps:
+        return ""
+    if (withheld := aps[WITHHELD]) is None:
+        return " It cannot run if the depth sensor fails."
+    text = f" If the depth sensor fails, AP changes by {withheld - (aps[NO_FAULT] or 0):+z.1f}"
+    plain = study.arm(arm.baseline).details.robustness.get(NO_FAULT) if arm.baseline else None
+    return text + (
+        "." if plain is None else f", to {withheld - plain:+z.1f} against {arm.baseline}."
     )
 
 
@@ -83,8 +131,24 @@ def _why_unclear(arm: ArmResult) -> str:
     share = max(seeds, images) ** 2 / (seeds**2 + images**2)
     more = "seeds" if seeds > images else "test images"
     return (
-        f"For {arm.name}, {seen}{share:.0%} of the uncertainty comes from the {more}. "
+        f"For {arm.name}, {seen}{share:.0%} of the variance comes from the {more}. "
         f"More {more} would settle it soonest."
+    )
+
+
+def _one_scene(study: Study) -> str:
+    count = round(study.data.recordings or 1)
+    scenes = "one recording" if count == 1 else f"about {count} recordings"
+    text = (
+        f"The {study.data.scored} test frames show much the same, and count as "
+        f"{scenes}. The figures hold for what those show, and the intervals are too narrow for "
+        "anything else."
+    )
+    if not study.compared:
+        return text
+    return (
+        f"{text} For a verdict, capture at least {FEWEST_IMAGES} test scenes, with about as many "
+        "frames of each. Rearrange the objects between them; the camera may stay where it is."
     )
 
 
@@ -116,18 +180,17 @@ def caveats(study: Study) -> list[str]:
     if study.near_duplicates:
         lines.append(_near_duplicates(study, study.near_duplicates))
     if any(arm.seed_noise is None for arm in compared):
-        cure = "Use --seeds 3." if compared[0].recipe else "Give each arm the results of 3 seeds."
+        cure = (
+            "Leave out --seeds." if compared[0].recipe else "Give each arm the results of 3 seeds."
+        )
         lines.append(
             "One seed cannot tell a gain from training noise, so intervals cover the test "
             f"images alone and no verdict is given. {cure}"
         )
     elif compared and data.scored < FEWEST_IMAGES:
         lines.append(f"A verdict needs {FEWEST_IMAGES} test images, and there are {data.scored}.")
-    elif (data.recordings or FEWEST_RECORDINGS) < FEWEST_RECORDINGS:
-        lines.append(
-            f"The test frames look like only about {data.recordings:.0f} separate scenes, so "
-            f"intervals hold for those alone. A verdict needs {FEWEST_RECORDINGS}."
-        )
+    elif _is_one_scene(study):
+        lines.append(_one_scene(study))
     else:
         unclear = sorted((a for a in compared if a.verdict == "unclear"), key=lambda a: -a.gain)
         lines += [_why_unclear(arm) for arm in unclear if arm not in failed][:FEW]
@@ -156,12 +219,3 @@ def comparability(study: Study, published: Published) -> str:
         ", but options were changed, so the figures are not comparable" if study.changed else ""
     )
     return f"The same data, going by its layout and its counts of frames and classes{changed}."
-
-
-def best_arm(study: Study) -> ArmResult:
-    """The arm to deploy. Its first seed is used, since the best seed would be chosen by test noise.
-
-    Depth has a cost, so an arm that uses it needs the verdict `helps`.
-    """
-    eligible = (a for a in study.arms if a.verdict in (None, "helps") and not a.is_control)
-    return max(eligible, key=lambda arm: arm.scores["box"]["AP"] or 0)

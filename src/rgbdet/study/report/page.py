@@ -15,7 +15,7 @@ import jinja2
 from rgbdet.evaluation.scores import METRIC_NAMES
 from rgbdet.storage.files import parsing, write_text
 from rgbdet.storage.tables import as_csv, as_latex, as_markdown
-from rgbdet.study.analysis.statistics import RESAMPLES
+from rgbdet.study.analysis.bootstrap import RESAMPLES
 from rgbdet.study.record import REPORT_FILE, STUDY_FILE, ArmResult, Study, read_study
 from rgbdet.study.report import findings, tables
 
@@ -73,11 +73,10 @@ def write_report(folder: Path) -> Path:
     pages.globals |= {"metrics": METRIC_NAMES, "confusion": _confusion, "round_up": _round_up}
     common = dict(Counter(study.data.objects).most_common(MOST_CLASSES))
     pages.globals["classes"] = [name for name in study.data.objects if common.get(name)]
-    best = findings.best_arm(study)
     page = pages.get_template("report.html").render(
         resamples=RESAMPLES,
-        best=best,
-        command=f"rgbdet predict {shlex.quote(str(folder / best.runs[0]))} YOUR_IMAGES",
+        best=study.best,
+        command=f"rgbdet predict {shlex.quote(str(folder / (study.model or '')))} YOUR_IMAGES",
         rows=list(dict.fromkeys(arm.row for arm in study.arms)),
         columns=list(dict.fromkeys(arm.column for arm in study.arms if not arm.is_control)),
         cells={(arm.row, arm.column): arm for arm in study.arms},

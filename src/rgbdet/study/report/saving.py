@@ -8,9 +8,10 @@ from pathlib import Path
 from rgbdet.evaluation.coco import COCO_LIMIT, detection_limit
 from rgbdet.storage.files import write_json
 from rgbdet.study.analysis.eval_set import EvalSet
-from rgbdet.study.analysis.verdicts import Runs, without_near_duplicates
+from rgbdet.study.analysis.runs import Runs
+from rgbdet.study.analysis.verdicts import without_near_duplicates
 from rgbdet.study.record import STUDY_FILE, ArmResult, Study
-from rgbdet.study.report.examples import save_examples
+from rgbdet.study.report.examples import save_composed, save_examples
 from rgbdet.study.report.page import write_report
 
 
@@ -23,7 +24,8 @@ def save_study(folder: Path, study: Study, eval_set: EvalSet, runs: Runs, shown:
     limit = detection_limit(eval_set.truth)
     study = replace(
         study,
-        heat=list(eval_set.heatmaps()),
+        heatmaps=list(eval_set.heatmaps()),
+        composed=save_composed(folder, shown.runs[0]) if shown.recipe else None,
         near_duplicates=without_near_duplicates(study.arms, runs),
         max_detections=limit if limit > COCO_LIMIT else None,
     )

@@ -35,8 +35,8 @@ def confusion_change(study: Study, arm: ArmResult) -> dict[tuple[int, int], floa
 
 def robustness_rows(study: Study, arm: ArmResult) -> Iterator[list[Any]]:
     """A fault, the arm's AP, its baseline's, and the gain. A sensor's faults leave RGB as it is."""
-    base = study.arm(arm.baseline).details.stress if arm.baseline else {}
-    for fault, ap in arm.details.stress.items() if base else ():
+    base = study.arm(arm.baseline).details.robustness if arm.baseline else {}
+    for fault, ap in arm.details.robustness.items() if base else ():
         against = base.get(fault, base[NO_FAULT])
         yield [fault, ap, against, None if ap is None or against is None else ap - against]
 
@@ -44,6 +44,7 @@ def robustness_rows(study: Study, arm: ArmResult) -> Iterator[list[Any]]:
 def _arm_tables(study: Study, arm: ArmResult) -> dict[str, Table]:
     """This arm's part of each table that has an arm in its first column, under the header."""
     classes, own = list(study.data.objects), arm.details
+    mask = arm.mask_interval and [arm.mask_gain, *arm.mask_interval, arm.mask_verdict]
     gain = [arm.gain, *arm.interval] if arm.baseline else [None] * 3
     confusions = (
         [[*classes, "(background)"][true], [*classes, "(missed)"][found], count]
@@ -52,9 +53,11 @@ def _arm_tables(study: Study, arm: ArmResult) -> dict[str, Table]:
     return {
         "arms": [
             ["metric", "AP", "gain", "low", "high", "verdict", "seeds", "ms a frame"],
-            [arm.metric, arm.AP, *gain, arm.verdict, len(arm.runs), arm.milliseconds],
+            [arm.metric, arm.AP, *gain, arm.verdict, len(arm.seed_AP), arm.milliseconds],
         ],
-        "seeds": [["run", "AP"], *zip(arm.runs, arm.seed_AP, strict=True)],
+        "masks": [["gain", "low", "high", "verdict"], *filter(None, [mask])],
+        # A cross-validated seed is named by the run of its first fold.
+        "seeds": [["run", "AP"], *zip(arm.runs[:: study.data.folds], arm.seed_AP, strict=True)],
         "coco": [
             ["scored on", *coco_keys(study)],
             *([shape, *map(s.get, coco_keys(study))] for shape, s in arm.scores.items()),
@@ -103,7 +106,7 @@ def recall_curve(arm: ArmResult) -> list[tuple[float, float]]:
 
 
 def _heat_rows(study: Study) -> Iterator[list[Any]]:
-    for heat in study.heat:
+    for heat in study.heatmaps:
         for name, counts in heat.counts.items():
             depths, sides = (
                 np.geomspace(*e, len(counts) + 1).tolist() for e in (heat.depths, heat.sides)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from rgbdet.base.errors import RgbdetError
@@ -14,6 +16,7 @@ from rgbdet.storage.outputs import is_free, require_free
 from rgbdet.study.design.arms import Arm
 from rgbdet.study.design.grid import Grid
 from rgbdet.study.record import STUDY_FILE, Source, read_study
+from rgbdet.study.running.folds import Folds
 from rgbdet.training.depth_sources import with_borrowed_depth
 from rgbdet.training.identity import run_identity
 from rgbdet.training.plan import plan
@@ -21,66 +24,110 @@ from rgbdet.training.plan import plan
 
 @dataclass(frozen=True)
 class TrainingJob:
-    """One run to train: one seed of an arm, on its data."""
+    """One run to train. part: what tells it from its arm's other runs, such as `seed 0`."""
 
     arm: Arm
     data: TrainingData
     run: Run
+    part: str
 
     @property
     def folder(self) -> str:
         """Inside the study's folder."""
-        return f"runs/{self.arm.slug}-seed{self.run.recipe.seed}"
+        return f"runs/{self.arm.slug}-{self.part.replace(', ', '-').replace(' ', '')}"
 
-    def later_seed(self, offset: int) -> TrainingJob:
-        recipe = replace(self.run.recipe, seed=self.run.recipe.seed + offset)
-        return replace(self, run=replace(self.run, recipe=recipe))
+    @property
+    def label(self) -> str:
+        return f"{self.arm.name}, {self.part}"
+
+    def is_finished(self, study: Path) -> bool:
+        return (study / self.folder / RUN_FILE).is_file()
 
 
-def plan_jobs(
+@dataclass(frozen=True)
+class PlannedArm:
+    """data: with this arm's depth. splits: the data and the run of each fold's first seed."""
+
+    arm: Arm
+    recipe: Recipe
+    data: TrainingData
+    folds: Folds
+    splits: list[tuple[TrainingData, Run]]
+
+    def jobs(self, repeat: int) -> list[TrainingJob]:
+        """Of its seed with this index. Folds get seeds of their own, to be independent runs."""
+        jobs, count = [], len(self.splits)
+        for fold, (data, run) in enumerate(self.splits):
+            seed = run.recipe.seed + repeat * count + fold
+            part = f"seed {seed}" + (f", fold {fold}" if count > 1 else "")
+            seeded = replace(run, recipe=replace(run.recipe, seed=seed))
+            jobs.append(TrainingJob(self.arm, data, seeded, part))
+        return jobs
+
+    @cached_property
+    def first(self) -> TrainingJob:
+        return self.jobs(0)[0]
+
+    def final(self) -> TrainingJob:
+        """After cross-validation, the run on all frames."""
+        data = self.folds.whole(self.data)
+        return TrainingJob(self.arm, data, plan(data, self.recipe), "final")
+
+    def with_runs(self, seeds: int) -> Arm:
+        return replace(self.arm, runs=[job.folder for n in range(seeds) for job in self.jobs(n)])
+
+    def finished_seeds(self, study: Path) -> int:
+        """Up to the last seed that has a finished run."""
+        pattern = re.compile(rf"{re.escape(self.arm.slug)}-seed(\d+)(-fold\d+)?")
+        names = (pattern.fullmatch(path.parent.name) for path in study.glob(f"runs/*/{RUN_FILE}"))
+        offsets = (int(name[1]) - self.recipe.seed for name in names if name)
+        return max(offsets, default=-1) // len(self.splits) + 1
+
+
+def plan_arms(
     grid: Grid,
     rgb: TrainingData,
     sources: Mapping[Source, TrainingData],
+    folds: Folds,
     folder: Path,
     estimator: str,
-) -> tuple[list[TrainingJob], list[TrainingJob]]:
-    """The first seed of each arm, and of each control. What would stop one stops the study here."""
-    jobs, controls = [], dict[tuple[str, Recipe], TrainingJob]()
-    borrowed: dict[Source, TrainingData] = {}
+) -> tuple[list[PlannedArm], list[PlannedArm]]:
+    """The arms, and their controls. What would stop one run stops the study here."""
+    planned, controls = [], dict[tuple[str, Recipe], PlannedArm]()
+    # Arms on the same data share these objects, and so what is cached on them.
+    split = {data: folds.split(data) for data in {rgb, *sources.values()}}
+    borrowed: dict[TrainingData, TrainingData] = {}
     for arm in grid.arms:
-        data = sources[arm.depth] if arm.depth else rgb
-        if arm.depth and not data.with_depth(data.scored):
+        data, recipe = sources[arm.depth] if arm.depth else rgb, grid.recipe(arm)
+        if arm.depth and not data.with_depth(folds.scored(data)):
             cause = f"there is no depth to compare with in {data.scored_name}"
             cure = "Name its folder with --depth, or pass --depth none."
             raise RgbdetError(data.root, cause, cure)
-        run = plan(data, grid.recipe(arm))
-        job = TrainingJob(arm, data, run)
+        own = PlannedArm(arm, recipe, data, folds, [(d, plan(d, recipe)) for d in split[data]])
+        run = own.first.run
         if arm.metric == "mask" and not run.masks:
             cause = f"{arm.name} gives no masks on this data"
             raise RgbdetError("--metric", cause, "Use --metric coco.")
-        if (
-            arm.depth
-            and not grid.options.study
-            and not is_free(folder / job.folder, run_identity(run))
-        ):
+        taken = not is_free(folder / own.first.folder, run_identity(run))
+        if arm.depth and taken and not grid.options.study:
             # Another fusion, encoding or estimator joins a finished study as an arm of its own.
             source = Path(estimator).name if arm.depth == "estimated" else ""
             words = f"{run.recipe.fusion} {run.recipe.encoding} {source}".strip()
-            job = replace(job, arm=arm.renamed(words))
-        require_free(folder / job.folder, run_identity(run))
-        if arm.depth and (key := grid.control_of(arm)):
-            if key not in controls:
-                other = borrowed[arm.depth] = borrowed.get(arm.depth) or with_borrowed_depth(data)
-                control = replace(job.arm.renamed("control"), depth="borrowed")
-                run = replace(run, data=run.data | {"digest": other.digest})
-                controls[key] = TrainingJob(control, other, run)
-            job = replace(job, arm=replace(job.arm, control=controls[key].arm.name))
-        jobs.append(job)
-    return jobs, list(controls.values())
+            own = replace(own, arm=arm.renamed(words))
+        require_free(folder / own.first.folder, run_identity(run))
+        if key := grid.control_of(arm):
+            controls[key] = controls.get(key) or _control(own, borrowed)
+            own = replace(own, arm=replace(own.arm, control=controls[key].arm.name))
+        planned.append(own)
+    return planned, list(controls.values())
 
 
-def finished_seeds(folder: Path, arm: Arm) -> int:
-    return len(list(folder.glob(f"runs/{arm.slug}-seed[0-9]*/{RUN_FILE}")))
+def _control(of: PlannedArm, borrowed: dict[TrainingData, TrainingData]) -> PlannedArm:
+    splits = []
+    for data, run in of.splits:
+        other = borrowed[data] = borrowed.get(data) or with_borrowed_depth(data)
+        splits.append((other, replace(run, data=run.data | {"digest": other.digest})))
+    return replace(of, arm=replace(of.arm.renamed("control"), depth="borrowed"), splits=splits)
 
 
 def earlier_arms(folder: Path, current: list[Arm], metric: Metric | None) -> list[Arm]:

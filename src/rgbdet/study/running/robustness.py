@@ -15,13 +15,13 @@ from rgbdet.inference.model import Model
 from rgbdet.progress import track
 from rgbdet.storage.files import read_json, write_json
 from rgbdet.structures import Detections, Sample
-from rgbdet.study.record import NO_FAULT, ArmResult
+from rgbdet.study.record import NO_FAULT, WITHHELD, ArmResult
 from rgbdet.study.running.plan import TrainingJob
 from rgbdet.study.running.train import StudySetup
 
 ROBUSTNESS_FRAMES = 200
 DARK, DARK_NOISE = 0.15, 3.0
-WITHHELD, IN_THE_DARK = "depth withheld", "dark scene"
+IN_THE_DARK = "dark scene"
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,9 @@ def with_robustness(
             write_json(_path(setup.folder, job.folder), Robustness(milliseconds, aps))
     tests = [_read(setup.folder, arm.runs[0]) for arm in results]
     return [
-        replace(arm, milliseconds=own.milliseconds, details=replace(arm.details, stress=own.stress))
+        replace(
+            arm, milliseconds=own.milliseconds, details=replace(arm.details, robustness=own.stress)
+        )
         for arm, own in zip(results, tests, strict=True)
     ]
 
