@@ -375,3 +375,11 @@ def test_extract_does_not_import_pytorch():
     write_bag(Path("a.bag"))
     subprocess.run([sys.executable, "-c", script], check=True)
     assert len(read("runs/extract-a", "images")) == 2
+
+
+def test_one_recording_never_gets_the_depth_of_another():
+    first = extract(write_bag(Path("a.bag"), frames=range(4)), "data")
+    extract(write_bag(Path("b.bag"), frames=range(7, 11)), "data", depth="none")
+    for image in Path("data/images").glob(f"{first['recording']}*"):
+        image.unlink()
+    assert [frame.depth for frame in open_dataset("data").frames] == [None] * 4

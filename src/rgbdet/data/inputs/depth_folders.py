@@ -42,7 +42,7 @@ def open_depth_folder(path: Path, options: DepthOptions) -> list[DepthItem]:
         raise RgbdetError(path, "no such file or folder", "Check the path.")
     tree = Tree(path) if path.is_dir() else Tree(path.parent, walk(path.parent, recursive=False))
     if path.is_dir() and (
-        tree.files([".mat"]) or any(_is_colour(tree, n) for n in tree.pictures()[:3])
+        tree.files([".mat"]) or any(_is_colour(tree, n) for n in tree.images()[:3])
     ):
         dataset = open_dataset(path, reading)
         dataset.problems.settle()

@@ -57,7 +57,7 @@ def open_source(
         if (naming.DEPTH_WORDS | CAMERA_WORDS).intersection(naming.words(sibling.name)):
             names += walk(root, sibling.relative_to(root).as_posix()) if sibling.is_dir() else []
     tree = Tree(root, names if source.is_dir() else _related(names, source.name))
-    images = [name for name in tree.pictures() if name.startswith(prefix)]
+    images = [name for name in tree.images() if name.startswith(prefix)]
     if source.is_file():
         images = [prefix + source.name]
     if not images:
