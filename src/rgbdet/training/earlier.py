@@ -8,7 +8,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -104,8 +104,8 @@ class EarlierData(TrainingData):
 
     @classmethod
     def of(cls, data: TrainingData) -> EarlierData:
-        own = {spec.name: getattr(data, spec.name) for spec in fields(data)}
-        return cls(**own | {"grouping": old_recordings})
+        data = replace(data, grouping=old_recordings)
+        return cls(**{spec.name: getattr(data, spec.name) for spec in fields(data)})
 
     @cached_property
     def digest(self) -> str:
