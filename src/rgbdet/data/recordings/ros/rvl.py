@@ -12,7 +12,7 @@ def decode_rvl(data: bytes | memoryview, pixels: int) -> np.ndarray:
     zigzag-coded difference from the valid pixel before.
     """
     numbers = _variable_length_numbers(data)
-    is_difference, runs, position, left = np.ones(len(numbers), bool), [], 0, pixels
+    is_difference, runs, position, left = np.ones(len(numbers), bool), list[int](), 0, pixels
     while left > 0:
         holes, valid = numbers[position : position + 2].tolist()
         is_difference[position : position + 2] = False
