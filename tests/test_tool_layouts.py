@@ -180,6 +180,7 @@ UNUSED = {
     "distance_to_camera_0.npy": lambda root: write(
         root, "rgb_{n}.png", "distance_to_camera_{n}.npy"
     ),
+    "b_depth.png": lambda root: write(root, "a.png", "b_depth.png", 1),
     "depth.mkv": lambda root: (pictures(root, depth=None), put(root / "depth.mkv", "")),
 }
 
@@ -192,7 +193,7 @@ def test_unused_files_are_named_with_the_option(tmp_path, file):
     assert (problem.severity, file in problem.cause) == ("warning", True)
     assert f"--depth {(tmp_path / file).parent}." in problem.cure
     assert not any(frame.depth for frame in dataset.frames)
-    if file.endswith((".png", ".npy")):
+    if file.endswith(("0.png", ".npy")):
         options = DataOptions(depth=str((tmp_path / file).parent))
         assert distances(open_dataset(tmp_path, options).frames) == [1, 2, 3]
 

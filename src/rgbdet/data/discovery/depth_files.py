@@ -30,6 +30,7 @@ HDF5_SUFFIXES = (".h5", ".hdf5")
 # Types that are not read are paired too, so that they get an error instead of going unnoticed.
 DEPTH_SUFFIXES = (*DECODERS, ".bin", ".mat", ".pkl", ".pt", ".bmp", ".webp")
 OTHER_SUFFIXES = (".csv", ".dat", ".gz", ".avi", ".mkv", ".mov", ".mp4")
+WEIGHTS_WORDS = frozenset({"model", "models", "weights", "checkpoint", "checkpoints"})
 FRAMES_PROBED, STREAMS_PROBED = 8, 32
 _NAMED_UNIT = re.compile(r"depth[ ._-]?([cm]m)(?![a-z])")
 
@@ -84,7 +85,10 @@ def find_depth(search: Search, entries: list[FrameRecord], unit: UnitHints) -> N
         )
     else:
         others = [name for name in tree.files(OTHER_SUFFIXES) if naming.role(name) == "depth"]
-        _report_unused(search, [*unnamed, *_holding_maps(tree, arrays), *hdf5, *others])
+        others += [name for name in hdf5 if WEIGHTS_WORDS.isdisjoint(naming.words(name))]
+        # Beside one image of many, depth files are those of the other images.
+        others += named if len(tree.images()) == 1 else []
+        _report_unused(search, sorted({*unnamed, *_holding_maps(tree, arrays), *others}))
 
 
 def _by_stream(names: Iterable[str]) -> list[list[str]]:

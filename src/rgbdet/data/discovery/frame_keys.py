@@ -87,12 +87,14 @@ def related_names(names: list[str], image: str) -> list[str]:
 
 def may_correspond(first: Collection[FrameKey], second: Collection[FrameKey]) -> bool:
     """False for `take1_N` and `take2_N`, and for streams that count from 0 and from 1."""
-    (a, *_), (b, *_) = first, second
+    a, b = next(iter(first)), next(iter(second))
     if not (a.constants <= b.constants or b.constants <= a.constants):
         return False
+    if len(first) != len(second):
+        return True
     xs, ys = (sorted(int(c.key) for c in own if c.key.isdecimal()) for own in (first, second))
     offsets = {x - y for x, y in zip(xs, ys, strict=False)}
-    return not (len(xs) == len(ys) and len(offsets) == 1 and offsets != {0})
+    return len(offsets) != 1 or offsets == {0}
 
 
 class Timestamp(NamedTuple):
