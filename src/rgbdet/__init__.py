@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from rgbdet.api.estimating import evaluate_depth as evaluate_depth
     from rgbdet.api.estimating import train_depth as train_depth
     from rgbdet.api.exporting import export as export
+    from rgbdet.api.extracting import extract as extract
     from rgbdet.api.predicting import predict as predict
     from rgbdet.api.predicting import predictions as predictions
     from rgbdet.api.reporting import report as report
@@ -45,6 +46,7 @@ _NAMES = {
     "api.encoding": ("encode_folder",),
     "api.estimating": ("estimate_depth", "evaluate_depth", "train_depth"),
     "api.exporting": ("export",),
+    "api.extracting": ("extract",),
     "api.predicting": ("predict", "predictions"),
     "api.reporting": ("report",),
     "api.scoring": ("evaluate",),

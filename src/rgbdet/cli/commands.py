@@ -85,7 +85,7 @@ COMMANDS = {
         "train one model",
         DATA,
         "the run's folder (default: runs/train)",
-        o.TRAINING,
+        (*o.TRAINING, o.FinetuneOptions),
         Action(_train, printing.scores),
         _action("training:plan_training", printing.training_plan),
     ),

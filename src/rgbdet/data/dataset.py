@@ -26,6 +26,8 @@ from rgbdet.data.readers import READERS
 from rgbdet.data.readers.listing import FrameRecord, Listing, Search
 from rgbdet.data.readers.yolo_settings import SUFFIXES as YAML_SUFFIXES
 from rgbdet.data.readers.yolo_settings import dataset_root
+from rgbdet.data.recordings.as_dataset import list_scans, require_extracted
+from rgbdet.data.recordings.names import recording_of
 from rgbdet.depth.units import UnitLike, parse_unit
 from rgbdet.structures import Category, Detections
 
@@ -124,15 +126,15 @@ def index(
 
 
 def frame_of(entry: FrameRecord, id: int | str, truth: Detections | None = None) -> Frame:
-    return Frame(
-        id, entry.name, entry.image, entry.size, truth, entry.labels, entry.depth, entry.camera
-    )
+    parts = entry.image, entry.size, truth, entry.labels, entry.depth, entry.camera
+    return Frame(id, entry.name, *parts, recording=recording_of(entry.name))
 
 
 def start_search(path: Path, options: DataOptions) -> Search:
     parse_unit(options.depth_unit)
     if not path.exists():
         raise RgbdetError(path, "no such file or folder", "Check the path.")
+    require_extracted(path)
     if path.is_dir():
         return Search(Tree(path), options, Problems())
     root = path.parent if path.parent.name else path.parent.resolve()
@@ -161,7 +163,8 @@ def _read(search: Search) -> tuple[str, Listing]:
         )
     search.problems = Problems()
     search.notes.append(f"no labels were found; the formats read are {', '.join(READERS)}")
-    return UNLABELLED, Listing(unlabelled_entries(search.tree, search.tree.images()))
+    images = Listing(unlabelled_entries(search.tree, search.tree.images()))
+    return UNLABELLED, list_scans(search) or images
 
 
 def unlabelled_entries(tree: Tree, names: list[str]) -> list[FrameRecord]:

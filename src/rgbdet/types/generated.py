@@ -94,12 +94,15 @@ class EstimatorOptionsKwargs(TypedDict, total=False):
     estimator_input: Literal["unit", "imagenet"] | None
     boost: bool | None
 
+class FinetuneOptionsKwargs(TypedDict, total=False):
+    weights: str | None
+
 class ScoreOptionsKwargs(TypedDict, total=False):
     voc_iou: float | None
 
 class PredictOptionsKwargs(TypedDict, total=False):
     threshold: float | None
-    save: Sequence[Literal["pictures", "json", "csv", "coco", "yolo"]] | None
+    save: Sequence[Literal["pictures", "json", "csv", "coco", "yolo", "cvat", "labelstudio"]] | None
     frames: int | None
 
 class ExportOptionsKwargs(TypedDict, total=False):
@@ -152,7 +155,7 @@ class CheckKwargs(DataOptionsKwargs): ...
 
 class CompareKwargs(StudyOptionsKwargs, DataOptionsKwargs, SelectionKwargs, RecipeKwargs, EstimatorOptionsKwargs, RuntimeKwargs, LoggingKwargs, ClusterKwargs): ...
 
-class TrainKwargs(DataOptionsKwargs, SelectionKwargs, RecipeKwargs, EstimatorOptionsKwargs, RuntimeKwargs, LoggingKwargs): ...
+class TrainKwargs(DataOptionsKwargs, SelectionKwargs, RecipeKwargs, EstimatorOptionsKwargs, RuntimeKwargs, LoggingKwargs, FinetuneOptionsKwargs): ...
 
 class EvaluateKwargs(DataOptionsKwargs, EstimatorOptionsKwargs, ScoreOptionsKwargs, RuntimeKwargs): ...
 
