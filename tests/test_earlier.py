@@ -87,7 +87,7 @@ def test_each_preset_gives_the_recipe_of_0_3_0(folder, options, monkeypatch):
 
 
 def test_a_study_keeps_the_recipe_in_all_its_arms():
-    arms = rgbdet.compare("data", "study", seeds=1, **SHORT)["arms"]
+    arms = rgbdet.compare("data", "study", seeds=1, control="always", **SHORT)["arms"]
     runs = [Path(run) for arm in arms for run in arm["runs"]]
     assert set(runs) == {Path(folder) for folder in IDENTITIES if folder.startswith("study/")}
     assert all(map(has_the_old_recipe, runs))
