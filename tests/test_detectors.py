@@ -174,7 +174,7 @@ def our_name(theirs):
 
 
 def twins(name):
-    """Our R-CNN and torchvision's with the same weights, and a picture for them."""
+    """Our R-CNN and torchvision's with the same weights, and an image for them."""
     torch.manual_seed(0)
     backbone = resnet_fpn_backbone(
         backbone_name="resnet18", weights=None, norm_layer=FrozenBatchNorm2d, trainable_layers=5
@@ -201,7 +201,7 @@ def twins(name):
 def test_a_step_has_torchvisions_losses_and_gradients(name, monkeypatch):
     ours, peer, image = twins(name)
     monkeypatch.setattr(torch, "randperm", torch.arange)  # So that both sample the same boxes.
-    monkeypatch.setattr("rgbdet.models.winograd.FEWEST_PIXELS", 200)
+    monkeypatch.setattr("rgbdet.models.winograd.MIN_PIXELS", 200)
     boxes, labels = torch.tensor([[5.0, 8, 50, 60], [70, 30, 140, 90]]), torch.tensor([0, 2])
     masks, yes = torch.zeros(2, 96, 144, dtype=torch.uint8), torch.ones(2, dtype=torch.bool)
     masks[0, 8:40, 5:50] = masks[1, 30:90, 90:140] = 1

@@ -22,7 +22,7 @@ from rgbdet.estimation.estimator import Estimator
 from rgbdet.estimation.opening import open_estimator
 from rgbdet.evaluation.depth import score_frame
 
-PICTURE = "images/0020.jpg"
+IMAGE = "images/0020.jpg"
 
 
 def opened(name, **options):
@@ -30,7 +30,7 @@ def opened(name, **options):
 
 
 def oracle(scenes, transform):
-    """A function that knows each picture's true depth."""
+    """A function that knows each image's true depth."""
     truth = {
         np.asarray(Image.open(path)).tobytes(): rgbdet.read_depth(scenes / f"depth/{path.stem}.png")
         for path in scenes.glob("images/*")
@@ -66,7 +66,7 @@ def test_a_hub_model_equals_the_pipeline_with_near_and_far_in_order(tiny_estimat
     code, result, _ = shell(
         "depth",
         "estimate",
-        scenes / PICTURE,
+        scenes / IMAGE,
         "--json",
         "--previews",
         estimator=tiny_estimator,
@@ -74,7 +74,7 @@ def test_a_hub_model_equals_the_pipeline_with_near_and_far_in_order(tiny_estimat
     )
     depth = rgbdet.read_depth("out/0020.png")
     peer = transformers.pipeline("depth-estimation", str(tiny_estimator), device="cpu")
-    inverse = peer(str(scenes / PICTURE))["predicted_depth"].numpy()
+    inverse = peer(str(scenes / IMAGE))["predicted_depth"].numpy()
     assert (code, result["kind"], depth.kind) == (0, "relative", "relative")
     assert np.corrcoef(inverse.ravel(), 1 / depth.values.ravel())[0, 1] > 0.97
     assert Image.open("out/previews/0020.jpg").size == (128, 96)
@@ -110,7 +110,7 @@ def saved_family(family, folder):
 
 @pytest.mark.parametrize("family", ["dpt", "zoedepth"])
 def test_other_hub_families(family, precision, scenes, tmp_path):
-    rgbdet.estimate_depth(scenes / PICTURE, "out", estimator=saved_family(family, tmp_path / "m"))
+    rgbdet.estimate_depth(scenes / IMAGE, "out", estimator=saved_family(family, tmp_path / "m"))
     depth = rgbdet.read_depth("out/0020.png")
     assert (depth.kind, depth.size) == ("relative" if family == "dpt" else "metres", (96, 128))
 
@@ -161,7 +161,7 @@ def test_each_kind_is_scored_and_stored_as_what_it_is(scenes, kind, transform, s
     scores = rgbdet.evaluate_depth(scenes, **options)
     assert (scores["aligned"], scores["delta1"], scores["images"]) == (kind != "metres", 1, 10)
     assert scores["abs_rel"] < 1e-3
-    rgbdet.estimate_depth(scenes / PICTURE, "out", depth_format=suffix, **options)
+    rgbdet.estimate_depth(scenes / IMAGE, "out", depth_format=suffix, **options)
     depth = rgbdet.read_depth(f"out/0020.{suffix}")
     truth = rgbdet.read_depth(scenes / "depth/0020.png")
     assert depth.kind == ("metres" if kind == "metres" else "relative")
@@ -191,17 +191,17 @@ def test_metrics_crops_and_caps():
     ] == pytest.approx([0.3, 0.6, 0, 0, 1], abs=1e-4)
 
 
-def test_each_picture_is_estimated_once(tiny_estimator, data, monkeypatch, tmp_path):
+def test_each_image_is_estimated_once(tiny_estimator, data, monkeypatch, tmp_path):
     monkeypatch.setenv("RGBDET_CACHE", str(tmp_path / "cache"))
     estimate, calls = Estimator.estimate, []
     monkeypatch.setattr(
         Estimator, "estimate", lambda self, images: calls.extend(images) or estimate(self, images)
     )
     rgbdet.estimate_depth(data, estimator=tiny_estimator)
-    Image.open(data / PICTURE).rotate(180).save(data / PICTURE)
+    Image.open(data / IMAGE).rotate(180).save(data / IMAGE)
     rgbdet.estimate_depth(shutil.move(data, tmp_path / "moved"), estimator=tiny_estimator)
     assert len(calls) == 27
-    rgbdet.estimate_depth(tmp_path / "moved" / PICTURE, estimator=tiny_estimator, boost=True)
+    rgbdet.estimate_depth(tmp_path / "moved" / IMAGE, estimator=tiny_estimator, boost=True)
     assert len(calls) == 28
 
 
@@ -255,11 +255,11 @@ def test_with_colour_alone_compare_estimates_depth(tiny_estimator, data, quick):
     assert [arm["depth"] for arm in result["arms"]] == [None, "estimated", "borrowed"]
     shutil.rmtree(estimator)
     model = rgbdet.load(result["arms"][1]["runs"][0])
-    found, plain = (model.predict(data / PICTURE, depth, threshold=0) for depth in (None, "none"))
+    found, plain = (model.predict(data / IMAGE, depth, threshold=0) for depth in (None, "none"))
     assert not np.array_equal(found.scores, plain.scores)
     assert np.isnan(found.distances).all()
     assert rgbdet.evaluate(model.folder, data) == model.metrics
-    exported = rgbdet.load(rgbdet.export(model)["file"]).predict(data / PICTURE, threshold=0)
+    exported = rgbdet.load(rgbdet.export(model)["file"]).predict(data / IMAGE, threshold=0)
     assert exported.scores[:3] == pytest.approx(found.scores[:3], abs=0.02)
 
 
@@ -281,7 +281,7 @@ def test_a_run_on_a_function_asks_for_it(scenes, quick):
         rgbdet.load(folder)
     assert (
         rgbdet.load(folder, estimator=function)
-        .predict(Image.open(scenes / PICTURE), threshold=0)
+        .predict(Image.open(scenes / IMAGE), threshold=0)
         .distances.min()
         > 0.4
     )

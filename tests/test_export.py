@@ -1,4 +1,4 @@
-"""One ONNX file that answers as its run does."""
+"""One ONNX file that predicts what its run does."""
 
 import json
 import shutil
@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import torch
@@ -14,8 +15,10 @@ from PIL import Image
 
 import rgbdet
 from rgbdet import RgbdetError
+from rgbdet.data.loading import resizing
 from rgbdet.data.synthetic import render
-from rgbdet.exporting.depth_unit import ToMetres
+from rgbdet.exporting import operators
+from rgbdet.exporting.depth_unit import to_metres
 
 SMALL = {"backbone": "test_resnet", "pretrained": False, "heads": "light", "size": 96}
 SMALL |= {"batch_size": 1, "steps": 1, "learning_rate": 1e-9, "subset": 4, "score_subset": 1}
@@ -24,6 +27,29 @@ SMALL |= {"batch_size": 1, "steps": 1, "learning_rate": 1e-9, "subset": 4, "scor
 @pytest.fixture(scope="module")
 def exported(model, tmp_path_factory):
     return Path(rgbdet.export(model, tmp_path_factory.mktemp("export"))["file"])
+
+
+@pytest.fixture
+def graph(exported, monkeypatch):
+    """The next export of `model` takes this graph, and does not spend time on building it."""
+    graph = onnx.load(exported)
+    monkeypatch.setattr("rgbdet.exporting.export.build_graph", lambda *_: graph)
+    return graph
+
+
+def test_the_file_is_valid_onnx_with_the_documented_signature(exported):
+    onnx.checker.check_model(exported)
+    session = onnxruntime.InferenceSession(exported)
+    assert {one.name: one.shape for one in session.get_inputs() + session.get_outputs()} == {
+        "image": ["height", "width", 3],
+        "depth": ["depth_height", "depth_width"],
+        "intrinsics": [3, 3],
+        "boxes": ["objects", 4],
+        "scores": ["objects"],
+        "labels": ["objects"],
+        "masks": ["objects", "height", "width"],
+    }
+    assert str(Path(rgbdet.__file__).parent).encode() not in exported.read_bytes()
 
 
 def test_an_export_scores_as_its_run(model, exported, scenes):
@@ -49,9 +75,9 @@ def test_it_predicts_positions_without_pytorch(model, exported, scenes):
 @pytest.mark.parametrize("camera", [True, False])
 def test_onnx_runtime_alone_gives_final_detections_at_any_size(model, exported, size, camera):
     session = onnxruntime.InferenceSession(exported)
-    stated = session.get_modelmeta().custom_metadata_map
-    assert json.loads(stated["classes"]) == ["ball", "cube", "can"]
-    assert float(stated["threshold"]) == model.threshold
+    metadata = session.get_modelmeta().custom_metadata_map
+    assert json.loads(metadata["classes"]) == ["ball", "cube", "can"]
+    assert float(metadata["threshold"]) == model.threshold
     image, depth, _ = render(np.random.default_rng(5), size)
     depth = depth.astype(np.float32)
     matrix = np.float32([[300, 0, size[1] / 2], [0, 310, size[0] / 2], [0, 0, 1]])
@@ -86,11 +112,26 @@ def test_the_file_takes_millimetres_and_refuses_other_units(exported, scenes):
 
 
 def test_depth_that_fits_both_units_is_refused():
-    to_metres = ToMetres((0.1, 80))
-    assert to_metres(torch.full((2, 2), 30.0)).mean() == 30
-    assert to_metres(torch.full((2, 2), 3000.0)).mean() == 3
-    with pytest.raises(RuntimeError, match="invalid for input of size 1"):
-        to_metres(torch.full((2, 2), 150.0))
+    for value, metres, clear in ((30.0, 30, True), (3000.0, 3, True), (150.0, 150, False)):
+        depth, unit_is_clear = to_metres(torch.full((2, 2), value), (0.1, 80))
+        assert (depth.mean(), unit_is_clear) == (metres, clear)
+
+
+@pytest.mark.parametrize("size", [(48, 64), (97, 131), (20, 31), (240, 33)])
+def test_the_graphs_resizing_is_opencvs(size, monkeypatch):
+    # In an export, sizes become tensors.
+    monkeypatch.setattr(operators, "real", lambda size: torch.tensor(size).double())
+    image = np.random.default_rng(0).integers(0, 256, (97, 131, 3), np.uint8)
+    images = torch.from_numpy(image).permute(2, 0, 1)[None]
+    nearest = operators.resize_nearest(images, size)[0].permute(1, 2, 0)
+    assert np.array_equal(nearest, resizing.resize_nearest(image, size))
+    smooth = operators.resize_images(images, size) - resizing.resize_images(images, size)
+    assert smooth.abs().max() <= 1
+
+
+def test_the_graphs_unfold_is_pytorchs():
+    maps = torch.arange(120).reshape(2, 12, 5)
+    assert torch.equal(operators.unfold(maps, 1, 5, 3), maps.unfold(1, 5, 3))
 
 
 def test_train_predict_and_export_at_both_precisions(precision, scenes, quick, monkeypatch):
@@ -140,11 +181,10 @@ def test_the_studies_detectors_export(scenes, monkeypatch, detector, fusion, enc
     assert theirs.scores[:3] == pytest.approx(own.scores[:3], abs=0.01)
 
 
-def test_a_wrong_export_is_never_written(model, monkeypatch, shell):
-    monkeypatch.setattr(
-        "rgbdet.exporting.graph.resize_images",
-        lambda images, size: images.new_zeros(1, 3, *size).float(),
-    )
+def test_a_wrong_export_is_never_written(model, graph, shell):
+    for weight in graph.graph.initializer:
+        if len(weight.dims) == 4:
+            weight.raw_data = bytes(len(weight.raw_data))
     code, _, error = shell("export", model.folder, out="wrong.onnx")
     assert code == 1
     assert "No file was written" in error
@@ -158,7 +198,7 @@ def test_another_file_is_never_replaced(model):
     assert Path("mine.onnx").read_text() == "mine"
 
 
-def test_int8_prints_its_speed_and_cost(model, scenes, exported, shell):
+def test_int8_prints_its_speed_and_cost(model, scenes, exported, graph, shell):
     code, result, _ = shell("export", shutil.copytree(model.folder, "run"), "--json", int8=scenes)
     assert (code, result["file"]) == (0, "run/model-int8.onnx")
     assert result["bytes"] < 0.7 * exported.stat().st_size

@@ -66,16 +66,16 @@ def no_download(monkeypatch):
 
 
 def test_it_predicts_as_transformers_does(checkpoint, scenes):
-    picture = Image.open(scenes / "images/0001.jpg")
+    image = Image.open(scenes / "images/0001.jpg")
     processor = transformers.AutoImageProcessor.from_pretrained(checkpoint)
     peer = transformers.AutoModelForObjectDetection.from_pretrained(checkpoint).eval()
     with torch.no_grad():
-        output = peer(**processor(picture, return_tensors="pt"))
+        output = peer(**processor(image, return_tensors="pt"))
     (expected,) = processor.post_process_object_detection(output, 0, [(96, 128)])
     best = expected["scores"].argmax()
     model = rgbdet.load(checkpoint)
     model.preprocessor = type(model.preprocessor)(96, 128)
-    found = model.predict(picture, threshold=0)
+    found = model.predict(image, threshold=0)
     assert found.names[0] == peer.config.id2label[int(expected["labels"][best])]
     assert found.scores[0] == pytest.approx(float(expected["scores"][best]), abs=1e-4)
     np.testing.assert_allclose(

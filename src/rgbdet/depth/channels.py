@@ -1,6 +1,6 @@
 """The encodings' arithmetic.
 
-Each takes depth (B, H, W) with 0 at holes, a camera a frame, and the least and greatest depth of
+Each takes depth (B, H, W) with 0 at holes, its cameras, and the least and greatest depth of
 the training split. It gives (B, C, H, W) on a scale of 0 to 255; values at holes mean nothing.
 """
 
@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rgbdet.depth.geometry import upright
+from rgbdet.depth.geometry import height_and_angle
 from rgbdet.structures import Camera
 
 Span = tuple[float, float]
@@ -34,7 +34,7 @@ def jet(depth: Tensor, cameras: Sequence[Camera], span: Span) -> Tensor:
 def hha(depth: Tensor, cameras: Sequence[Camera], span: Span) -> Tensor:
     """Disparity, height above the floor and angle to gravity (Gupta et al. 2014), from metres."""
     centimetres = depth * 100
-    height, angle = upright(centimetres, cameras)
+    height, angle = height_and_angle(centimetres, cameras)
     # Holes stand at height 0, where they cannot be taken for the floor.
     lowest = height.amin((1, 2), keepdim=True)
     height = height - torch.where(lowest > -90, -130.0, lowest)
@@ -50,7 +50,7 @@ def surface(depth: Tensor, cameras: Sequence[Camera], span: Span) -> Tensor:
     """
     middle = math.sqrt(span[0] * span[1])
     scaled = depth / middle
-    height, angle = upright(scaled, cameras)
+    height, angle = height_and_angle(scaled, cameras)
     level = height.sign() * (2 * height.abs() + (4 * height * height + 1).sqrt()).log()  # asinh
     distance = scaled.clamp_min(1e-9).log_().mul_(255 / max(math.log(span[1] / span[0]), 0.1))
     return torch.stack([distance + 127.5, 64 * level + 127.5, angle * 255 / 180], 1)

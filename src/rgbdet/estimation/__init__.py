@@ -1,1 +1,1 @@
-"""Depth from a single picture."""
+"""Depth from a single image."""

@@ -1,4 +1,4 @@
-"""Merging two passes (after Miangoleh et al. 2021): one gets the layout right, one the edges."""
+"""Merging two passes (after Miangoleh et al. 2021): low resolution for layout, high for edges."""
 
 from __future__ import annotations
 

@@ -1,8 +1,8 @@
-"""What every estimator does, and how its numbers become depth."""
+"""What every estimator does, and how its raw output becomes depth."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,7 @@ MAX_PIXELS = 640 * 480
 
 
 def working_size(size: Size) -> Size:
-    """The size of a picture's estimate: its own, or less where the network saw far less."""
+    """The size of an image's estimate: its own, scaled down to at most MAX_PIXELS."""
     scale = smaller((MAX_PIXELS / real(size[0] * size[1])) ** 0.5, 1.0)
     return rounded(size[0] * scale), rounded(size[1] * scale)
 
@@ -53,6 +53,10 @@ class Estimator(nn.Module):
         """uint8 RGB (B, 3, H, W) to values (B, h, w), at `zoom` times the usual resolution."""
         raise NotImplementedError
 
+    def infer_on_tensors(self, images: Tensor, zoom: int = 1) -> Tensor:
+        """`infer` for an export, which can follow only tensor operations."""
+        return self.infer(images, zoom)
+
     def store(self, folder: Path) -> Path | None:
         """Write a copy that `open_estimator` takes, and give its path."""
         raise NotImplementedError
@@ -72,10 +76,13 @@ class Estimator(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         """Depth (B, h, w) of `depth_kind`, at `working_size`. It grows with distance."""
+        return self.depth_from(self.infer, images)
+
+    def depth_from(self, infer: Callable[[Tensor, int], Tensor], images: Tensor) -> Tensor:
         size = working_size((images.shape[2], images.shape[3]))
-        values = resize_smoothly(self.infer(images), size)
+        values = resize_smoothly(infer(images, 1), size)
         if self.boost:
-            fine = resize_smoothly(self.infer(images, 2), size)
+            fine = resize_smoothly(infer(images, 2), size)
             values = merge_passes(values, fine, in_ratios=self.kind in ("metres", "relative"))
         if self.kind == "inverse":
             least, most = values.amin((1, 2), keepdim=True), values.amax((1, 2), keepdim=True)

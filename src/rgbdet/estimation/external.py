@@ -24,7 +24,6 @@ from rgbdet.structures import DepthMap
 
 # For a model that takes any size. 224 is a multiple of both 14 and 32.
 ANY_SIZE = Preprocessor(448, 1344, grid=224)
-PLACEHOLDER = "rgbdet::Estimator"
 
 
 def _as_depth_tensor(result: Any, name: str) -> Tensor:
@@ -35,26 +34,13 @@ def _as_depth_tensor(result: Any, name: str) -> Tensor:
     return torch.from_numpy(values)
 
 
-class _OnnxCall(torch.autograd.Function):
-    """A call out of PyTorch. In an export it leaves a node, which the model's own nodes replace."""
-
-    @staticmethod
-    def forward(context: Any, pixels: Tensor, run: Callable[[np.ndarray], Tensor]) -> Tensor:
-        return run(pixels.contiguous().numpy())
-
-    @staticmethod
-    def symbolic(graph: Any, pixels: Any, run: Any) -> Any:
-        values = graph.op("Squeeze", graph.op(PLACEHOLDER, pixels))
-        return values.setType(pixels.type().with_dtype(torch.float32).with_sizes([None, None]))
-
-
 class OnnxEstimator(Estimator):
-    """Its one input is a picture, as (1, 3, H, W) or (1, H, W, 3). Its first output is the map."""
+    """Its one input is an image, as (1, 3, H, W) or (1, H, W, 3). Its first output is the map."""
 
     def __init__(self, path: Path, options: EstimatorOptions) -> None:
         super().__init__(str(path), require_kind(str(path), options.estimator_kind))
         self.path, self.scaling, self.session = path, options.estimator_input, open_session(path)
-        with parsing(path, "a depth model", "Give a model whose one input is a picture."):
+        with parsing(path, "a depth model", "Give a model whose one input is an image."):
             (self.input,) = self.session.get_inputs()
             *_, first, second, third = self.input.shape
         self.channels_first = first == 3 or third != 3
@@ -63,6 +49,12 @@ class OnnxEstimator(Estimator):
         self.can_boost = self.size is None
 
     def infer(self, images: Tensor, zoom: int = 1) -> Tensor:
+        inputs = self.model_inputs(images, zoom)
+        maps = [self.run_session(pixels.contiguous().numpy()) for pixels in inputs]
+        return torch.stack(maps).to(images.device)
+
+    def model_inputs(self, images: Tensor, zoom: int) -> list[Tensor]:
+        """Each image at the size, type and layout that the file takes."""
         size = self.size or [zoom * n for n in ANY_SIZE.input_size(images.shape[2:])]  # type: ignore[arg-type]
         pixels = F.interpolate(images.cpu().float(), size, mode="bilinear", antialias=True)
         if self.input.type == "tensor(uint8)":
@@ -72,13 +64,10 @@ class OnnxEstimator(Estimator):
             pixels = pixels.half() if self.input.type == "tensor(float16)" else pixels
         pixels = pixels if self.channels_first else pixels.permute(0, 2, 3, 1)
         batched = len(self.input.shape) > 3
-        maps = [
-            _OnnxCall.apply(one[None] if batched else one, self._run) for one in pixels.unbind()
-        ]
-        return torch.stack(maps).to(images.device)
+        return [one[None] if batched else one for one in pixels.unbind()]
 
-    def _run(self, pixels: np.ndarray) -> Tensor:
-        with parsing(self.path, "a depth model", "Give a model whose one input is a picture."):
+    def run_session(self, pixels: np.ndarray) -> Tensor:
+        with parsing(self.path, "a depth model", "Give a model whose one input is an image."):
             return _as_depth_tensor(self.session.run(None, {self.input.name: pixels})[0], self.name)
 
     def identity_parts(self) -> Sequence[object]:
@@ -95,8 +84,8 @@ class FunctionEstimator(Estimator):
 
     def __init__(self, function: Callable[..., Any], options: EstimatorOptions) -> None:
         name = getattr(function, "__name__", type(function).__name__)
-        stated = options.estimator_kind or getattr(function, "kind", None)
-        super().__init__(name, require_kind(name, stated))
+        declared = options.estimator_kind or getattr(function, "kind", None)
+        super().__init__(name, require_kind(name, declared))
         self.function = [function]  # In a list, so that a module does not become part of this one.
 
     def infer(self, images: Tensor, zoom: int = 1) -> Tensor:

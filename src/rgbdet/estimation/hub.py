@@ -38,7 +38,7 @@ def _kind_from_config(config: Any) -> EstimateKind | None:
 
 
 class HubEstimator(Estimator):
-    """Pictures are prepared, and results cut back, by the checkpoint's own processor."""
+    """The checkpoint's own image processor does the preprocessing and postprocessing."""
 
     def __init__(self, name: str, kind: EstimateKind | None) -> None:
         logging.set_verbosity_error()
@@ -59,9 +59,6 @@ class HubEstimator(Estimator):
 
     def infer(self, images: Tensor, zoom: int = 1) -> Tensor:
         processor, size = self.processor, (images.shape[2], images.shape[3])
-        if torch.jit.is_tracing():
-            depth = self.model(preprocess(processor, images, zoom)).predicted_depth
-            return postprocess(processor, depth, size)
         sizes = {key: n * zoom for key, n in dict(processor.size or {}).items() if n}
         pixels = processor(
             list(images),
@@ -78,6 +75,10 @@ class HubEstimator(Estimator):
         else:
             return output.predicted_depth
         return torch.stack([one["predicted_depth"] for one in finished])
+
+    def infer_on_tensors(self, images: Tensor, zoom: int = 1) -> Tensor:
+        depth = self.model(preprocess(self.processor, images, zoom)).predicted_depth
+        return postprocess(self.processor, depth, (images.shape[2], images.shape[3]))
 
     def identity_parts(self) -> Sequence[object]:
         config = self.model.config.to_dict() | {"_name_or_path": ""}

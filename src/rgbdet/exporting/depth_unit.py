@@ -2,50 +2,56 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import onnx
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
+from rgbdet.depth.channels import Span
 from rgbdet.inference.predictor import BEYOND_TRAINING
 
 # A little wider than `predict`'s, so that the file takes every frame that `predict` passes to it.
 METRES_MARGIN = 1.1 * BEYOND_TRAINING
 # Narrower, since cameras also count in tenths and quarters of a millimetre.
 MILLIMETRES_MARGIN = 2.0
+# ONNX has no assertion, but every runtime refuses to reshape one number into four. Both sides
+# vary, since ONNX Runtime's optimiser turns a single variable side into -1.
+UNIT_CHECK = """
+unit_check (float threshold, bool unit_is_clear) => (float checked_threshold)
+<int64[2] fits = {1, 1}, int64[2] fails = {2, 2}> {
+    shape = Where(unit_is_clear, fits, fails)
+    reshaped = Reshape(threshold, shape)
+    checked_threshold = Squeeze(reshaped)
+}
+"""
 
 
-class ToMetres(nn.Module):
-    """Tells the unit from the median depth. span: the least and greatest training depth."""
+def to_metres(depth: Tensor, span: Span) -> tuple[Tensor, Tensor]:
+    """(H, W) in metres, and whether its median told the unit. A map that is all holes passes.
 
-    def __init__(self, span: tuple[float, float]) -> None:
-        super().__init__()
-        self.span = span
+    span: the least and greatest training depth.
+    """
+    metres = _median_in_range(depth, span, METRES_MARGIN)
+    millimetres = _median_in_range(depth / 1000, span, MILLIMETRES_MARGIN)
+    ambiguous = metres & _median_in_range(depth / 1000, span, 1.0) & (depth.max() > 0)
+    scale = torch.where(metres, depth.new_ones(()), depth.new_full((), 1000))
+    return depth / scale, (metres | millimetres) & ~ambiguous
 
-    def forward(self, depth: Tensor) -> Tensor:
-        """(H, W), with 0 at holes. A map that is all holes passes."""
-        metres = self._median_in_range(depth, METRES_MARGIN)
-        millimetres = self._median_in_range(depth / 1000, MILLIMETRES_MARGIN)
-        ambiguous = metres & self._median_in_range(depth / 1000, 1.0) & (depth.amax() > 0)
-        usable = (metres | millimetres) & ~ambiguous
-        scale = torch.where(metres, depth.new_ones(1), depth.new_full((1,), 1000))
-        # ONNX has no assertion, but every runtime refuses to reshape one number into four.
-        # Both sides vary, since ONNX Runtime's optimiser turns a single variable side into -1.
-        side: Any = 2 - usable.long()
-        return depth / scale.reshape(side, side)
 
-    def _median_in_range(self, depth: Tensor, margin: float) -> Tensor:
-        known = (depth > 0).float()
-        below = (known * (depth < self.span[0] / margin).float()).sum()
-        above = (depth > self.span[1] * margin).float().sum()
-        return 2 * below.maximum(above) <= known.sum()
+def _median_in_range(depth: Tensor, span: Span, margin: float) -> Tensor:
+    known = (depth > 0).float()
+    below = (known * (depth < span[0] / margin).float()).sum()
+    above = (depth > span[1] * margin).float().sum()
+    return 2 * below.maximum(above) <= known.sum()
 
-    def name_the_error(self, model: onnx.ModelProto, scope: str) -> None:
-        """ONNX Runtime's error quotes the name of the node that failed, so that is the message."""
-        (node,) = (n for n in model.graph.node if n.name == f"/{scope}/Reshape")
-        node.name = (
-            "rgbdet: the unit of `depth` is wrong or unclear. This model was trained on "
-            f"{self.span[0]:.3g} to {self.span[1]:.3g} m. Give depth in metres, with 0 at holes, "
-            "or all zeros to run on colour alone."
-        )
+
+def unit_check(span: Span) -> onnx.GraphProto:
+    """Fails unless `unit_is_clear`. It passes the threshold on, which every output depends on."""
+    graph = onnx.parser.parse_graph(UNIT_CHECK)
+    (reshape,) = (node for node in graph.node if node.op_type == "Reshape")
+    # ONNX Runtime's error quotes the name of the node that failed, so that is the message.
+    reshape.name = (
+        "rgbdet: the unit of `depth` is wrong or unclear. This model was trained on "
+        f"{span[0]:.3g} to {span[1]:.3g} m. Give depth in metres, with 0 at holes, "
+        "or all zeros to run on RGB alone."
+    )
+    return graph

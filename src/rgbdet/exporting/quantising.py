@@ -12,10 +12,10 @@ import onnx
 from onnxruntime import quantization, set_default_logger_severity
 
 # Smaller layers take little of the time, and hold the geometry that needs all its bits.
-FEWEST_WEIGHTS = 100_000
+MIN_WEIGHTS = 100_000
 
 
-class _Frames(quantization.CalibrationDataReader):
+class _CalibrationFrames(quantization.CalibrationDataReader):
     def __init__(self, feeds: Iterable[dict[str, np.ndarray]]) -> None:
         self.feeds = iter(feeds)
 
@@ -26,7 +26,7 @@ class _Frames(quantization.CalibrationDataReader):
 def quantise(source: Path, target: Path, feeds: Iterable[dict[str, np.ndarray]]) -> None:
     """`feeds` are inputs on which the range of each layer's activations is measured."""
     model = onnx.load_from_string(source.read_bytes())
-    large = {w.name for w in model.graph.initializer if np.prod(w.dims) >= FEWEST_WEIGHTS}
+    large = {w.name for w in model.graph.initializer if np.prod(w.dims) >= MIN_WEIGHTS}
     nodes = [
         n.name
         for n in model.graph.node
@@ -38,7 +38,7 @@ def quantise(source: Path, target: Path, feeds: Iterable[dict[str, np.ndarray]])
         quantization.quantize_static(
             source,
             target,
-            _Frames(feeds),
+            _CalibrationFrames(feeds),
             op_types_to_quantize=["Conv", "MatMul", "Gemm"],
             nodes_to_quantize=nodes,
             per_channel=True,

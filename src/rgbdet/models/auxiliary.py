@@ -13,7 +13,7 @@ from rgbdet.structures.batch import Batch, Losses, Mean, RawDetections
 
 
 class AuxiliaryDepth(Detector):
-    """A colour detector, one of whose maps must also tell the depth at the middle of each cell."""
+    """An RGB detector, one of whose feature maps also predicts the depth at each cell's centre."""
 
     def __init__(self, detector: Detector, channels: int) -> None:
         super().__init__()

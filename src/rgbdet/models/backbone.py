@@ -40,7 +40,7 @@ class Standardise(nn.Module):
 
 
 class Backbone(nn.Module):
-    """Standardised pictures to a list of maps, fine to coarse."""
+    """Standardised images to a list of maps, fine to coarse."""
 
     channels: tuple[int, ...]
     strides: tuple[int, ...]
@@ -50,7 +50,7 @@ class Backbone(nn.Module):
 
 
 def backbone_weights(network: nn.Module) -> list[nn.Parameter]:
-    """What `backbone_rate` slows and `hold_backbone` keeps still."""
+    """The weights that `backbone_rate` and `hold_backbone` apply to."""
     parts = (part for part in network.modules() if isinstance(part, Backbone))
     return [weight for part in parts for weight in part.parameters()]
 

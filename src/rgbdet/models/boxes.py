@@ -33,7 +33,7 @@ def iou(a: Tensor, b: Tensor) -> Tensor:
 
 
 def clip(boxes: Tensor, limits: Tensor) -> Tensor:
-    """Keep boxes (B, K, 4) inside pictures of `limits` (B, 2: width, height), 2 px or larger."""
+    """Keep boxes (B, K, 4) inside images of `limits` (B, 2: width, height), 2 px or larger."""
     limits = limits[:, None]
     low = torch.minimum(boxes[..., :2].clamp_min(0), limits - 2)
     return torch.cat([low, torch.maximum(torch.minimum(boxes[..., 2:], limits), low + 2)], -1)

@@ -8,7 +8,7 @@ from timm.models.resnet import BasicBlock, Bottleneck
 from torch import Tensor, nn
 from torchvision.ops import FrozenBatchNorm2d
 
-from rgbdet.models.winograd import suits, winograd
+from rgbdet.models.winograd import winograd, winograd_is_faster
 
 M = TypeVar("M", bound=nn.Module)
 CONV_SETTINGS = (
@@ -34,7 +34,7 @@ class FastConv2d(nn.Conv2d):
             scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
             weight = weight * scale[:, None, None, None]
             bias = norm.bias - norm.running_mean * scale
-        if self.training and suits(self, maps):
+        if self.training and winograd_is_faster(self, maps):
             return winograd(maps, weight, bias)
         return self._conv_forward(maps, weight, bias)
 

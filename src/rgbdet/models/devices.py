@@ -15,7 +15,7 @@ from torch.utils._pytree import tree_map_only
 from rgbdet.base.errors import RgbdetError, choose, suggest
 from rgbdet.parallel import distributed
 
-# A CPU is fastest on what fits its caches, and a GPU on many frames at once.
+# A CPU is fastest on what fits its caches, and a GPU on large batches.
 FRAMES_AT_ONCE = {"cpu": 1, "mps": 4, "cuda": 16}
 _float32_only = ContextVar("float32_only", default=False)
 
@@ -51,7 +51,7 @@ def float32_only() -> Iterator[None]:
 
 def has_bfloat16(device: torch.device) -> bool:
     """Whether to use it. Where a CPU only emulates it, it is many times slower."""
-    if _float32_only.get() or torch.jit.is_tracing():
+    if _float32_only.get():
         return False
     if forced := os.environ.get("RGBDET_PRECISION"):
         return choose({"float32": False, "bfloat16": True}, forced, "RGBDET_PRECISION")

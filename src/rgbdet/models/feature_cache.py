@@ -19,7 +19,7 @@ from rgbdet.structures.batch import GRID, Batch
 
 
 class CachedBackbone(nn.Module):
-    """Features at stride 16. With `cache` set, each distinct picture is computed once, ever.
+    """Features at stride 16. With `cache` set, each distinct image is computed once, ever.
 
     frozen: false where the backbone is fine-tuned after all.
     """
@@ -38,9 +38,9 @@ class CachedBackbone(nn.Module):
         return fingerprint(ARITHMETIC, repr(self.backbone.settings), *weights, *precision)
 
     def forward(self, batch: Batch) -> Tensor:
-        """(B, channels, H / 16, W / 16). Each picture runs unpadded, so its batch cannot matter."""
+        """(B, channels, H / 16, W / 16). Each image runs unpadded, so its batch cannot matter."""
         _, _, height, width = batch.image.shape
-        if self.cache is None and (torch.jit.is_tracing() or set(batch.sizes) == {(height, width)}):
+        if self.cache is None and all(size == (height, width) for size in batch.sizes):
             return self._compute(batch.image)
         features = []
         for image, (rows, columns) in zip(batch.image, batch.sizes, strict=True):
@@ -75,7 +75,7 @@ def cached_features(network: nn.Module) -> list[CachedBackbone]:
 
 @contextmanager
 def caching_features(network: nn.Module, wanted: bool = True) -> Iterator[None]:
-    """Keep the network's frozen features on disk, for pictures that will be seen again."""
+    """Keep the network's frozen features on disk, for images that will be seen again."""
     parts = [part for part in network.modules() if isinstance(part, CachedBackbone) and part.frozen]
     for part in parts if wanted else ():
         part.cache = ArrayCache.named("features")

@@ -18,7 +18,7 @@ MAX_DETECTIONS = 100
 
 @dataclass(frozen=True)
 class ModelSpec:
-    """All that shapes a detector. `load` is false where weights are restored or only counted."""
+    """All that defines a detector. `load` is false where weights are restored or only counted."""
 
     recipe: Recipe
     spec: BackboneSpec
@@ -41,7 +41,7 @@ class Detector(nn.Module):
     """A detector never learns where its depth came from or how it was encoded."""
 
     size_step = GRID
-    """The sides of its pictures must be multiples of this."""
+    """The sides of its images must be multiples of this."""
 
     def loss(self, batch: Batch) -> Losses:
         """Named terms, whose sum is minimised."""

@@ -24,7 +24,7 @@ def enlarge(coarse: Tensor, like: Tensor) -> Tensor:
 
 
 class Context(nn.Module):
-    """A small U-net. Its 3x3 convs work at strides 32 and 64, where they are cheap and see far."""
+    """A small U-Net. At strides 32 and 64, 3x3 convs give a wide receptive field cheaply."""
 
     def __init__(self, channels: int, width: int) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""What depth passes through before it meets colour. Each stream acts as a backbone."""
+"""Depth streams: the networks on depth before it is fused with RGB. Each acts as a backbone."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ LIGHT = BACKBONES["resnet18"]
 
 
 class OnDepth(Backbone):
-    """A colour backbone on an encoding. A single channel is repeated."""
+    """An RGB backbone on an encoding. A single channel is repeated."""
 
     def __init__(self, backbone: Backbone) -> None:
         super().__init__()
@@ -27,7 +27,7 @@ class OnDepth(Backbone):
 
 
 class Split(Backbone):
-    """A backbone for each channel, with their maps side by side."""
+    """A backbone for each channel, with their maps concatenated."""
 
     def __init__(self, like: Backbone, channels: int) -> None:
         super().__init__()
@@ -57,11 +57,11 @@ def light_stream(model_spec: ModelSpec, strides: tuple[int, ...]) -> Backbone:
     return OnDepth(build_backbone(spec, model_spec.load, strides))
 
 
-def depth_stream(model_spec: ModelSpec, colour: Backbone) -> Backbone | Raw:
-    """The fusion's stream, with a map for each of `colour`'s."""
+def depth_stream(model_spec: ModelSpec, rgb: Backbone) -> Backbone | Raw:
+    """The fusion's stream, with a map for each of `rgb`'s."""
     stream, channels = model_spec.fusion.stream, model_spec.depth_channels
     if stream == "twin":
-        return OnDepth(copy.deepcopy(colour))
+        return OnDepth(copy.deepcopy(rgb))
     if stream == "light":
-        return light_stream(model_spec, colour.strides)
-    return (Split if stream == "split" else Raw)(colour, channels)
+        return light_stream(model_spec, rgb.strides)
+    return (Split if stream == "split" else Raw)(rgb, channels)

@@ -37,7 +37,7 @@ class Trunk(nn.Module):
         self.standardise = Standardise(backbone.statistics)
         self.body: nn.Module = backbone
         self.channels, self.strides = backbone.channels, backbone.strides
-        # Forked, so that one seed starts the layers after these alike with depth and without.
+        # Forked, so that one seed initialises the later layers alike with and without depth.
         with torch.random.fork_rng(devices=[]):
             if self.site == "input":
                 merge = fusion.merge(3, model_spec.depth_channels)
@@ -64,7 +64,7 @@ class Trunk(nn.Module):
 
 
 def widen(backbone: Backbone, channels: int) -> nn.Conv2d:
-    """Let the first conv take more channels. It keeps its colour filters, and all of it trains."""
+    """Let the first conv take more channels. It keeps its RGB filters, and all of it trains."""
     conv = next(module for module in backbone.modules() if isinstance(module, nn.Conv2d))
     if channels != conv.in_channels:
         added = F.pad(conv.weight.detach(), (0, 0, 0, 0, 0, channels - conv.in_channels))

@@ -12,11 +12,11 @@ from torch import Tensor
 from rgbdet.structures.camera import Size
 
 GRID = 16
-"""The sides of pictures in a batch are multiples of this, unless a detector takes any size."""
+"""The sides of images in a batch are multiples of this, unless a detector takes any size."""
 
 
 class Target(NamedTuple):
-    """The labels of one picture."""
+    """The labels of one image."""
 
     boxes: Tensor  # (N, 4) x1, y1, x2, y2
     labels: Tensor  # (N,)
@@ -32,7 +32,7 @@ class Target(NamedTuple):
 
 
 class RawDetections(NamedTuple):
-    """The predictions for one picture, best first."""
+    """The predictions for one image, best first."""
 
     boxes: Tensor  # (N, 4)
     labels: Tensor  # (N,)
@@ -57,13 +57,13 @@ Losses = dict[str, Mean]
 
 @dataclass(frozen=True)
 class Batch:
-    """Pictures padded at the right and bottom to one size.
+    """Images padded at the right and bottom to one size.
 
     image: (B, 3, H, W) uint8 RGB.
     depth: (B, C + 1, H, W): the standardised encoding, then 1 where depth is known; all 0 at holes.
         A frame with depth withheld is all holes. None for a model without depth.
-    sizes: each picture's size before padding.
-    seeds: in training, one a picture, so that its luck does not depend on the rest of its batch.
+    sizes: each image's size before padding.
+    seeds: in training, one per image, so that its random draws do not depend on its batch.
     """
 
     image: Tensor
@@ -85,9 +85,9 @@ class Batch:
         ]
 
     def random(self, *shape: int) -> Tensor:
-        """(B, *shape) from 0 to 1, each picture's from its own seed."""
-        drawn = [torch.rand(shape, generator=generator) for generator in self._generators]
-        return torch.stack(drawn).clamp_min_(1e-7).to(self.image.device, non_blocking=True)
+        """(B, *shape) from 0 to 1, each image's from its own seed."""
+        values = [torch.rand(shape, generator=generator) for generator in self._generators]
+        return torch.stack(values).clamp_min_(1e-7).to(self.image.device, non_blocking=True)
 
     def to(self, device: torch.device) -> Batch:
         return replace(

@@ -24,7 +24,7 @@ def same_shape(a: Size, b: Size) -> bool:
 
 
 def box_scale(old: Size, new: Size) -> np.ndarray:
-    """What takes x1, y1, x2, y2 from a picture of one size to the same picture at another."""
+    """What takes x1, y1, x2, y2 from an image of one size to the same image at another."""
     return np.tile(np.divide(new, old)[::-1], 2)
 
 
@@ -32,7 +32,7 @@ def box_scale(old: Size, new: Size) -> np.ndarray:
 class Camera:
     """Intrinsics in pixels. The first pixel's centre is (0, 0); x is right, y down, z forward.
 
-    `size` is the picture that they describe, or None where their file does not say.
+    `size` is the image that they describe, or None where their file does not say.
     """
 
     fx: float

@@ -1,4 +1,4 @@
-"""The default estimator: DINOv2's features give the layout, and the picture sharpens it."""
+"""The default estimator: DINOv2's features give the layout, and the image sharpens it."""
 
 from __future__ import annotations
 
@@ -40,8 +40,8 @@ class FeatureDecoder(DepthNetwork):
         if self.training:
             features = channel_dropout(features, batch.random(self.frozen.channels), 0.1)
         context = self.layout.context(features) + self.whole(features.mean((2, 3)))[..., None, None]
-        colour = self.colour(batch.image[:, :, ::2, ::2].float() / 64 - 2)
-        fine = F.pixel_shuffle(self.mix(context), STRIDE) + colour
+        rgb = self.colour(batch.image[:, :, ::2, ::2].float() / 64 - 2)
+        fine = F.pixel_shuffle(self.mix(context), STRIDE) + rgb
         coarse = F.interpolate(self.coarse(context), scale_factor=STRIDE, mode="bilinear")
         return (coarse + self.detail(self.sharpen(fine.relu()))) / 4
 

@@ -31,7 +31,7 @@ def _conv(inputs: int, outputs: int) -> nn.Conv2d:
 
 
 class Pose(nn.Module):
-    """Two pictures, earlier first, to the motion (B, 4, 4) from its frame to the later's."""
+    """Two images, earlier first, to the motion (B, 4, 4) from its frame to the later's."""
 
     def __init__(self, encoder: Backbone) -> None:
         super().__init__()
@@ -85,12 +85,15 @@ class Monodepth2(DepthNetwork):
         return 1 / self._inverse_depths(image)[0][:, 0]
 
     def loss(self, batch: Views) -> Losses:
-        shown, motions = batch.shown, []
+        augmented, motions = batch.augmented, []
         if self.pose is not None:
-            before, after = self.pose(shown[:, 1], shown[:, 0]), self.pose(shown[:, 0], shown[:, 2])
+            before, after = (
+                self.pose(augmented[:, 1], augmented[:, 0]),
+                self.pose(augmented[:, 0], augmented[:, 2]),
+            )
             motions += [before.inverse(), after]
-        if len(motions) + 1 < shown.shape[1]:
-            sideways = torch.eye(4, device=shown.device).repeat(len(shown), 1, 1)
+        if len(motions) + 1 < augmented.shape[1]:
+            sideways = torch.eye(4, device=augmented.device).repeat(len(augmented), 1, 1)
             sideways[:, 0, 3] = -BASELINE * batch.side
             motions.append(sideways)
-        return reprojection_losses(self._inverse_depths(shown[:, 0]), batch, motions)
+        return reprojection_losses(self._inverse_depths(augmented[:, 0]), batch, motions)

@@ -1,4 +1,4 @@
-"""Monodepth2's loss: right depth and motion let other views repaint this one."""
+"""Monodepth2's loss: with the right depth and motion, other views warp onto the target."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ class Views(NamedTuple):
     """V views: the target; for video the frames before and after it; for stereo its partner."""
 
     images: Tensor  # (B, V, 3, H, W) uint8
-    shown: Tensor  # the same in other colours, for the networks
+    augmented: Tensor  # the same with colour jitter: the networks' input
     cameras: Tensor  # (B, 3, 3)
     side: Tensor  # (B,) 1 where the partner stands to the right, -1 to the left
 
@@ -32,7 +32,7 @@ def _local_mean(maps: Tensor) -> Tensor:
 
 
 def photometric_error(a: Tensor, b: Tensor) -> Tensor:
-    """(B, H, W) between pictures (B, 3, H, W) of 0 to 1: SSIM in 3x3 windows, and L1."""
+    """(B, H, W) between images (B, 3, H, W) of 0 to 1: SSIM in 3x3 windows, and L1."""
     mean_a, mean_b = _local_mean(a), _local_mean(b)
     product, squares = mean_a * mean_b, mean_a.square() + mean_b.square()
     shared, spreads = _local_mean(a * b) - product, _local_mean(a * a + b * b) - squares
@@ -40,7 +40,7 @@ def photometric_error(a: Tensor, b: Tensor) -> Tensor:
     return (SSIM_SHARE * ((1 - ssim) / 2).clamp(0, 1) + (1 - SSIM_SHARE) * (a - b).abs()).mean(1)
 
 
-def repaint(source: Tensor, inverse: Tensor, cameras: Tensor, motion: Tensor) -> Tensor:
+def warp(source: Tensor, inverse: Tensor, cameras: Tensor, motion: Tensor) -> Tensor:
     """The target as `source` saw it. `motion` takes points from its frame to the source's."""
     count, _, height, width = source.shape
     rows, columns = (torch.arange(n, device=source.device).float() for n in (height, width))
@@ -52,8 +52,8 @@ def repaint(source: Tensor, inverse: Tensor, cameras: Tensor, motion: Tensor) ->
     return F.grid_sample(source, grid, padding_mode="border", align_corners=False)
 
 
-def _roughness(inverse: Tensor, image: Tensor) -> Tensor:
-    """(B,) how much inverse depth changes where the picture does not."""
+def _smoothness_loss(inverse: Tensor, image: Tensor) -> Tensor:
+    """(B,) edge-aware: how much inverse depth changes where the image does not."""
     inverse = inverse / inverse.mean((2, 3), keepdim=True)
     image = F.interpolate(image, inverse.shape[2:], mode="area")
     changes = (
@@ -65,16 +65,16 @@ def _roughness(inverse: Tensor, image: Tensor) -> Tensor:
 
 def reprojection_losses(inverses: list[Tensor], views: Views, motions: list[Tensor]) -> Losses:
     target, *sources = (views.images.float() / 255).unbind(1)
-    # Pixels that match as well without moving, such as those of a still camera, teach nothing.
+    # Pixels that match as well without moving, such as those of a still camera, are masked.
     unmoved = torch.stack([photometric_error(source, target) for source in sources]).amin(0) + 1e-6
     errors, roughness = [], []
     for scale, inverse in enumerate(inverses):
         whole = F.interpolate(inverse, target.shape[2:], mode="bilinear")
         moved = [
-            photometric_error(repaint(source, whole, views.cameras, motion), target)
+            photometric_error(warp(source, whole, views.cameras, motion), target)
             for source, motion in zip(sources, motions, strict=True)
         ]
         errors.append(torch.stack([unmoved, *moved]).amin(0).mean((1, 2)))
-        roughness.append(SMOOTHNESS / 2**scale * _roughness(inverse, target))
+        roughness.append(SMOOTHNESS / 2**scale * _smoothness_loss(inverse, target))
     terms = {"photometric": errors, "smoothness": roughness}
     return {name: Mean(torch.stack(own).mean(0).sum(), len(target)) for name, own in terms.items()}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import torch
 from torch import Tensor
-from torchvision.ops import batched_nms
+from torchvision import ops
 
 from rgbdet.models.boxes import iou
 from rgbdet.models.interface import MAX_DETECTIONS
@@ -27,7 +27,9 @@ def detections(
     best, flat = scores.flatten().topk(smaller(4 * most, rois * classes))
     rows, labels = flat // classes, flat % classes
     if nms == "hard":
-        keep = batched_nms(boxes[rows], best, labels, BOX_NMS_IOU)[:most]
+        # Not `batched_nms`, which branches on the number of boxes and so cannot be exported.
+        apart = boxes[rows] + labels[:, None] * (boxes[rows].max() + 1)
+        keep = ops.nms(apart, best, BOX_NMS_IOU)[:most]
     else:
         overlap = iou(boxes[:, None], boxes[None])
         if masks is not None:

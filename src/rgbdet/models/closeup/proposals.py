@@ -13,7 +13,7 @@ from rgbdet.models.closeup.dense_head import DenseOutput
 from rgbdet.models.closeup.matcher import CellMatch
 from rgbdet.models.closeup.targets import PaddedTargets, gather_rows
 from rgbdet.structures.batch import Batch
-from rgbdet.structures.sizes import smaller
+from rgbdet.structures.sizes import assume_several, smaller
 
 CELLS_PER_PROPOSAL = 10
 CONFIDENT = 0.15
@@ -28,7 +28,9 @@ def select_proposals(
     scores, cells = logits.amax(1).topk(smaller(logits.shape[0], CELLS_PER_PROPOSAL * most))
     keep = nms(boxes[cells], scores, nms_iou)[:most]
     ranks = torch.arange(keep.shape[0], device=keep.device)
-    return cells[keep[(ranks < least) | (scores[keep].sigmoid() > CONFIDENT)]]
+    cells = cells[keep[(ranks < least) | (scores[keep].sigmoid() > CONFIDENT)]]
+    assume_several(cells.shape[0])
+    return cells
 
 
 class SampledRois(NamedTuple):

@@ -20,7 +20,7 @@ from rgbdet.structures.batch import Batch, Losses, Mean, RawDetections
 
 
 def _model(model_spec: ModelSpec) -> Any:
-    """With another number of classes than the checkpoint's, the last layers start afresh."""
+    """With another number of classes than the checkpoint's, the last layers are reinitialised."""
     spec = model_spec.spec
     config = AutoConfig.for_model(**json.loads(spec.settings["config"]))
     config.num_labels = model_spec.classes
@@ -60,8 +60,8 @@ class HubDetector(Detector):
         first = len(levels) - len(self.merges)
         parts = zip(levels[first:], self.merges, self.stream(self._depth), strict=True)
         return levels[:first] + [
-            (merge(colour, F.interpolate(depth, colour.shape[2:])), mask)
-            for (colour, mask), merge, depth in parts
+            (merge(rgb, F.interpolate(depth, rgb.shape[2:])), mask)
+            for (rgb, mask), merge, depth in parts
         ]
 
     def _forward(self, batch: Batch, labels: list[dict[str, Tensor]] | None = None) -> Any:

@@ -39,9 +39,9 @@ def from_pretrained(auto_class: Any, config: PreTrainedConfig, name: str, **opti
 
 def _remove_code(config: Any, name: str) -> None:
     """In place, on the built config, since transformers may fetch a sub-config from elsewhere."""
-    stated = config.to_dict()
+    declared = config.to_dict()
     for setting in REFUSED_SETTINGS:
-        if stated.get(setting):
+        if declared.get(setting):
             cause = f"its config has a {setting}, for which transformers may download and run code"
             raise RgbdetError(name, cause, "Give the plain checkpoint that it was made from.")
     for setting in CODE_SETTINGS:

@@ -47,11 +47,11 @@ class Flattened(nn.Module):
 
 
 class TwoStreamPooler(nn.Module):
-    """Pools colour and depth at the same boxes."""
+    """Pools RGB and depth at the same boxes."""
 
-    def __init__(self, colour: nn.Module, depth: nn.Module) -> None:
+    def __init__(self, rgb: nn.Module, depth: nn.Module) -> None:
         super().__init__()
-        self.colour, self.depth = colour, depth
+        self.colour, self.depth = rgb, depth
 
     def forward(self, features: tuple[Any, Any], *where: Any) -> tuple[Tensor, Tensor]:
         return self.colour(features[0], *where), self.depth(features[1], *where)

@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-from torchvision.ops import roi_align
 
 from rgbdet.models.boxes import area
 
@@ -24,15 +23,15 @@ class RoiAlign(nn.Module):
         super().__init__()
         self.strides, self.side = strides, side
 
+    def levels(self, boxes: Tensor) -> Tensor:
+        """The index of the map that each of (N, 4) boxes is pooled from."""
+        canonical = math.log2(CANONICAL_STRIDE / self.strides[0])
+        level = (area(boxes).sqrt() / CANONICAL_SIZE).log2() + canonical
+        return (level + 1e-6).floor().clamp(0, len(self.strides) - 1).long()
+
     def forward(self, maps: list[Tensor], boxes: list[Tensor], sizes: Any = None) -> Tensor:
         maps, flat = maps[: len(self.strides)], torch.cat(boxes)
-        level = (area(flat).sqrt() / CANONICAL_SIZE).log2() + math.log2(
-            CANONICAL_STRIDE / self.strides[0]
-        )
-        level = (level + 1e-6).floor().clamp(0, len(maps) - 1).long()
-        if torch.jit.is_tracing():
-            return self._with_onnx_operator(maps, flat, level)
-
+        level = self.levels(flat)
         image_index = torch.cat(
             [flat.new_full((len(own),), n, dtype=torch.long) for n, own in enumerate(boxes)]
         )
@@ -56,15 +55,6 @@ class RoiAlign(nn.Module):
             mode="sum",
         )
         return pooled.view(len(flat), self.side, self.side, table.shape[1]).permute(0, 3, 1, 2)
-
-    def _with_onnx_operator(self, maps: list[Tensor], boxes: Tensor, level: Tensor) -> Tensor:
-        """For one image. ONNX has a RoI Align of its own, and only a slow `embedding_bag`."""
-        rows = [(level == n).nonzero()[:, 0] for n in range(len(maps))]
-        pooled = [
-            roi_align(one, F.pad(boxes[own], (1, 0)), self.side, 1 / stride, SAMPLING_RATIO)
-            for one, own, stride in zip(maps, rows, self.strides, strict=True)
-        ]
-        return torch.cat(pooled)[torch.cat(rows).argsort()]
 
     def _axis(self, start: Tensor, end: Tensor, length: Tensor) -> tuple[Tensor, Tensor]:
         """For each bin along one axis, the cells that it reads and their weights: (N, side, 4)."""
