@@ -45,7 +45,7 @@ class DetectionSet:
             frame = self.frames[key.row]
             stats = self.data.stats[frame]
             image = downscaled_image(frame, stats, self.preprocessor.input_size(stats.size))
-            short_side = encoder and encoder.short_side
+            short_side = encoder.short_side if encoder else None
             depth = downscaled_depth(frame, stats, short_side) if with_depth else None
             return Sample(
                 image, depth, frame.truth, frame.name, original_size=stats.size

@@ -52,10 +52,10 @@ def cutouts(canvas: Canvas, plane: Plane | None) -> Iterator[Cutout]:
         left, top = (box[:2] - BORDER).clip(0)
         window = slice(top, box[3] + BORDER), slice(left, box[2] + BORDER)
         mask = instance.mask[window].copy()
-        sensor = canvas.sensor and canvas.sensor.values[window].copy()
+        sensor = canvas.sensor.values[window].copy() if canvas.sensor else None
         if sensor is not None and _occluded(mask, sensor):
             continue
-        depth = canvas.depth and canvas.depth.values[window].copy()
+        depth = canvas.depth.values[window].copy() if canvas.depth else None
         cutout = Cutout(
             replace(instance, mask=mask),
             canvas.image[window].copy(),

@@ -64,7 +64,7 @@ class FrameCanvases:
     def _layout(self, frame: Frame) -> Layout:
         canvas, silhouettes = self.canvas(frame, Layout(), full_depth=True), {}
         boxes = np.array([instance.box for instance in canvas.instances]).reshape(-1, 4)
-        plane = canvas.sensor and support_plane(canvas.sensor, boxes)
+        plane = support_plane(canvas.sensor, boxes) if canvas.sensor else None
         for row, instance in enumerate(canvas.instances):
             if not (instance.has_mask or instance.ignored):
                 mask = silhouette(canvas.image, canvas.sensor, plane, instance.box)

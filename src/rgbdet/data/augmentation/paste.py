@@ -51,7 +51,7 @@ def compose(
         if composer.occupied.mean() > MAX_COVERED:
             break
         own = size * np.exp(resize * (random.normal(0, 0.17, 2) + random.normal(0, 0.15)))
-        composer.paste(pool[random.integers(len(pool))], own, pile, spread)
+        composer.paste(pool[int(random.integers(len(pool)))], own, pile, spread)
     return composer.finished()
 
 
@@ -65,8 +65,8 @@ class _Composer:
     def __init__(self, canvas: Canvas, plane: Plane | None, random: np.random.Generator) -> None:
         self.canvas, self.plane, self.random = canvas, plane, random
         self.image, self.instances = canvas.image.copy(), list(canvas.instances)
-        self.sensor = canvas.sensor and canvas.sensor.values.copy()
-        self.depth = canvas.depth and canvas.depth.values.copy()
+        self.sensor = canvas.sensor.values.copy() if canvas.sensor else None
+        self.depth = canvas.depth.values.copy() if canvas.depth else None
         if canvas.depth is canvas.sensor:
             self.depth = self.sensor
         self.occupied = np.zeros(canvas.size, bool)
@@ -196,15 +196,17 @@ class _Composer:
             if (instance.mask[window] & shown).any():
                 mask = instance.mask.copy()
                 mask[window] &= ~shown
-                kept.append(instance.cut_to(_without_specks(mask), np.count_nonzero(instance.mask)))
+                whole = int(np.count_nonzero(instance.mask))
+                kept.append(instance.cut_to(_without_specks(mask), whole))
             else:
                 kept.append(instance)
         self.instances = [instance for instance in kept if instance]
 
     def finished(self) -> Canvas:
-        canvas = self.canvas
-        sensor = canvas.sensor and replace(canvas.sensor, values=self.sensor)
-        depth = canvas.depth and replace(canvas.depth, values=self.depth)
+        sensor, depth = (
+            replace(old, values=values) if old and values is not None else None
+            for old, values in ((self.canvas.sensor, self.sensor), (self.canvas.depth, self.depth))
+        )
         return Canvas(self.image, sensor, depth, self.instances)
 
 

@@ -24,7 +24,7 @@ def silhouette(
     inside[y1:y2, x1:x2] = True
     if min(x2 - x1, y2 - y1) < 8 or inside.all():
         return None
-    seeds = np.where(inside, cv2.GC_PR_FGD, cv2.GC_BGD).astype(np.uint8)
+    seeds: np.ndarray = np.where(inside, cv2.GC_PR_FGD, cv2.GC_BGD).astype(np.uint8)
     if depth is not None:
         points = pixel_rays(depth)[window] * depth.values[window][..., None]
         _seed_from_depth(seeds, points, plane, (x1, y1, x2, y2))
