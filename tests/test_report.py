@@ -284,14 +284,14 @@ def test_one_recording_gets_its_figures_and_what_to_capture(scenes, monkeypatch)
     assert "Rearrange the objects" in result["caveats"][0]
 
 
-@pytest.mark.parametrize("name", ["study-1", "study-2"])
+@pytest.mark.parametrize("name", ["study-1", "study-2", "study-3"])
 def test_a_stored_study_stands_for_its_best_run(name):
     stored = Path(__file__).parent / "stored"
     folder = Path(shutil.copytree(stored / name, "study"))
     result = rgbdet.report(folder)
     best = max((a for a in result["arms"] if a["depth"] != "borrowed"), key=lambda a: a["AP"])
-    assert result["model"] == best["runs"][0]
-    assert Path(result["report"]).read_text().count("<img") == 4 + (name == "study-3")
+    assert result["model"] == best["runs"][0].replace("seed0-fold0", "final")
+    assert Path(result["report"]).read_text().count("<img") == len(list(folder.glob("examples/*")))
     with pytest.raises(RgbdetError, match=r"recommended run runs/.* is missing"):
         run_folder(folder)
     shutil.copytree(stored / "run-3", result["model"])

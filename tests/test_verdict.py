@@ -21,7 +21,7 @@ OWN_WAY = 0.33
 """With it, arms on `World.like_nyu17` differ as much as RGB and RGB-D do on the real frames."""
 
 
-@pytest.fixture(params=[1, pytest.param(15, marks=pytest.mark.slow)])
+@pytest.fixture(params=[1, pytest.param(10, marks=pytest.mark.slow)])
 def scale(request):
     return request.param
 

@@ -17,11 +17,11 @@ NAMES = ("AP", "AP50", "AP75", "APs", "APm", "APl", "AR1", "AR10", "AR100", "ARs
 THRESHOLDS = 10
 COCO_LIMIT = 100
 ERRORS = {
-    "Cls": "wrong class",
-    "Loc": "badly placed",
-    "Both": "wrong class and badly placed",
-    "Dupe": "found twice",
-    "Bkg": "on background",
+    "Cls": "classification",
+    "Loc": "localisation",
+    "Both": "classification and localisation",
+    "Dupe": "duplicate",
+    "Bkg": "background",
     "Miss": "missed",
 }
 

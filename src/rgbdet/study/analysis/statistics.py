@@ -132,8 +132,8 @@ class GainTest:
     def gain(self, baseline: ArmAP | None, arm: ArmAP, sides: int = 2) -> Gain:
         """Without a baseline, it is the arm's own AP.
 
-        Images and runs each give a margin by Student's t, and these add in quadrature (Banerjee
-        1961). Unlike Welch's test, that keeps its error rate with two or three seeds.
+        Images and runs each give a margin by Student's t, and these add in quadrature. Joint
+        degrees of freedom would trust two or three seeds too much whenever they agree by chance.
         """
         rate, freedom = 2 / sides * ERROR_RATE / self.arms, self.bootstrap.freedom
         seeds = min(len(own.seeds) for own in (baseline or arm, arm))
