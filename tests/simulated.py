@@ -21,6 +21,7 @@ class World:
         self.random, self.labels, self.homes, self.bootstrap = random, labels, homes, bootstrap
         self.field = field or (lambda: random.normal(size=len(labels)))
         self.ease, self.seed_noise = self.field(), seed_noise
+        self.weights = np.vstack(list(bootstrap.weights(RESAMPLES)))
 
     @classmethod
     def like_nyu17(cls, random, images=IMAGES, copies=1):
@@ -49,9 +50,8 @@ class World:
             classes.append(ClassMatches(homes, hit, hit & False, homes, rows, hit * rows, rows))
         return Matches(classes, COCO_RECALLS)
 
-    def ap(self, matches, only=None):
-        weights = np.vstack(list(self.bootstrap.weights(RESAMPLES)))
-        return mean_over_classes(matches.class_ap(weights if only is None else weights * only))
+    def ap(self, matches, only=True):
+        return mean_over_classes(matches.class_ap(self.weights * only))
 
     def cross_validated(self, folds, gain=0.0, own_way=0.0):
         skill = (self.ease + gain / AP_A_UNIT + own_way * self.field()) / np.hypot(1, own_way)

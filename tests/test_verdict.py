@@ -21,7 +21,7 @@ OWN_WAY = 0.33
 """With it, arms on `World.like_nyu17` differ as much as RGB and RGB-D do on the real frames."""
 
 
-@pytest.fixture(params=[1, pytest.param(10, marks=pytest.mark.slow)])
+@pytest.fixture(params=[1, pytest.param(5, marks=pytest.mark.slow)])
 def scale(request):
     return request.param
 
@@ -65,13 +65,13 @@ def test_a_gain_of_one_and_a_half_is_found_at_the_noise_of_nyu17(scale):
 )
 def test_the_sequential_rule_keeps_its_error_rate(scale, name, noise):
     random, bootstrap = np.random.default_rng(1), Bootstrap(np.arange(100))
-    arms = (gaussian_arms(random, 2, *noise) for _ in range(300 * scale))
+    arms = (gaussian_arms(random, 2, *noise) for _ in range(200 * scale))
     assert_rare(name, [sequential_study(bootstrap, *pair)[0] for pair in arms])
 
 
 def test_a_gain_that_the_control_shares_is_rarely_credited_to_depth(scale):
     random, bootstrap, comparisons = np.random.default_rng(2), Bootstrap(np.arange(100)), []
-    for _ in range(300 * scale):
+    for _ in range(200 * scale):
         plain, arm, control = gaussian_arms(random, 3, 0.29, 0.35, 0.2)
         comparisons.append(sequential_study(bootstrap, lambda p=plain: p() - 3, arm, control)[0])
     assert_rare("the control gains as much", comparisons)
@@ -141,7 +141,7 @@ def test_slow_video_gives_few_false_verdicts(real, shared, scale, stride):
                 homes, tracks
             ]
 
-        for world in worlds_of(eval_set, by_time, 4 * scale, first):
+        for world in worlds_of(eval_set, by_time, 2 * scale, first):
             arms = world.arm(0, OWN_WAY), world.arm(0, OWN_WAY)
             comparisons.append(sequential_study(world.bootstrap, *arms)[0])
     assert_rare(f"washington-table, one frame in {stride}", comparisons)

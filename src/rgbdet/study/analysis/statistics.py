@@ -21,8 +21,9 @@ FEWEST_SEEDS, MOST_SEEDS = 2, 5
 SEQUENTIAL_SHARES = {2: 0.3, 3: 0.2, 4: 0.3, 5: 0.5}
 """By the number of seeds, the share of the error rate at which the seeds' variance is judged.
 
-Every look has the same test images, so only new seeds give a new chance of a false verdict.
+Every look has the same test images, so their margin needs far less correction than the seeds'.
 """
+SEQUENTIAL_IMAGE_SHARE = 0.8
 PAIRED_SHARE = 0.1
 LEARNED_AP = 1.0
 """Between arms that both score less, a difference says nothing about depth."""
@@ -138,9 +139,10 @@ class GainTest:
         rate, freedom = 2 / sides * ERROR_RATE / self.arms, self.bootstrap.freedom
         seeds = min(len(own.seeds) for own in (baseline or arm, arm))
         look = SEQUENTIAL_SHARES[np.clip(seeds, FEWEST_SEEDS, MOST_SEEDS)] if self.sequential else 1
+        image_share = SEQUENTIAL_IMAGE_SHARE if self.sequential else 1
         gains = arm.seeds.mean(0) - (baseline.seeds.mean(0) if baseline else 0)
         gain, resamples = float(gains[0]), gains[1:][~np.isnan(gains[1:])]
-        unbiased, t = 1 + 1 / freedom, _t(freedom, rate)
+        unbiased, t = 1 + 1 / freedom, _t(freedom, rate * image_share)
         resampled = float(resamples.var()) * unbiased
 
         def parts(runs: _RunVariance) -> tuple[float, float, float]:
