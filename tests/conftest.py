@@ -31,6 +31,14 @@ def precision(request, monkeypatch):
 
 
 @pytest.fixture
+def traced_export(monkeypatch):
+    """For tests that only need some exported file: `torch.export` takes ten times as long."""
+    from rgbdet.exporting import torch_export, torchscript
+
+    monkeypatch.setattr(torch_export, "export_stage", torchscript.export_stage)
+
+
+@pytest.fixture
 def narrow_heads(monkeypatch):
     """R-CNN and SOLOv2 with the same layers, but few channels and grid cells."""
     settings = {

@@ -134,6 +134,7 @@ def test_the_graphs_unfold_is_pytorchs():
     assert torch.equal(operators.unfold(maps, 1, 5, 3), maps.unfold(1, 5, 3))
 
 
+@pytest.mark.usefixtures("traced_export")
 def test_train_predict_and_export_at_both_precisions(precision, scenes, quick, monkeypatch):
     model = rgbdet.train(scenes, **quick | {"subset": 4, "score_subset": 2})
     assert rgbdet.evaluate(model.folder, scenes, score_subset=2) == model.metrics

@@ -218,6 +218,7 @@ def test_frames_that_state_one_recording_form_one_group():
     assert recordings(stated, stats).tolist() == [0, 1, 0, 2]
 
 
+@pytest.mark.usefixtures("traced_export")
 def test_an_exported_file_knows_its_training_frames_saved_again(quick):
     model = rgbdet.train(write("data", videos(5, 3)), "run", **quick)
     rgbdet.export("run", "model.onnx")

@@ -31,7 +31,7 @@ def export(
     """
     require_known(options, ExportOptions, DataOptions)
     data, reading = build(ExportOptions, options).int8, build(DataOptions, options)
-    for module in ("onnx", "onnxruntime"):
+    for module in ("onnx", "onnxruntime", "onnxscript"):
         optional(module, "onnx", "export")
     from rgbdet.exporting.checksum import append_checksum, keep_if_unverified, require_unchanged
     from rgbdet.exporting.export import write_onnx

@@ -11,7 +11,7 @@ from dataclasses import replace
 import onnx
 import torch
 
-from rgbdet.exporting import torchscript
+from rgbdet.exporting import torch_export, torchscript
 from rgbdet.exporting.depth_unit import unit_check
 from rgbdet.exporting.detection import Detection
 from rgbdet.exporting.preprocessing import Preprocessing
@@ -27,7 +27,10 @@ def build_graph(model: Model, sample: Sample) -> onnx.ModelProto:
     inputs = [name for name in ("image", "depth", "intrinsics", "threshold") if name in feed]
     outputs = ["boxes", "scores", "labels", *["masks"] * model.run.masks]
     example = {name: torch.tensor(feed[name]) for name in inputs}
-    threshold, export_stage = example.pop("threshold"), torchscript.export_stage
+    threshold = example.pop("threshold")
+    # A graph that needs TorchScript for one stage uses it for all, since it is much faster.
+    needs_torchscript = model.run.recipe.detector != "closeup" or model.estimator is not None
+    export_stage = (torchscript if needs_torchscript else torch_export).export_stage
     graph, renamed = onnx.GraphProto(name="rgbdet"), {}
 
     if model.uses_depth and model.estimator and (estimate := model.estimated(sample)):

@@ -1,8 +1,8 @@
-"""The stages that still need PyTorch's deprecated TorchScript exporter.
+"""Exporting with PyTorch's deprecated TorchScript exporter, for what `torch.export` does not take.
 
-These are the detectors other than `closeup`, and the depth estimators. torchvision's detection
-parts and the transformers models keep their sizes variable only under its tracer, in which a size
-is a tensor.
+These are runs with a detector other than `closeup`, or with a depth estimator. torchvision's
+detection parts were written for this tracer, and our code around them and around the transformers
+models relies on its treating a size as a tensor.
 """
 
 from __future__ import annotations
