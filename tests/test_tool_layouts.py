@@ -313,3 +313,15 @@ def test_only_a_stretched_export_is_matched(scenes, tmp_path, resize, suffix):
         else:
             with pytest.raises(RgbdetError, match="Roboflow" if suffix else "another shape"):
                 frame.load()
+
+
+@pytest.mark.parametrize("tool", NAMES)
+def test_prediction_on_one_file(tmp_path, tool):
+    write(tmp_path, *NAMES[tool])
+    assert distances(open_source(tmp_path / NAMES[tool][0].format(n=1), DepthOptions())) == [2]
+
+
+def test_prediction_ignores_another_projects_files(tmp_path):
+    write(tmp_path / "my_images", "rgb/{n}.png", "depth/{n}.png")
+    write(tmp_path / "old_depth", "rgb/{n}.png", "depth/{n}.png")
+    assert distances(open_source(tmp_path / "my_images", DepthOptions())) == [1, 2, 3]

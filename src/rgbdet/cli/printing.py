@@ -34,7 +34,7 @@ def _cell(value: object) -> str:
 def check(document: Document) -> None:
     splits = document["splits"]
     print(f"format: {document['format']}, {len(document['classes'])} classes")
-    print(f"depth: {document['depth']['summary'] if document['depth'] else 'none found'}\n")
+    print(f"depth: {document['depth']['summary'] if document['depth'] else 'none in use'}\n")
     counts = ("images", "objects", "with_depth")
     table(
         ("split", "images", "objects", "with depth"),

@@ -12,7 +12,6 @@ import numpy as np
 import onnx
 
 from rgbdet.base.errors import RgbdetError, explaining
-from rgbdet.data.loading.resizing import resize_nearest
 from rgbdet.data.synthetic import render
 from rgbdet.exporting.graph import build_graph
 from rgbdet.inference.exported import ExportedModel, inputs_for
@@ -20,6 +19,7 @@ from rgbdet.inference.model import Model
 from rgbdet.inference.run import RUN_FORMAT
 from rgbdet.models.devices import float32_only
 from rgbdet.structures import Camera, DepthMap, Detections, Sample, Size
+from rgbdet.structures.resampling import resize_nearest
 
 # The first is the exporter's example. The others differ in shape, and in their depth's size.
 SIZES = (300, 400), (270, 190), (500, 700)

@@ -18,7 +18,6 @@ RGB_WORDS = frozenset(
     {"rgb", "color", "colour", "colors"}
     | {"image", "images", "img", "imgs", "jpegimages", "pngimages"}
 )
-COLOUR_WORDS = RGB_WORDS
 DEPTH_WORDS = frozenset({"depth", "depths", "depthmap", "depthmaps", "depthimage", "depthimages"})
 MASK_WORDS = frozenset(
     {"mask", "masks", "instance", "instances", "segmentation", "segmentationobject"}

@@ -6,19 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from rgbdet.base.errors import RgbdetError
-from rgbdet.data.discovery.camera_files import (
-    CAMERA_SUFFIXES,
-    CAMERA_WORDS,
-    bop_cameras,
-    find_cameras,
-)
+from rgbdet.data.discovery.camera_files import bop_cameras, find_cameras
 from rgbdet.data.discovery.depth_files import find_depth
 from rgbdet.data.discovery.depth_views import settle_registration, settle_stretching
 from rgbdet.data.frames.frame import DepthFile
 from rgbdet.data.readers.listing import FrameRecord, Listing, Search
 from rgbdet.depth.units import UnitHints, UnitLike
-
-__all__ = ["CAMERA_SUFFIXES", "CAMERA_WORDS", "attach_cameras", "attach_depth"]
 
 
 def attach_depth(search: Search, listing: Listing, trained: UnitLike = None) -> None:

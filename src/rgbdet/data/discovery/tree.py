@@ -91,8 +91,6 @@ class Tree:
     def images(self, role: naming.Role = "colour") -> list[str]:
         return self._by_role.get(role, [])
 
-    pictures = images
-
     @cached_property
     def _by_ending(self) -> dict[str, list[str]]:
         index = defaultdict(list)

@@ -15,12 +15,9 @@ from rgbdet.config.options import DataOptions, DepthOptions
 from rgbdet.data.checks.problems import Problems
 from rgbdet.data.dataset import frame_of, unlabelled_entries
 from rgbdet.data.discovery import naming
-from rgbdet.data.discovery.sidecars import (
-    CAMERA_SUFFIXES,
-    CAMERA_WORDS,
-    attach_cameras,
-    attach_depth,
-)
+from rgbdet.data.discovery.camera_files import CAMERA_SUFFIXES, in_camera_folder
+from rgbdet.data.discovery.frame_keys import related_names
+from rgbdet.data.discovery.sidecars import attach_cameras, attach_depth
 from rgbdet.data.discovery.tree import Tree, walk
 from rgbdet.data.frames.frame import Frame, GivenDepth
 from rgbdet.data.frames.images import IMAGE_SUFFIXES, Turn, as_rgb
@@ -53,10 +50,12 @@ def open_source(
     prefix = f"{inside}/" if inside else ""
 
     names = [*walk(root, inside, source.is_dir()), *walk(root, recursive=False)]
-    for sibling in {*root.iterdir(), *folder.iterdir()}:
-        if (naming.DEPTH_WORDS | CAMERA_WORDS).intersection(naming.words(sibling.name)):
-            names += walk(root, sibling.relative_to(root).as_posix()) if sibling.is_dir() else []
-    tree = Tree(root, names if source.is_dir() else _related(names, source.name))
+    for beside in _sidecar_folders(root, folder):
+        names += walk(root, beside.relative_to(root).as_posix())
+    if source.is_file():
+        cameras = [name for name in names if name.lower().endswith(CAMERA_SUFFIXES)]
+        names = cameras + related_names(names, source.name)
+    tree = Tree(root, names)
     images = [name for name in tree.images() if name.startswith(prefix)]
     if source.is_file():
         images = [prefix + source.name]
@@ -120,17 +119,22 @@ class GivenImage:
         return self.pixels, Turn()
 
 
-def _related(names: list[str], image: str) -> list[str]:
-    """Those that may belong to this image. Pairing all would slow a loop over a large folder."""
-    own = [word for word in naming.words(naming.parts(image)[1]) if word not in naming.COLOUR_WORDS]
-    word = max(own, key=len, default="")
-    word = word[:5] if len(word) > 9 else word  # The nearest timestamp shares only its start.
-    return [n for n in names if word in naming.fold(n) or n.lower().endswith(CAMERA_SUFFIXES)]
+def _depth_folders(parent: Path) -> list[Path]:
+    return [p for p in parent.iterdir() if naming.role(f"{p.name}/.") == "depth" and p.is_dir()]
+
+
+def _sidecar_folders(root: Path, folder: Path) -> list[Path]:
+    """Depth and calibration folders in `folder` and `root`. The nearer depth hides the other."""
+    cameras = (p for p in {*root.iterdir(), *folder.iterdir()} if in_camera_folder(p.name))
+    return [*filter(Path.is_dir, cameras), *(_depth_folders(folder) or _depth_folders(root))]
 
 
 def _surroundings(folder: Path) -> Path:
     """Where `depth` may lie: above `images` or `images/val`, else in `folder` itself."""
     for candidate in (folder, folder.parent):
-        if naming.COLOUR_WORDS.intersection(naming.words(candidate.name)):
-            return candidate.parent
+        if (naming.RGB_WORDS | {"left"}).intersection(naming.words(candidate.name)):
+            root = candidate.parent
+            # Roboflow writes `valid/images`, and the camera's depth then lies above the splits.
+            above = root.name.lower() in naming.SPLITS and not _depth_folders(root)
+            return root.parent if above and _depth_folders(root.parent) else root
     return folder

@@ -13,11 +13,12 @@ import numpy as np
 import torch
 
 from rgbdet.base.version import ARITHMETIC
-from rgbdet.data.loading.resizing import resize_image, resize_nearest
+from rgbdet.data.loading.resizing import resize_image
 from rgbdet.depth.fitted_encoder import Encoder
 from rgbdet.storage.cache import ArrayCache, fingerprint
 from rgbdet.structures import Detections, Sample, Size, box_scale
 from rgbdet.structures.batch import GRID, Batch, Target
+from rgbdet.structures.resampling import resize_nearest
 from rgbdet.structures.sizes import larger, real, rounded, smaller
 
 

@@ -17,18 +17,10 @@ AREA_BELOW = 0.75
 
 def resize_image(image: np.ndarray, size: Size, mirror: bool = False) -> np.ndarray:
     shrinks = size[0] < AREA_BELOW * len(image)
-    return _resize(image, size, mirror, cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)
-
-
-def resize_nearest(values: np.ndarray, size: Size, mirror: bool = False) -> np.ndarray:
-    """For depth and masks: interpolation would blend holes into distances, and blur edges."""
-    return _resize(values, size, mirror, cv2.INTER_NEAREST_EXACT)
-
-
-def _resize(array: np.ndarray, size: Size, mirror: bool, interpolation: int) -> np.ndarray:
-    if array.shape[:2] != size:
-        array = cv2.resize(array, size[::-1], interpolation=interpolation)
-    return cv2.flip(array, 1) if mirror else array
+    if image.shape[:2] != size:
+        method = cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
+        image = cv2.resize(image, size[::-1], interpolation=method)
+    return cv2.flip(image, 1) if mirror else image
 
 
 @wrap_torch_function(lambda images, size: (images,))  # So that an export can replace OpenCV.

@@ -13,11 +13,12 @@ from rgbdet.data.checks.frame_stats import FrameStats
 from rgbdet.data.frames.frame import Frame
 from rgbdet.data.loading.downscaled import downscaled_depth, downscaled_image
 from rgbdet.data.loading.preprocess import ModelInput, Preprocessor, stacked
-from rgbdet.data.loading.resizing import resize_image, resize_nearest
+from rgbdet.data.loading.resizing import resize_image
 from rgbdet.depth.calibration.cameras import camera_for, read_camera
 from rgbdet.estimation.networks.reprojection import Views
 from rgbdet.structures import Camera, Size
 from rgbdet.structures.batch import Batch
+from rgbdet.structures.resampling import resize_nearest
 from rgbdet.training.data_loader import SampleKey
 from rgbdet.training.depth.samples import DepthSample
 
