@@ -13,7 +13,7 @@ from timm.layers import freeze_batch_norm_2d
 import rgbdet
 from rgbdet import RgbdetError
 from rgbdet.models.backbone import Dinov2, build_backbone
-from rgbdet.models.backbone_specs import find_backbone
+from rgbdet.models.backbone_lookup import find_backbone
 from rgbdet.models.convs import FastConv2d, fold_norms, use_fast_convs
 
 

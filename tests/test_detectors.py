@@ -18,7 +18,7 @@ from rgbdet.data.dataset import open_dataset
 from rgbdet.data.loading.preprocess import Preprocessor
 from rgbdet.depth.fitted_encoder import Encoder
 from rgbdet.models.backbone import Dinov2
-from rgbdet.models.backbone_specs import find_backbone
+from rgbdet.models.backbone_lookup import find_backbone
 from rgbdet.models.build import build_detector, validate
 from rgbdet.models.detectors import DETECTORS
 from rgbdet.models.fusions import FUSIONS

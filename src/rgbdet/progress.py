@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from tqdm import tqdm
 
-from rgbdet.parallel import distributed
+from rgbdet.parallel import ranks
 
 T = TypeVar("T")
 BAR = "{desc}: {percentage:3.0f}% |{bar:20}| {n}/{total}, {remaining} left"
@@ -16,7 +16,7 @@ COUNT = "{desc}: {n}, {rate_fmt}"
 
 
 def note(message: str) -> None:
-    if distributed.is_main_process():
+    if ranks.is_main_process():
         tqdm.write(message, file=sys.stderr)
 
 
@@ -28,7 +28,7 @@ def track(items: Iterable[T], label: str, total: int | None = None) -> Iterable[
         desc=label,
         total=total,
         file=sys.stderr,
-        disable=not distributed.is_main_process(),
+        disable=not ranks.is_main_process(),
         delay=1 if live else 5,
         mininterval=0.2 if live else 15,
         maxinterval=60,

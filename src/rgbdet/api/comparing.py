@@ -30,7 +30,7 @@ from rgbdet.estimation.estimator import Estimator
 from rgbdet.parallel import distributed
 from rgbdet.parallel.ray_cluster import connect
 from rgbdet.progress import note
-from rgbdet.storage.outputs import EARLIER, claim_on_main_process, owners, require_free
+from rgbdet.storage.outputs import EARLIER, owners, require_free
 from rgbdet.study.design.grid import Grid
 from rgbdet.study.record import Source, read_study
 from rgbdet.study.report import findings
@@ -38,6 +38,7 @@ from rgbdet.study.running.folds import DEFAULT_FOLDS, FEWEST_FOR_ONE_SPLIT, choo
 from rgbdet.study.running.study import run_study
 from rgbdet.study.running.train import StudySetup
 from rgbdet.training.earlier import EarlierData, EarlierWork, fits_0_3_0, holds_job, study_job
+from rgbdet.training.run_folder import claim_on_main_process
 from rgbdet.types.generated import CompareKwargs, DemoKwargs, PathArg
 from rgbdet.types.results import ArmPlan, CompareResult, StudyPlan
 

@@ -16,7 +16,7 @@ import msgspec
 from rgbdet.base.errors import RgbdetError
 from rgbdet.cli import printing
 from rgbdet.cli.parser import parse
-from rgbdet.parallel import distributed
+from rgbdet.parallel import ranks
 
 FAILED, INTERRUPTED = 1, 130
 
@@ -60,9 +60,9 @@ def _run(arguments: list[str]) -> int:
         records = _quietly(document)
         (printing.json_list if as_json else action.show)(records)
         return 0
-    if distributed.is_main_process() and as_json:
+    if ranks.is_main_process() and as_json:
         print(json.dumps(msgspec.to_builtins(document), indent=2))
-    elif distributed.is_main_process():
+    elif ranks.is_main_process():
         action.show(msgspec.to_builtins(document))
     return FAILED if _has_errors(document) else 0
 

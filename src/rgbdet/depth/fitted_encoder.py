@@ -3,41 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from dataclasses import replace
 
 import numpy as np
+import torch
 
-from rgbdet.base.errors import RgbdetError, choose
-from rgbdet.depth.encodings import ENCODINGS, Encoding
+from rgbdet.base.errors import RgbdetError
+from rgbdet.depth.encoder_spec import EncoderSpec
 from rgbdet.progress import note
-from rgbdet.structures import Camera, DepthKind, DepthMap
-
-if TYPE_CHECKING:
-    import torch  # Imported on use, since a run's description must open without it.
+from rgbdet.structures import Camera, DepthMap
 
 SATURATED_SHARE = 0.5
 ROOM_METRES = 3.0
 """For HHA, relative depth is scaled until its geometric mean is this."""
 
 
-@dataclass(frozen=True)
-class Encoder:
-    """name: a key of ENCODINGS. span: the least and greatest training depth, of that `kind`.
+class Encoder(EncoderSpec):
+    """Computes what its spec describes."""
 
-    short_side: a network gets larger depth maps shrunk to this before they are encoded.
-    """
-
-    name: str
-    kind: DepthKind
-    span: tuple[float, float]
-    mean: tuple[float, ...] = (0.0,)
-    std: tuple[float, ...] = (1.0,)
-    short_side: int | None = None
-
-    @property
-    def encoding(self) -> Encoding:
-        return choose(ENCODINGS, self.name, "--encoding")
+    @classmethod
+    def of(cls, spec: EncoderSpec | None) -> Encoder | None:
+        return cls(**vars(spec)) if spec else None
 
     def levels(
         self, depth: DepthMap, where: str = "depth", device: torch.device | None = None
@@ -49,8 +35,6 @@ class Encoder:
         self, maps: Sequence[DepthMap], where: str = "depth", device: torch.device | None = None
     ) -> torch.Tensor:
         """`levels` for maps of one size, together on `device`: (B, C, H, W)."""
-        import torch
-
         for depth in maps:
             self.require_usable(depth, where)
         values = torch.as_tensor(np.stack([depth.values for depth in maps]), device=device)
@@ -68,15 +52,11 @@ class Encoder:
 
     def standardise(self, levels: torch.Tensor, known: torch.Tensor) -> torch.Tensor:
         """(H, W, C + 1): `levels` (H, W, C) at zero mean and unit spread, then 1; 0 at holes."""
-        import torch
-
         levels = (levels - torch.tensor(self.mean)) / torch.tensor(self.std)
         return torch.cat([levels, torch.ones_like(levels[..., :1])], 2) * known[..., None]
 
     def standardised(self, depth: DepthMap, where: str = "depth") -> np.ndarray:
         """`standardise` of a depth map, as float16."""
-        import torch
-
         levels, known = map(torch.from_numpy, (self.levels(depth, where), depth.known))
         return self.standardise(levels, known).half().contiguous().numpy()
 
@@ -105,24 +85,9 @@ class Encoder:
                     f"its depth is {side}. The surface encoding suits any scale."
                 )
 
-    def require_usable(self, depth: DepthMap, where: str) -> None:
-        if depth.kind != self.kind:
-            raise RgbdetError(
-                where,
-                f"its depth is {depth.kind}, but the model was trained on {self.kind}",
-                "Give depth of that kind, or name its unit with --depth-unit.",
-            )
-        measured = depth.kind == "metres" and not depth.estimated
-        if self.encoding.needs_metres_and_camera and measured and not depth.camera:
-            raise RgbdetError(
-                where,
-                f"the {self.name} encoding needs a sensor's metres and the camera's intrinsics",
-                "Give --camera, or choose --encoding surface.",
-            )
-
 
 def encode(depth: DepthMap, encoding: str, span: tuple[float, float] | None = None) -> np.ndarray:
-    """Depth as a uint8 picture: (H, W, 3) in RGB order, or (H, W) for `gray`. Holes are 0.
+    """Depth as a uint8 image: (H, W, 3) in RGB order, or (H, W) for `gray`. Holes are 0.
 
     span: the depths that `gray`, `jet` and `surface` stretch over; by default this map's own.
     """

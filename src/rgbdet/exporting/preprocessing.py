@@ -19,7 +19,7 @@ class Preprocessing(nn.Module):
     def __init__(self, model: Model) -> None:
         super().__init__()
         self.preprocessor, self.camera = model.preprocessor, model.run.camera
-        encoder, self.outputs = model.run.encoder, ["batch_image"]
+        encoder, self.outputs = model.preprocessor.encoder, ["batch_image"]
         if encoder and model.uses_depth:
             self.outputs.append("batch_depth")
             if encoder.kind == "metres" and model.estimator is None:

@@ -12,6 +12,7 @@ from safetensors.torch import load_file
 
 from rgbdet.data.loading.preprocess import Preprocessor
 from rgbdet.data.splitting.provenance import Provenance, read_provenance
+from rgbdet.depth.fitted_encoder import Encoder
 from rgbdet.inference.postprocess import postprocess
 from rgbdet.inference.predictor import Predictor
 from rgbdet.inference.run import Run, read_run
@@ -33,7 +34,7 @@ class Model(Predictor):
         assert run.recipe.size is not None
         self.detector, self.device = detector.to(device).eval(), device
         self.preprocessor = Preprocessor(
-            run.recipe.size, run.recipe.max_size, run.encoder, grid=detector.size_step
+            run.recipe.size, run.recipe.max_size, Encoder.of(run.encoder), grid=detector.size_step
         )
 
     @classmethod

@@ -11,7 +11,7 @@ from rgbdet.base.errors import RgbdetError
 from rgbdet.base.version import __version__
 from rgbdet.config.options import EstimatorOptions, Recipe
 from rgbdet.config.presets import OPTIONS_OF_0_3_0
-from rgbdet.depth.fitted_encoder import Encoder
+from rgbdet.depth.encoder_spec import EncoderSpec
 from rgbdet.depth.units import UnitHints
 from rgbdet.models.backbone_specs import BackboneSpec
 from rgbdet.models.detectors import HUB, find_detector
@@ -69,12 +69,11 @@ class Run:
     backbone: BackboneSpec
     classes: tuple[Category, ...]
     masks: bool
-    encoder: Encoder | None = None
+    encoder: EncoderSpec | None = None
     depth_optional: bool = True
     camera: Camera | None = None
     depth_unit: str | float | None = None
-    # Out of the repr, by which the output folders of a run's predictions know their owner.
-    dataset_unit: str | float | None = field(default=None, repr=False)
+    dataset_unit: str | float | None = None
     estimator: OwnEstimator | None = None
     calibration: Calibration = field(default_factory=Calibration)
     threshold: float = UNCALIBRATED_THRESHOLD
@@ -111,7 +110,7 @@ def _from_format_1(document: Any) -> None:
 
 
 def _from_format_2(document: Any) -> None:
-    """It lacks only `Encoder.short_side`, whose default suits it."""
+    """It lacks only `EncoderSpec.short_side`, whose default suits it."""
 
 
 def _from_format_3(document: Any) -> None:

@@ -1,4 +1,4 @@
-"""The backbones by name. Any other name is looked for as a folder, and then in timm."""
+"""The backbones by name."""
 
 from __future__ import annotations
 
@@ -8,8 +8,6 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
-
-from rgbdet.base.errors import RgbdetError, suggest
 
 DINOV2 = "dinov2"
 DINOV2_SIZES = "hidden_size", "num_hidden_layers", "num_attention_heads"
@@ -46,7 +44,7 @@ def _dinov2(size: str, width: int, layers: int) -> BackboneSpec:
     return BackboneSpec(DINOV2, f"facebook/dinov2-{size}", settings)
 
 
-def _timm(name: str) -> BackboneSpec:
+def timm_spec(name: str) -> BackboneSpec:
     return BackboneSpec(name, f"timm/{name}")
 
 
@@ -54,10 +52,10 @@ BACKBONES: dict[str, BackboneSpec] = {
     "dinov2-small": _dinov2("small", 384, 12),
     "dinov2-base": _dinov2("base", 768, 12),
     "dinov2-large": _dinov2("large", 1024, 24),
-    "resnet18": _timm("resnet18.a1_in1k"),
-    "resnet50": _timm("resnet50.a1_in1k"),
-    "resnet101": _timm("resnet101.a1_in1k"),
-    "vgg16": _timm("vgg16.tv_in1k"),
+    "resnet18": timm_spec("resnet18.a1_in1k"),
+    "resnet50": timm_spec("resnet50.a1_in1k"),
+    "resnet101": timm_spec("resnet101.a1_in1k"),
+    "vgg16": timm_spec("vgg16.tv_in1k"),
 }
 
 
@@ -86,46 +84,3 @@ def _file_digest(path: Path, *_version: int) -> bytes:
     """Cached, since a study looks its backbone up for every arm."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").digest()
-
-
-def find_backbone(name: str, pretrained: bool = True) -> BackboneSpec:
-    spec = BACKBONES.get(name) or _from_folder(Path(name)) or _from_timm(name, pretrained)
-    return spec if pretrained else spec.untrained()
-
-
-def _from_folder(folder: Path) -> BackboneSpec | None:
-    from rgbdet.storage.files import read_json
-
-    if not (folder / "config.json").is_file():
-        return None
-    config = read_json(folder / "config.json", dict)
-    if config.get("model_type") != DINOV2 or config.get("use_swiglu_ffn"):
-        cure = "Give a folder that transformers' Dinov2Model saved, or a timm name."
-        raise RgbdetError(folder, "it holds no DINOv2 of size small to large", cure)
-    keys = [*DINOV2_SIZES, *(key for key in DINOV2_DEFAULTS if key in config)]
-    settings: dict[str, Any] = {key: config.get(key) for key in keys}
-    cure = "Give the config.json that was saved with these weights."
-    for key, value in settings.items():
-        if not (type(value) is int or (key, type(value)) == ("mlp_ratio", float)) or value <= 0:
-            cause = f"its {key} is {'missing' if value is None else f'{value!r}, which is no size'}"
-            raise RgbdetError(folder / "config.json", cause, cure)
-    if config["hidden_size"] % config["num_attention_heads"]:
-        cause = "its hidden_size is no multiple of num_attention_heads"
-        raise RgbdetError(folder / "config.json", cause, cure)
-    return BackboneSpec(DINOV2, str(folder.resolve()), settings, weights_digest(folder))
-
-
-def _from_timm(name: str, pretrained: bool) -> BackboneSpec:
-    import timm
-
-    from rgbdet.models.timm_probe import probe
-
-    tags = timm.models.get_arch_pretrained_cfgs(name.partition(".")[0])
-    if not timm.is_model(name) or ("." in name and name not in tags):
-        cure = f"{suggest(name, BACKBONES)} Most timm names and a DINOv2 folder work too."
-        raise RgbdetError("--backbone", f"unknown value {name!r}", cure)
-    published = timm.models.get_pretrained_cfg(name)
-    if pretrained and not (published and published.has_weights):
-        cause = f"timm has no pretrained weights for {name}"
-        raise RgbdetError("--backbone", cause, "Choose another, or pass --pretrained false.")
-    return replace(_timm(name), settings=probe(name, 32)[0])

@@ -13,7 +13,8 @@ from rgbdet.config.options import Recipe, Schedule
 from rgbdet.depth.encodings import ENCODINGS
 from rgbdet.models.auxiliary import AuxiliaryDepth
 from rgbdet.models.backbone import backbone_weights, offered_strides
-from rgbdet.models.backbone_specs import BACKBONES, BackboneSpec, find_backbone
+from rgbdet.models.backbone_lookup import find_backbone
+from rgbdet.models.backbone_specs import BACKBONES, BackboneSpec
 from rgbdet.models.convs import use_fast_convs
 from rgbdet.models.detectors import DETECTORS, HUB, DetectorKind, find_detector
 from rgbdet.models.fusions import FUSIONS

@@ -35,7 +35,7 @@ class CachedBackbone(nn.Module):
     def _identity(self) -> str:
         weights = (tensor.cpu().numpy() for tensor in self.state_dict().values())
         precision = ["bfloat16"] * has_bfloat16(self.standardise.mean.device)
-        return fingerprint(ARITHMETIC, repr(self.backbone.settings), *weights, *precision)
+        return fingerprint(ARITHMETIC, self.backbone.settings, *weights, *precision)
 
     def forward(self, batch: Batch) -> Tensor:
         """(B, channels, H / 16, W / 16). Each image runs unpadded, so its batch cannot matter."""

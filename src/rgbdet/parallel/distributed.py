@@ -1,9 +1,8 @@
-"""The processes that `torchrun` or `accelerate launch` started together. Alone, a team of one."""
+"""The processes that `torchrun` or `accelerate launch` started together."""
 
 from __future__ import annotations
 
 import atexit
-import os
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 from functools import cache
@@ -11,21 +10,9 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from rgbdet.parallel.ranks import is_main_process, rank, world_size
+
 T = TypeVar("T")
-
-
-def world_size() -> int:
-    launched = {"RANK", "WORLD_SIZE", "MASTER_ADDR"} <= os.environ.keys()
-    return int(os.environ["WORLD_SIZE"]) if launched else 1
-
-
-def rank() -> int:
-    return int(os.environ["RANK"]) if world_size() > 1 else 0
-
-
-def is_main_process() -> bool:
-    """Whether this process is the one that writes files and speaks to the user."""
-    return rank() == 0
 
 
 def shard(items: Sequence[T]) -> Sequence[T]:
@@ -62,5 +49,5 @@ def gather(value: T, kind: Any = Any) -> list[T]:
 
 
 def on_main_process(work: Callable[[], T], kind: Any = Any) -> T:
-    """The leader does it, and the others wait for its result."""
+    """Rank 0 does it, and the others wait for its result."""
     return gather(work() if is_main_process() else None, kind if kind is Any else kind | None)[0]  # type: ignore[return-value]

@@ -5,12 +5,11 @@ from __future__ import annotations
 import itertools
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 
 from rgbdet.base.errors import RgbdetError
-from rgbdet.parallel import distributed
 from rgbdet.storage.files import SCRATCH_FILES
 from rgbdet.storage.manifest import MANIFEST_FILE, MARKER, Manifest, changed_error
 
@@ -100,15 +99,3 @@ def claim(out: str | PathLike[str], job: str, resumes: bool = False) -> Iterator
         yield folder
     finally:
         lock.release()
-
-
-@contextmanager
-def claim_on_main_process(out: str | PathLike[str] | None, stem: str, job: str) -> Iterator[Path]:
-    """`claim` for training, which resumes. Rank 0 holds `out`, or else a folder under `runs`."""
-    with ExitStack() as held:
-
-        def hold() -> str:
-            folder = out or first_free(stem, job, resumes=True)
-            return str(held.enter_context(claim(folder, job, resumes=True)))
-
-        yield Path(distributed.on_main_process(hold))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -40,8 +40,7 @@ class Camera:
     cx: float
     cy: float
     size: Size | None = None
-    # Out of the repr, which identifies runs and cache entries: no network's input depends on it.
-    distortion: Distortion | None = field(default=None, repr=False)
+    distortion: Distortion | None = None
 
     @classmethod
     def typical(cls, size: Size) -> Camera:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import cv2
@@ -31,7 +31,7 @@ class DepthMap:
     camera: Camera | None = None
     unit: str = "metres"
     estimated: bool = False
-    dataset_unit: str | float | None = field(default=None, repr=False)
+    dataset_unit: str | float | None = None
 
     @property
     def size(self) -> Size:

@@ -23,7 +23,6 @@ from rgbdet.parallel.allocator import keeping_freed_memory
 from rgbdet.progress import note
 from rgbdet.storage.files import replacing_files, write_json
 from rgbdet.storage.migration import WEIGHTS_FILE
-from rgbdet.storage.outputs import claim_on_main_process
 from rgbdet.training.checkpoint import CHECKPOINT_FILE, save_tensors
 from rgbdet.training.data_loader import SampleKey
 from rgbdet.training.detection_set import DetectionSet
@@ -31,6 +30,7 @@ from rgbdet.training.finetune import StartingRun
 from rgbdet.training.holdout import MOST_SET_ASIDE, recorded_split, set_aside, without
 from rgbdet.training.identity import run_identity
 from rgbdet.training.loop import TrainContext, cache_features, distinct_keys, fit
+from rgbdet.training.run_folder import claim_on_main_process
 
 ESTIMATOR_FOLDER = "estimator"
 COMPOSED_FILE, COMPOSED_SHOWN = "composed.jpg", 6

@@ -38,8 +38,7 @@ class Arm(Role):
     metric: Metric
     depth: Source | None = None
     control: str | None = None
-    # The repr identifies a study of results files, which may move without becoming another.
-    runs: list[str] = field(default_factory=list, repr=False)
+    runs: list[str] = field(default_factory=list)
 
     def renamed(self, word: str) -> Arm:
         return replace(self, name=f"{self.name} {word}", column=f"{self.column} {word}")

@@ -28,19 +28,20 @@ from rgbdet.estimation.trained import (
 )
 from rgbdet.evaluation.depth import score_estimator
 from rgbdet.models.backbone import offered_strides
-from rgbdet.models.backbone_specs import BackboneSpec, find_backbone
+from rgbdet.models.backbone_lookup import find_backbone
+from rgbdet.models.backbone_specs import BackboneSpec
 from rgbdet.models.feature_cache import caching_features
 from rgbdet.parallel import distributed
 from rgbdet.progress import note
 from rgbdet.storage.files import write_json
 from rgbdet.storage.hashing import fingerprint
 from rgbdet.storage.migration import WEIGHTS_FILE
-from rgbdet.storage.outputs import claim_on_main_process
 from rgbdet.training.checkpoint import CHECKPOINT_FILE, save_tensors
 from rgbdet.training.depth.datasets import SelfSupervisedSet, SupervisedSet
 from rgbdet.training.depth.samples import DepthDataset, open_depth_dataset, stereo_baseline
 from rgbdet.training.earlier import estimator_job, holds_job
 from rgbdet.training.loop import TrainContext, fit
+from rgbdet.training.run_folder import claim_on_main_process
 from rgbdet.types.generated import PathArg
 
 
