@@ -47,7 +47,7 @@ def test_compare_end_to_end(data, quick, shell):
     assert "without depth" not in progress  # Its own test of a failing sensor is no news.
     assert "first estimate: RGB-D gains" in progress
     assert result["model"] == max(rgb, depth, key=lambda arm: arm["AP"])["runs"][0]
-    assert run_folder(Path("study")) == Path(result["model"])
+    assert rgbdet.load("study").folder == Path(result["model"])
     masks = [arm["scores"]["mask"]["AP"] for arm in (rgb, depth)]
     assert depth["mask_gain"] == pytest.approx(masks[1] - masks[0])
     assert depth["gain"] == pytest.approx(depth["AP"] - rgb["AP"])

@@ -22,7 +22,7 @@ def blocks(page, language):
 
 
 @pytest.fixture(autouse=True)
-def my_data(scenes, quick, monkeypatch):
+def my_data(scenes, quick, monkeypatch, traced_export):
     shutil.copytree(scenes, "my_data")
     choose, choose_depth = presets.choose_recipe, estimating.choose_depth_recipe
 

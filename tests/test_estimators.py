@@ -251,7 +251,9 @@ def test_monodepth2s_official_layout(tmp_path, scenes):
 def test_with_colour_alone_compare_estimates_depth(tiny_estimator, data, quick):
     shutil.rmtree(data / "depth")
     estimator = shutil.copytree(tiny_estimator, "estimator")
-    result = rgbdet.compare(data, estimator=estimator, seeds=1, encoding="hha", **quick)
+    result = rgbdet.compare(
+        data, estimator=estimator, seeds=1, encoding="hha", control="always", **quick
+    )
     assert [arm["depth"] for arm in result["arms"]] == [None, "estimated", "borrowed"]
     shutil.rmtree(estimator)
     model = rgbdet.load(result["arms"][1]["runs"][0])

@@ -141,6 +141,7 @@ def test_a_copied_study_keeps_its_edited_report():
     assert Path("study/set-aside-1/report.html").read_text() == "mine"
 
 
+@pytest.mark.usefixtures("traced_export")
 def test_a_changed_export_is_never_replaced(scenes, quick, monkeypatch):
     onnx = pytest.importorskip("onnx")
     model = rgbdet.train(scenes, **quick | {"steps": 1, "score_subset": 3})

@@ -56,7 +56,9 @@ def test_a_mask_patch_lands_on_its_window():
     patch[0, 1:3, 2:] = 1
     window = torch.tensor([[8.0, 4, 24, 20]])
     found = RawDetections(window, torch.tensor([0]), torch.tensor([0.9]), patch, window)
-    assert postprocess(found, (32, 32), (64, 96), (), 0).masks.boxes().tolist() == [[48, 16, 72, 32]]
+    assert postprocess(found, (32, 32), (64, 96), (), 0).masks.boxes().tolist() == [
+        [48, 16, 72, 32]
+    ]
 
 
 def test_without_depth_it_says_so_or_refuses(model, frame, scenes, quick, capsys):

@@ -15,6 +15,7 @@ from rgbdet.inference.exported import ExportedModel, inputs_for
 from rgbdet.inference.predictor import Predictor
 from rgbdet.inference.pytorch_models import open_model
 from rgbdet.inference.run import Run, read_run
+from rgbdet.inference.study_folder import run_folder
 from rgbdet.storage.files import replacing
 from rgbdet.types.generated import ExportKwargs, PathArg
 from rgbdet.types.results import ExportCost, ExportResult
@@ -36,7 +37,7 @@ def export(
     from rgbdet.exporting.checksum import append_checksum, keep_if_unverified, require_unchanged
     from rgbdet.exporting.export import write_onnx
 
-    folder = run.folder if isinstance(run, Predictor) else Path(run)
+    folder = run.folder if isinstance(run, Predictor) else run_folder(Path(run))
     stored, name = read_run(folder), "model-int8.onnx" if data else "model.onnx"
     if stored.estimator and stored.estimator.file is None:
         cause = f"its depth comes from the Python function {stored.estimator.name}"

@@ -228,7 +228,7 @@ class StudyOptions:
         None, "a named study or a TOML file (default: RGB against RGB-D)", "NAME|FILE"
     )
     seeds: Count | None = option(
-        None, "runs of each arm (default: 3, or the study's own number)", "N"
+        None, "runs of each arm (default: 2 to 5, as needed, or the study's own number)", "N"
     )
     folds: Annotated[int, Meta(ge=1, le=20)] | None = option(
         None,
@@ -244,7 +244,7 @@ class StudyOptions:
     control: Literal["always", "needed"] | None = option(
         None,
         "train the arm with other frames' depth always, or when needed to confirm a gain "
-        "(default: always; with --study, needed)",
+        "(default: needed)",
         "WHEN",
     )
     results: tuple[str, ...] | None = option(

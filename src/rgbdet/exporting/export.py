@@ -23,8 +23,8 @@ from rgbdet.structures.resampling import resize_nearest
 
 # The first is the exporter's example. The others differ in shape, and in their depth's size.
 SIZES = (300, 400), (270, 190), (500, 700)
-TOP_K, MIN_MATCHED = 10, 0.7
-SCORE_TOLERANCE, PIXEL_TOLERANCE, MASK_IOU = 0.02, 1.5, 0.8
+TOP_K, MIN_SCORE_SHARE, MIN_MATCHED = 10, 0.1, 0.7
+SCORE_TOLERANCE, PIXEL_TOLERANCE, BOX_TOLERANCE, MASK_IOU = 0.02, 1.5, 0.02, 0.8
 DEPTH_TOLERANCE = 0.1
 """The mean gap between two estimates of depth, over the mean deviation within the run's."""
 
@@ -69,7 +69,7 @@ def write_onnx(model: Model, path: Path) -> None:
             cause = f"its exported estimator errs by {error:.0%} of the depth's spread"
             raise RgbdetError(model.folder, cause, "No file was written. Predict from the run.")
         expected = model.answer(sample, 0.0)
-        matches = [*_has_match(expected[:TOP_K], actual), *_has_match(actual[:TOP_K], expected)]
+        matches = [*_has_match(_best(expected), actual), *_has_match(_best(actual), expected)]
         matched.append(np.mean(matches) if matches else 1.0)
     if min(matched) < MIN_MATCHED:
         cause = (
@@ -90,15 +90,20 @@ def _estimate_error(model: Model, exported: ExportedModel, sample: Sample) -> fl
     return float(np.abs(actual - depth.values).mean() / spread)
 
 
+def _best(found: Detections) -> Detections:
+    """Not those far below the best score: a box on background moves with any rounding."""
+    return found[found.scores >= MIN_SCORE_SHARE * found.scores.max(initial=0)][:TOP_K]
+
+
 def _has_match(some: Detections, others: Detections) -> Iterator[bool]:
     """Near ties may fall either way, so the order is not compared."""
     for row in range(len(some)):
         same = (others.labels == some.labels[row]) & (
             np.abs(others.scores - some.scores[row]) < SCORE_TOLERANCE
         )
-        matches = others[
-            same & (np.abs(others.boxes - some.boxes[row]).max(1, initial=0) < PIXEL_TOLERANCE)
-        ]
+        tolerance = max(PIXEL_TOLERANCE, BOX_TOLERANCE * some.xywh[row, 2:].max())
+        near = np.abs(others.boxes - some.boxes[row]).max(1, initial=0) < tolerance
+        matches = others[same & near]
         if some.masks is None or matches.masks is None:
             yield len(matches) > 0
             continue

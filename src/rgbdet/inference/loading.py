@@ -11,6 +11,7 @@ from rgbdet.base.errors import RgbdetError
 from rgbdet.config.options import EstimatorOptions, build, require_known
 from rgbdet.inference.exported import ExportedModel
 from rgbdet.inference.predictor import Predictor
+from rgbdet.inference.study_folder import run_folder
 from rgbdet.types.generated import EstimatorOptionsKwargs, PathArg
 
 
@@ -23,7 +24,9 @@ def split_estimator(given: Mapping[str, Any]) -> tuple[EstimatorOptions, Callabl
 def load(
     folder: PathArg, device: str = "auto", **estimation: Unpack[EstimatorOptionsKwargs]
 ) -> Predictor:
-    """Open a run, an exported file, or a transformers detector. No code in it is run.
+    """Open a run, a study's best run, an exported file, or a transformers detector.
+
+    No code in it is run.
 
     estimation: `estimator=` and its options, to estimate depth otherwise than the run did.
     """
@@ -38,7 +41,8 @@ def load(
 
     from rgbdet.inference.pytorch_models import open_model
 
-    return open_model(name, device, options, function)
+    run = run_folder(path)
+    return open_model(name if run == path else str(run), device, options, function)
 
 
 def as_model(model: Predictor | PathArg, device: str, **estimation: Any) -> Predictor:

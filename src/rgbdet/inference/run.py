@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -126,8 +125,8 @@ def read_run(folder: Path) -> Run:
     if (folder / RUN_FILE).is_file():
         return parse_run(read_json(folder / RUN_FILE, dict), folder / RUN_FILE)
     if any(folder.glob(f"runs/*/{RUN_FILE}")):
-        cure = f"Give one of its runs: `rgbdet report {shlex.quote(str(folder))}` names the best."
-        raise RgbdetError(folder, "it is a study", cure)
+        cure = "Repeat `rgbdet compare` to finish it, or give one of the folders in its runs."
+        raise RgbdetError(folder, "it is an unfinished study", cure)
     cause = f"it has no {RUN_FILE}, so it is no finished run" if folder.exists() else "no such run"
     raise RgbdetError(
         folder, cause, "Give a folder that `rgbdet train` wrote; repeat it to resume."

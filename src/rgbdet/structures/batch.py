@@ -15,6 +15,11 @@ GRID = 16
 """The sides of images in a batch are multiples of this, unless a detector takes any size."""
 
 
+def _upload(tensor: Tensor, device: torch.device) -> Tensor:
+    """CUDA stages the copy, so the host need not wait for queued work. MPS does not."""
+    return tensor.to(device, non_blocking=device.type != "mps")
+
+
 class Target(NamedTuple):
     """The labels of one image."""
 
@@ -28,7 +33,7 @@ class Target(NamedTuple):
         return Target(*(column[rows] for column in self))
 
     def to(self, device: torch.device) -> Target:
-        return Target(*(column.to(device) for column in self))
+        return Target(*(_upload(column, device) for column in self))
 
 
 class RawDetections(NamedTuple):
@@ -92,7 +97,7 @@ class Batch:
     def to(self, device: torch.device) -> Batch:
         return replace(
             self,
-            image=self.image.to(device),
-            depth=None if self.depth is None else self.depth.to(device),
+            image=_upload(self.image, device),
+            depth=None if self.depth is None else _upload(self.depth, device),
             targets=[target.to(device) for target in self.targets],
         )

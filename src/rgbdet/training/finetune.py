@@ -22,6 +22,7 @@ from rgbdet.data.training_data import TrainingData
 from rgbdet.evaluation.leakage import divide
 from rgbdet.inference.model import Model
 from rgbdet.inference.run import Run
+from rgbdet.inference.study_folder import run_folder
 from rgbdet.models.build import build_detector
 from rgbdet.models.detectors import HUB, find_detector
 from rgbdet.models.interface import Detector
@@ -44,7 +45,7 @@ class StartingRun:
 
     @classmethod
     def open(cls, folder: str) -> StartingRun:
-        return cls(Model.open(Path(folder), torch.device("cpu")))
+        return cls(Model.open(run_folder(Path(folder)), torch.device("cpu")))
 
     def options(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """`given`, with the earlier run's architecture and estimator where it names none."""
