@@ -34,7 +34,7 @@ def calibration(model, frames, found):
 
 @torch.inference_mode()
 def with_own_masks(model, sample, truth):
-    """The true boxes, each with the mask that the close-up sees in it."""
+    """The true boxes, each with the mask that the RoI head finds in it."""
     batch = model.preprocessor.batch([model.preprocessor.view(sample)]).to(model.device)
     boxes = torch.tensor(truth.boxes * box_scale(sample.size, batch.sizes[0])).float()
     rois = boxes[None].to(model.device)

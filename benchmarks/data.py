@@ -33,7 +33,7 @@ def encodings(folder):
 
 
 def many_frames(root, count, layout):
-    """Seven objects a frame. The pictures are links to a few files."""
+    """Seven objects a frame. The images are links to a few files."""
     for name in ("images", "depth", "labels"):
         (root / name).mkdir(parents=True)
     for number in range(count):

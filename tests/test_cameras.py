@@ -12,7 +12,7 @@ from PIL import ExifTags, Image
 
 from rgbdet import Camera, DepthMap, Detections, RgbdetError, read_depth
 from rgbdet.data.dataset import open_dataset
-from rgbdet.data.frames.images import EXIF_TURNS
+from rgbdet.data.frames.images import EXIF_TRANSFORMS
 from rgbdet.depth.calibration.cameras import camera_for, read_camera
 from rgbdet.inference.positions import locate
 from rgbdet.structures import Masks
@@ -201,9 +201,9 @@ def test_distortion_is_no_part_of_a_runs_identity():
 
 
 @pytest.mark.parametrize("depth_upright", [False, True])
-@pytest.mark.parametrize("code", EXIF_TURNS)
+@pytest.mark.parametrize("code", EXIF_TRANSFORMS)
 def test_exif_orientation_turns_depth_and_camera(scenes, tmp_path, code, depth_upright):
-    turn, exif = EXIF_TURNS[code], Image.Exif()
+    turn, exif = EXIF_TRANSFORMS[code], Image.Exif()
     exif[ExifTags.Base.Orientation] = code
     raw = np.asarray(Image.open(scenes / "depth/0003.png"))
     put(tmp_path / "set/a_depth.png", turn.pixels(raw) if depth_upright else raw)

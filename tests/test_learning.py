@@ -58,3 +58,17 @@ def test_muon_takes_pytorchs_steps_on_a_matrix():
         for optimizer in optimizers:
             optimizer.step()
     assert (ours - theirs).norm() < 0.05 * (theirs - 1).norm()
+
+
+def test_depth_tells_solids_from_flat_prints_of_them(model, scenes, quick):
+    twin = rgbdet.train(scenes, fusion="none", **quick | {"steps": model.run.recipe.steps})
+    withheld = rgbdet.evaluate(model, scenes, depth="none")
+    for scores in (twin.metrics, withheld):
+        assert model.metrics["box"]["AP"] > scores["box"]["AP"] + 6
+        assert model.metrics["mask"]["AP"] > scores["mask"]["AP"] + 6
+
+
+def test_the_merge_carries_depth_into_masks(model, scenes):
+    unmerged = rgbdet.load(model.folder, "cpu")
+    torch.nn.init.zeros_(unmerged.detector.roi_head.stem.merges[0].project.weight)
+    assert rgbdet.evaluate(unmerged, scenes)["mask"]["AP"] < model.metrics["mask"]["AP"] - 3

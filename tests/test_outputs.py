@@ -12,7 +12,7 @@ import rgbdet
 from rgbdet import DepthMap, RgbdetError
 from rgbdet.data.synthetic import write_synthetic
 from rgbdet.depth.estimate_files import write_estimate
-from rgbdet.draw.overlays import save_picture
+from rgbdet.draw.overlays import save_image
 from rgbdet.inference.video_file import video_file
 from rgbdet.storage.files import replacing_files, write_text
 from rgbdet.storage.manifest import MANIFEST_FILE
@@ -141,7 +141,6 @@ def test_a_copied_study_keeps_its_edited_report():
     assert Path("study/set-aside-1/report.html").read_text() == "mine"
 
 
-@pytest.mark.usefixtures("traced_export")
 def test_a_changed_export_is_never_replaced(scenes, quick, monkeypatch):
     onnx = pytest.importorskip("onnx")
     model = rgbdet.train(scenes, **quick | {"steps": 1, "score_subset": 3})
@@ -200,8 +199,8 @@ def write_video(path):
 
 WRITERS = {
     "a.mp4": write_video,
-    "a.jpg": lambda path: save_picture(path, NOISE),
-    "a.png": lambda path: save_picture(path, NOISE),
+    "a.jpg": lambda path: save_image(path, NOISE),
+    "a.png": lambda path: save_image(path, NOISE),
     "depth.png": lambda path: write_estimate(path, DepthMap(NOISE[..., 0] / np.float32(9))),
     "depth.tiff": lambda path: write_estimate(path, DepthMap(NOISE[..., 0] / np.float32(9))),
     "a.txt": lambda path: write_text(path, "text" * 100),

@@ -81,7 +81,7 @@ def test_one_file_for_two_images_is_refused(tmp_path):
     write(tmp_path, "images/a/{n}.jpg", "depth/{n}.png", 1)
     write(tmp_path, "images/b/{n}.jpg", "depth/{n}.png", 1)
     with pytest.raises(RgbdetError, match="could be its depth or that of"):
-        open_dataset(tmp_path).problems.settle()
+        open_dataset(tmp_path).problems.raise_or_warn()
 
 
 def test_depth_is_never_borrowed_from_another_recording(tmp_path):
@@ -95,7 +95,7 @@ def test_depth_is_never_borrowed_from_another_recording(tmp_path):
 def test_depth_that_fits_no_image_is_not_dropped_silently(tmp_path):
     write(tmp_path, "images/a{n}.jpg", "depth/b1{n}.png")
     with pytest.raises(RgbdetError, match="--depth none"):
-        open_dataset(tmp_path).problems.settle()
+        open_dataset(tmp_path).problems.raise_or_warn()
 
 
 def test_depth_of_a_kind_that_is_not_read_is_named(tmp_path):

@@ -77,7 +77,7 @@ RIGS = {
 @pytest.mark.parametrize("name", RIGS)
 def test_calibrations_of_two_cameras(tmp_path, name):
     camera = put(tmp_path / "set/calib.json", json.dumps(RIGS[name], default=np.ndarray.tolist))
-    assert read_rig(camera).depth_to_colour == pytest.approx(TRANSFORM)
+    assert read_rig(camera).depth_to_rgb == pytest.approx(TRANSFORM)
     raw = (1000 * render(Camera(190, 190, 158, 101, (200, 320)), ROTATION, SHIFT)).round()
     file = put(tmp_path / "set/a_depth.png", raw.astype(np.uint16))
     put(tmp_path / "set/a.png", np.zeros((180, 240, 3), np.uint8))
@@ -123,7 +123,7 @@ def test_ros_keeps_each_camera_in_its_own_file(tmp_path):
 
 def test_a_pose_in_the_world_is_no_transform_between_the_cameras():
     pose = {"rotation": [[1, 0, 0], [0, 0, -1], [0, 1, 0]], "translation": [0, 0, 0.4]}
-    assert read_rig(STREAMS | {"extrinsics": pose}).depth_to_colour is None
+    assert read_rig(STREAMS | {"extrinsics": pose}).depth_to_rgb is None
 
 
 def test_oak_follows_its_chain_of_extrinsics():
@@ -145,7 +145,7 @@ def test_oak_follows_its_chain_of_extrinsics():
     dump = {"cameraData": cameras, "stereoRectificationData": stereo}
     assert read_rig(dump).depth == ()
     rig = read_rig(dump | {"depth_align": "rectified_right"})
-    assert rig.depth_to_colour == pytest.approx([1, 0, 0, 0.0375, 0, 1, 0, 0, 0, 0, 1, 0])
+    assert rig.depth_to_rgb == pytest.approx([1, 0, 0, 0.0375, 0, 1, 0, 0, 0, 0, 1, 0])
     assert (rig.depth_at((720, 1280)).cy, rig.depth_at((400, 640)).fx) == (360, 400)
 
 
@@ -176,14 +176,14 @@ def test_azure_kinect_in_each_mode():
         camera("PV0", [0.5, 0.5, 0.48, 0.64, *lens], SHIFT.tolist()),
     ]
     rig = read_rig({"CalibrationInformation": {"Cameras": cameras}})
-    colour, depth = rig.colour_at((720, 1280)).at((720, 1280)), rig.depth_at((288, 320))
+    colour, depth = rig.rgb_at((720, 1280)).at((720, 1280)), rig.depth_at((288, 320))
     assert (colour.fx, colour.fy, colour.cx, colour.cy) == pytest.approx(
         (614.4, 614.4, 639.5, 359.5)
     )
     assert (depth.fx, depth.cx, depth.cy) == (256, 159.5, 165.5)
     assert depth.distortion.coefficients == (0.06, 0.05, 0.001, 0.002, 0.04, 0.03, 0.02, 0.01)
-    assert rig.colour_at((3072, 4096)).size == (1536, 2048)
-    assert rig.depth_to_colour == pytest.approx(TRANSFORM)
+    assert rig.rgb_at((3072, 4096)).size == (1536, 2048)
+    assert rig.depth_to_rgb == pytest.approx(TRANSFORM)
 
 
 def test_the_shared_layout(shared):

@@ -45,7 +45,7 @@ def some_depth(folder):
 
 @pytest.mark.parametrize(
     ("name", "answer"),
-    [*((f"run-{n}", best_detections) for n in "123"), ("estimator-1", some_depth)],
+    [*((f"run-{n}", best_detections) for n in "1234"), ("estimator-1", some_depth)],
 )
 def test_a_stored_model(name, answer):
     folder = Path(shutil.copytree(STORED / name, "run"))

@@ -120,7 +120,7 @@ def test_streams_that_disagree_are_refused(tmp_path, image, depth):
     for n in range(3):
         write(tmp_path, image.format(n=n), depth.format(n=n, m=n + 1), 1)
     with pytest.raises(RgbdetError, match="no depth file here belongs"):
-        open_dataset(tmp_path).problems.settle()
+        open_dataset(tmp_path).problems.raise_or_warn()
 
 
 def test_another_streams_files_are_not_taken(tmp_path):

@@ -17,7 +17,7 @@ from rgbdet.data.dataset import UNSPLIT, Dataset, index, start_search
 from rgbdet.data.discovery.inventory import take_inventory
 from rgbdet.data.frames.frame import Frame
 from rgbdet.data.splitting.splits import seeded_split
-from rgbdet.draw.overlays import save_picture
+from rgbdet.draw.overlays import save_image
 from rgbdet.draw.sheets import contact_sheet
 from rgbdet.storage.cache import fingerprint
 from rgbdet.storage.outputs import claim, first_free, require_free
@@ -55,7 +55,7 @@ def check(data: PathArg, out: PathArg | None = None, **options: Unpack[CheckKwar
     if shown := _sheet_frames(dataset, stats):
         samples = [frame.load(with_depth=stats[frame].depth is not None) for frame in shown]
         with claim(out or first_free(f"check-{dataset.root.resolve().name}", job), job) as folder:
-            save_picture(sheet := folder / SHEET_FILE, contact_sheet(samples))
+            save_image(sheet := folder / SHEET_FILE, contact_sheet(samples))
     depth = summarise_depth(list(stats.values()))
     return {
         "format": dataset.format,

@@ -15,8 +15,8 @@ from rgbdet.config.options import DepthOptions, EncodeOptions, Runtime, build, r
 from rgbdet.data.inputs.depth_folders import DepthItem, open_depth_folder
 from rgbdet.data.inputs.stills import output_names
 from rgbdet.depth.encodings import ENCODINGS
-from rgbdet.depth.fitted_encoder import Encoder, as_picture
-from rgbdet.draw.overlays import save_picture
+from rgbdet.depth.fitted_encoder import Encoder, as_image
+from rgbdet.draw.overlays import save_image
 from rgbdet.models.devices import FRAMES_AT_ONCE, choose_device
 from rgbdet.parallel.allocator import keeping_freed_memory
 from rgbdet.parallel.threads import chunks, prefetch_map
@@ -34,7 +34,7 @@ CHECKED_ROWS = 120
 def encode_folder(
     data: PathArg, out: PathArg | None = None, **options: Unpack[DepthEncodeKwargs]
 ) -> DepthEncodeResult:
-    """Write a PNG of each depth map of a data set, a folder of depth files, or one file.
+    """Write a PNG of each depth map of a dataset, a folder of depth files, or one file.
 
     The range of `gray`, `jet` and `surface` is that of the training split, or else of all frames.
     """
@@ -62,7 +62,7 @@ def encode_folder(
     with claim(out or first_free(f"encode-{name}", job), job) as folder:
 
         def write(entry: tuple[str, np.ndarray]) -> None:
-            save_picture(folder / entry[0], as_picture(entry[1]))
+            save_image(folder / entry[0], as_image(entry[1]))
 
         written = prefetch_map(write, zip(names, _levels(items, encoder, device), strict=True))
         summary = {

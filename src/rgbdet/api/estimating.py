@@ -32,7 +32,7 @@ from rgbdet.data.inputs.stills import open_source, output_names
 from rgbdet.data.splitting.splits import scored_split
 from rgbdet.data.splitting.subset import spread_evenly
 from rgbdet.depth.estimate_files import write_estimate
-from rgbdet.draw.overlays import colour_depth, save_picture
+from rgbdet.draw.overlays import colour_depth, save_image
 from rgbdet.estimation.frames import estimates
 from rgbdet.estimation.networks.table import choose_depth_recipe
 from rgbdet.estimation.trained import read_depth_run
@@ -65,7 +65,7 @@ from rgbdet.types.results import (
 def estimate_depth(
     data: PathArg, out: PathArg | None = None, **options: Unpack[DepthEstimateKwargs]
 ) -> DepthEstimateResult:
-    """Write a depth file for each picture of a folder, or for one. `read_depth` knows its kind.
+    """Write a depth file for each image of a folder, or for one. `read_depth` knows its kind.
 
     out: by default a new folder under `runs`. Give it to other commands with `--depth`.
     """
@@ -83,7 +83,7 @@ def estimate_depth(
             write_estimate(folder / name, depth)
             if wanted.previews:
                 preview = (folder / "previews" / name).with_suffix(".jpg")
-                save_picture(preview, colour_depth(depth, depth.size))
+                save_image(preview, colour_depth(depth, depth.size))
 
         count = sum(
             1
@@ -104,7 +104,7 @@ def train_depth(
     out: PathArg | None = None,
     **options: Unpack[DepthTrainKwargs],
 ) -> DepthTrainResult:
-    """Train a depth estimator on one data set or several. The same call resumes.
+    """Train a depth estimator on one dataset or several. The same call resumes.
 
     Gives its `run`, which `estimator=` takes, and its scores on the held-out frames.
     """
@@ -134,7 +134,7 @@ def train_depth(
 def evaluate_depth(
     data: PathArg, out: PathArg | None = None, **options: Unpack[DepthEvaluateKwargs]
 ) -> DepthEvaluateResult:
-    """Score an estimator against a data set's sensor depth. `aligned` says whether it was scaled.
+    """Score an estimator against a dataset's sensor depth. `aligned` says whether it was scaled.
 
     out: a folder for metrics.json.
     """
@@ -142,7 +142,7 @@ def evaluate_depth(
     reading, scoring = build(DataOptions, options), build(DepthScoreOptions, options)
     require_free(out)
     dataset = open_dataset(data, reading)
-    dataset.problems.settle()
+    dataset.problems.raise_or_warn()
     name = scored_split(dataset, reading.split)
     frames = [frame for frame in (dataset.splits[name] if name else dataset.frames) if frame.depth]
     if not frames:

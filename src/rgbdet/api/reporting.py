@@ -121,7 +121,7 @@ def _eval_set(
         raise RgbdetError(dataset.root, cause, "Score another --split.")
     if not stats and all(frame.image.path.is_file() for frame in frames):
         stats = inspect({"scored": frames}, dataset.problems, dataset.notes, QUICK_ALIGNMENT)
-        dataset.problems.settle()
+        dataset.problems.raise_or_warn()
     if not stats:
         dataset.notes.append("the images are absent, so each frame counts as its own recording")
     depth = summarise_depth(list(stats.values())) if stats else None

@@ -216,7 +216,7 @@ class DepthRecipe(Schedule):
         None, "metres between the stereo cameras (default: from KITTI's calib, else unknown)", "M"
     )
     order: Literal["mixed", "sequence"] = option(
-        "mixed", "several data sets: mixed, or in sequence, each with its own schedule"
+        "mixed", "several datasets: mixed, or in sequence, each with its own schedule"
     )
 
 
@@ -286,7 +286,7 @@ class ExportOptions:
     """How to export."""
 
     int8: str | None = option(
-        None, "use 8 bits, calibrated on this data set's frames, and measure the cost", "DATA"
+        None, "use 8 bits, calibrated on this dataset's frames, and measure the cost", "DATA"
     )
 
 
@@ -295,7 +295,7 @@ class EstimateOptions:
     """Which files to write."""
 
     depth_format: Literal["png", "tiff"] = option("png", "png (16 bits) or tiff (float)")
-    previews: bool = option(False, "write coloured pictures too", SWITCH)
+    previews: bool = option(False, "write coloured images too", SWITCH)
 
 
 @dataclass(frozen=True)

@@ -55,7 +55,7 @@ PRESETS = {
     "full": Preset(
         48,
         560,
-        "a fine-tuned backbone, larger pictures and augmentation, for a GPU",
+        "a fine-tuned backbone, larger images and augmentation, for a GPU",
         {"backbone_rate": 0.01, "learning_rate": 3e-3, "hold_backbone": 0.1, "augment": "full"},
     ),
 }
@@ -74,9 +74,9 @@ TRANSFORMERS = {"learning_rate": 5e-5}
 
 
 class Shape(NamedTuple):
-    """What a recipe is scaled to. Sides are in the pictures' own pixels.
+    """What a recipe is scaled to. Sides are in the images' own pixels.
 
-    small_object: the side of a small object, as a share of its picture's short side.
+    small_object: the side of a small object, as a share of its image's short side.
     crowd: the objects in a full frame.
     variety: from 0 for one fixed view to 1 for unrelated scenes.
     """

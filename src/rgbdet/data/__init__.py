@@ -1,1 +1,1 @@
-"""Data sets: finding, reading, checking, splitting and batching them."""
+"""Datasets: finding, reading, checking, splitting and batching them."""

@@ -23,7 +23,7 @@ from rgbdet.data.frames.images import ImageFile
 from rgbdet.data.labels.class_names import merge_spellings
 from rgbdet.data.labels.ground_truth import require_pixel_boxes, select_classes, to_truth
 from rgbdet.data.readers import READERS
-from rgbdet.data.readers.listing import FrameRecord, Listing, Search
+from rgbdet.data.readers.listing import FrameRecord, Listing, ReadContext
 from rgbdet.data.readers.yolo_settings import SUFFIXES as YAML_SUFFIXES
 from rgbdet.data.readers.yolo_settings import dataset_root
 from rgbdet.data.recordings.as_dataset import list_scans, require_extracted
@@ -53,7 +53,7 @@ class Dataset:
 
     def require_labels(self) -> None:
         """Stop at the first error found so far, or if there is nothing to learn or score."""
-        self.problems.settle()
+        self.problems.raise_or_warn()
         if not self.classes or not self.splits:
             raise RgbdetError(
                 self.root,
@@ -93,7 +93,7 @@ def open_dataset(
 
 @_without_garbage_collection()
 def index(
-    search: Search, labels_only: bool = False, unit: UnitLike = None, all_cameras: bool = False
+    search: ReadContext, labels_only: bool = False, unit: UnitLike = None, all_cameras: bool = False
 ) -> Dataset:
     """`open_dataset`, for a caller that also wants to know what the search found."""
     name, listing = _read(search)
@@ -130,23 +130,23 @@ def frame_of(entry: FrameRecord, id: int | str, truth: Detections | None = None)
     return Frame(id, entry.name, *parts, recording=recording_of(entry.name))
 
 
-def start_search(path: Path, options: DataOptions) -> Search:
+def start_search(path: Path, options: DataOptions) -> ReadContext:
     parse_unit(options.depth_unit)
     if not path.exists():
         raise RgbdetError(path, "no such file or folder", "Check the path.")
     require_extracted(path)
     if path.is_dir():
-        return Search(Tree(path), options, Problems())
+        return ReadContext(Tree(path), options, Problems())
     root = path.parent if path.parent.name else path.parent.resolve()
     if root.name.lower() in ("annotations", "labels"):
         root = root.parent
     elif path.suffix.lower() in YAML_SUFFIXES:
         root = dataset_root(root / path.name)
     only = Path(os.path.relpath(path.parent.resolve() / path.name, root.resolve())).as_posix()
-    return Search(Tree(root), options, Problems(), only)
+    return ReadContext(Tree(root), options, Problems(), only)
 
 
-def _read(search: Search) -> tuple[str, Listing]:
+def _read(search: ReadContext) -> tuple[str, Listing]:
     wanted = search.options.format
     for name, reader in (
         {wanted: choose(READERS, wanted, "--format")} if wanted else READERS
@@ -174,7 +174,7 @@ def unlabelled_entries(tree: Tree, names: list[str]) -> list[FrameRecord]:
     ]
 
 
-def _assign_splits(search: Search, entries: list[FrameRecord]) -> list[FrameRecord]:
+def _assign_splits(search: ReadContext, entries: list[FrameRecord]) -> list[FrameRecord]:
     """Where the data has splits, frames outside them are left out. A split lists a frame once."""
     named = {entry.split for entry in entries} - {None}
     if len(named) == 1 and any(entry.split is None for entry in entries):
@@ -207,7 +207,7 @@ def _assign_splits(search: Search, entries: list[FrameRecord]) -> list[FrameReco
     return [same[0] for same in seen.values()]
 
 
-def _ids(search: Search, entries: list[FrameRecord]) -> list[int | str]:
+def _ids(search: ReadContext, entries: list[FrameRecord]) -> list[int | str]:
     """The user's ids; without any, stems, as whole numbers if all are; failing that, names."""
     stems = [naming.parts(entry.name)[1] for entry in entries]
     numbered = all(stem.isascii() and stem.isdigit() and len(stem) < 16 for stem in stems)

@@ -1,4 +1,4 @@
-"""A data set that has passed the quick checks and is split for training."""
+"""A dataset that has passed the quick checks and is split for training."""
 
 from __future__ import annotations
 
@@ -147,7 +147,7 @@ def prepare(
             name: stratified_subset(dataset.splits[name], options.score_subset, classes),
         }
     stats = inspect(splits, dataset.problems, dataset.notes, QUICK_ALIGNMENT)
-    dataset.problems.settle()
+    dataset.problems.raise_or_warn()
     data = TrainingData(
         dataset.root,
         dataset.format,

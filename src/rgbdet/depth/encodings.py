@@ -1,4 +1,4 @@
-"""The encodings by name. An encoding turns depth into picture channels."""
+"""The encodings by name. An encoding turns depth into image channels."""
 
 from __future__ import annotations
 

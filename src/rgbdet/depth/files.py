@@ -48,10 +48,10 @@ def read_depth(
         depth = interpret(_one_channel(channels_last(as_array(source)), where), unit, where)
     if rig is None:
         return depth
-    colour = rig.colour_at(depth.size)
+    colour = rig.rgb_at(depth.size)
     own = None if depth.estimated or depth.camera else rig.depth_at(depth.size)
     if own and colour.size and rig.needs_registering(depth.size, colour.size):
-        return register_depth(depth, own, colour, rig.depth_to_colour)
+        return register_depth(depth, own, colour, rig.depth_to_rgb)
     return replace(depth, camera=camera_for(colour, depth.size, camera))
 
 

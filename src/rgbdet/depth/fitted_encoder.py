@@ -96,9 +96,9 @@ def encode(depth: DepthMap, encoding: str, span: tuple[float, float] | None = No
     encoder = Encoder(encoding, depth.kind, span or depth.span or (1.0, 2.0))
     levels = encoder.levels(depth)
     encoder.report_saturation(levels[::4, ::4][depth.known[::4, ::4]])
-    return as_picture(levels)
+    return as_image(levels)
 
 
-def as_picture(levels: np.ndarray) -> np.ndarray:
+def as_image(levels: np.ndarray) -> np.ndarray:
     planes = [plane.round().clip(0, 255).astype(np.uint8) for plane in np.moveaxis(levels, 2, 0)]
     return planes[0] if len(planes) == 1 else np.dstack(planes)

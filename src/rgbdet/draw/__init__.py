@@ -1,1 +1,1 @@
-"""Pictures of frames, depth and detections."""
+"""Images of frames, depth and detections."""

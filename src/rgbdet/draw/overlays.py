@@ -1,4 +1,4 @@
-"""Boxes, masks and names over a picture, and depth in colour."""
+"""Boxes, masks and names over an image, and depth in colour."""
 
 from __future__ import annotations
 
@@ -79,7 +79,7 @@ def colour_depth(depth: DepthMap | None, size: Size) -> np.ndarray:
     return picture
 
 
-def save_picture(path: Path, picture: np.ndarray, quality: int = 88) -> None:
+def save_image(path: Path, picture: np.ndarray, quality: int = 88) -> None:
     """In the format that the suffix names. `quality` is JPEG's."""
     # Encoded in memory: when Pillow writes a JPEG itself, it misses a full disk's short write.
     encoded, kind = io.BytesIO(), Image.registered_extensions()[path.suffix.lower()]

@@ -1,4 +1,4 @@
-"""Pictures side by side."""
+"""Images side by side."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def _panels(sample: Sample) -> list[np.ndarray]:
     if sample.depth is None:
         return [labelled]
     depth = colour_depth(sample.depth, size)
-    # Depth's edges over the colour picture show at a glance whether the two line up.
+    # Depth's edges over the colour image show at a glance whether the two line up.
     solid = cv2.resize(
         sample.depth.known.view(np.uint8), size[::-1], interpolation=cv2.INTER_NEAREST
     )

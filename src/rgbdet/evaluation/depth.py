@@ -15,7 +15,7 @@ from rgbdet.data.splitting.splits import refuse_seen
 from rgbdet.estimation.estimator import Estimator
 from rgbdet.estimation.frames import estimates
 
-# Top, bottom, left and right, as shares of the picture.
+# Top, bottom, left and right, as shares of the image.
 CROPS = {
     "none": (0, 1, 0, 1),
     "nyu": (45 / 480, 471 / 480, 41 / 640, 601 / 640),

@@ -1,4 +1,4 @@
-"""Scoring a model or a results file on a data set."""
+"""Scoring a model or a results file on a dataset."""
 
 from __future__ import annotations
 
@@ -111,7 +111,7 @@ def evaluate_model(
     if name is not None:
         frames = stratified_subset(frames, options.score_subset, len(dataset.classes))
     stats = inspect({"scored": frames}, dataset.problems, dataset.notes, QUICK_ALIGNMENT)
-    dataset.problems.settle()
+    dataset.problems.raise_or_warn()
     known, at_hand = model.provenance, signatures_of(frames, stats)
     if name is None:
         # Data without a split of its own: `val` is whatever is new to this model.

@@ -66,7 +66,7 @@ class ExportedModel(Predictor):
 
 
 def inputs_for(model: Predictor, sample: Sample, threshold: float) -> dict[str, np.ndarray]:
-    """What `model`'s export takes. Intrinsics are at the picture's size, and zeros if unknown."""
+    """What `model`'s export takes. Intrinsics are at the image's size, and zeros if unknown."""
     feed = {"image": sample.image, "threshold": np.array(threshold, np.float32)}
     camera = sample.camera
     if not model.uses_depth:

@@ -31,7 +31,7 @@ class Pixels(NamedTuple):
 def locate(found: D, depth: DepthMap | None, size: Size) -> D:
     """Add distances where depth is in metres; positions and sizes where its camera is known too.
 
-    size: the picture that the boxes are on.
+    size: the image that the boxes are on.
     """
     distances = np.full(len(found), np.nan)
     positions, sizes = np.full((2, len(found), 3), np.nan)

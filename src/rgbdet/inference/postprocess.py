@@ -1,4 +1,4 @@
-"""From a detector's output back to the original picture's pixels."""
+"""From a detector's output back to the original image's pixels."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ def postprocess(
     classes: tuple[Category, ...],
     threshold: float,
 ) -> Detections:
-    """`seen` is the size that the detector saw the picture at."""
+    """`seen` is the size that the detector saw the image at."""
     keep = found.scores >= threshold
     scale = box_scale(seen, original)
     boxes = (found.boxes[keep].cpu().numpy() * scale).clip(0, np.tile(original[::-1], 2))

@@ -51,7 +51,7 @@ DETECTORS: dict[str, DetectorKind] = {
         _light_stem_or_loss,
         (16,),
         "if labelled",
-        "a dense head on frozen features, then a close-up of each candidate",
+        "a dense head, then an RoI head on a crop of each proposal",
     ),
     "faster-rcnn": DetectorKind(
         Deferred("rgbdet.models.rcnn.fpn:FpnRcnn"),

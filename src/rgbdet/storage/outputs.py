@@ -41,7 +41,7 @@ def is_free(folder: Path, job: str) -> bool:
 
 
 def require_free(out: str | PathLike[str] | None, job: str | None = None) -> None:
-    """Refuse a folder that holds anything but this job's own work. With no job: foreign files."""
+    """Refuse a folder that holds any work but this job's. With no job: anyone else's files."""
     if out is None or (owner := _owner(Path(out))) is None:
         return
     if owner == "" or (job is not None and not is_free(Path(out), job)):

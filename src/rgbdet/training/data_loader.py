@@ -30,7 +30,7 @@ class TrainingSet(Protocol):
 
     def __len__(self) -> int: ...
     def load(self, key: SampleKey) -> Any: ...
-    def picture(self, key: SampleKey) -> np.ndarray:
+    def image(self, key: SampleKey) -> np.ndarray:
         """The sample's image as the network gets it, for the feature cache."""
 
     def batch(

@@ -47,7 +47,7 @@ def _shares(
         pending = [f for f in pending if data.stats[f].digest in model.seen]
     if pending:
         cause = f"every fold of it has seen {pending[0].name}"
-        raise RgbdetError(estimator.name, cause, "Remove repeated pictures from its data.")
+        raise RgbdetError(estimator.name, cause, "Remove repeated images from its data.")
     return dealt
 
 

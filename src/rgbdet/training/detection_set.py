@@ -63,7 +63,7 @@ class DetectionSet:
             return self.views.view(frame, seed)
         return self.views.cached_view(frame, row)
 
-    def picture(self, key: SampleKey) -> np.ndarray:
+    def image(self, key: SampleKey) -> np.ndarray:
         return self.preprocessor.view(*self.sample(key, with_depth=False)).image
 
     def load(self, key: SampleKey) -> ModelInput:

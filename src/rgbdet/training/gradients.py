@@ -1,6 +1,6 @@
 """The gradient of one step, the same however its frames are divided.
 
-They are divided among a team's processes, and into parts when a GPU's memory runs out.
+They are divided among processes, and into parts when a GPU's memory runs out.
 """
 
 from __future__ import annotations

@@ -128,7 +128,7 @@ def cache_features(
 ) -> None:
     """Fill the cache before training, so that the time left that it shows is true."""
     for part in cached_features(network):
-        images = prefetch_map(training_set.picture, keys)
+        images = prefetch_map(training_set.image, keys)
         for image in track(images, "computing features, once for all runs", len(keys)):
             pixels = stacked([image], image.shape, np.uint8).to(device)
             part(Batch(pixels, None, [image.shape[:2]], []))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from rgbdet.data.splitting.subset import spread_evenly
 from rgbdet.data.training_data import TrainingData
-from rgbdet.draw.overlays import save_picture
+from rgbdet.draw.overlays import save_image
 from rgbdet.draw.sheets import contact_sheet
 from rgbdet.estimation.estimator import Estimator
 from rgbdet.evaluation.calibration import calibrate, judged
@@ -121,7 +121,7 @@ def _save_examples(training_set: DetectionSet, path: Path) -> None:
     first = len(training_set.frames) if training_set.recipe.views else 0
     rows = spread_evenly(list(range(first, len(training_set))), COMPOSED_SHOWN)
     samples = [training_set.sample(SampleKey(row, False, row))[0] for row in rows]
-    save_picture(path, contact_sheet(samples))
+    save_image(path, contact_sheet(samples))
 
 
 def _save(model: Model, estimator: Estimator | None) -> OwnEstimator | None:

@@ -11,7 +11,7 @@ import numpy as np
 from rgbdet.base.errors import RgbdetError
 from rgbdet.data.checks.problems import Problems
 from rgbdet.data.frames.frame import DepthFile, Frame
-from rgbdet.data.frames.images import Turn
+from rgbdet.data.frames.images import ExifTransform
 from rgbdet.data.labels.ground_truth import MASK_CURE
 from rgbdet.data.splitting.signature import Signature
 from rgbdet.storage.arrays import read_array
@@ -44,7 +44,7 @@ class FrameStats:
 
     digest: str
     size: Size
-    turn: Turn
+    turn: ExifTransform
     thumbnail: np.ndarray
     depth: DepthStats | None
     masks_read: bool
@@ -61,7 +61,7 @@ def image_digest(image: np.ndarray) -> str:
 
 def examine(frame: Frame, problems: Problems) -> tuple[Sample, FrameStats] | None:
     """Decode a frame's image, depth and masks. None if the image cannot be read."""
-    image, turn, depth = None, Turn(), None
+    image, turn, depth = None, ExifTransform(), None
     with problems.catching():
         image, turn = frame.load_image()
     size = frame.size if image is None else (image.shape[0], image.shape[1])

@@ -55,7 +55,7 @@ class Problems:
     def errors(self) -> list[Problem]:
         return [problem for problem in self if problem.severity == "error"]
 
-    def settle(self) -> None:
+    def raise_or_warn(self) -> None:
         """Raise the first error. If there is none, print the warnings and forget them."""
         if errors := self.errors:
             first, more = errors[0], len(errors) - 1

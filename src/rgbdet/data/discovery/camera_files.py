@@ -15,7 +15,7 @@ from rgbdet.base.errors import RgbdetError
 from rgbdet.data.discovery import naming
 from rgbdet.data.discovery.pairing import Pairing
 from rgbdet.data.discovery.tree import Tree
-from rgbdet.data.readers.listing import FrameRecord, Search
+from rgbdet.data.readers.listing import FrameRecord, ReadContext
 from rgbdet.depth.calibration.cameras import read_rig, states_depth_format
 from rgbdet.storage.files import parsing, read_json
 from rgbdet.structures import Camera
@@ -38,7 +38,7 @@ class _BopCamera(msgspec.Struct):
 
 
 def bop_cameras(
-    search: Search, entries: list[FrameRecord]
+    search: ReadContext, entries: list[FrameRecord]
 ) -> Iterator[tuple[FrameRecord, Camera, float]]:
     """Each frame of a BOP scene, with its camera and its depth's metres per stored unit."""
     scenes = {naming.parts(name)[0]: name for name in search.tree.called("scene_camera.json")}
@@ -67,7 +67,7 @@ def in_camera_folder(folder: str) -> bool:
     return bool(steps and steps[-1] and CAMERA_WORDS.issuperset(steps[-1]))
 
 
-def find_cameras(search: Search, entries: list[FrameRecord]) -> None:
+def find_cameras(search: ReadContext, entries: list[FrameRecord]) -> None:
     """Set each entry's `camera`: a file named for the frame, else the nearest one above it."""
     option = search.options.camera
     if option is not None and (option == "none" or Path(option).is_file()):
@@ -134,7 +134,7 @@ def _candidates(tree: Tree, any_name: bool) -> tuple[dict[str, list[str]], list[
     return shared, own
 
 
-def _usable(search: Search, names: list[str], alternatives: bool) -> list[str]:
+def _usable(search: ReadContext, names: list[str], alternatives: bool) -> list[str]:
     """Those that can be read. Intrinsics are optional, so a file that is missed is a warning."""
     errors = {}
     for name in names:

@@ -17,7 +17,7 @@ from rgbdet.data.discovery.pairing import Pairing
 from rgbdet.data.discovery.roles import bit_depth
 from rgbdet.data.discovery.tree import Tree
 from rgbdet.data.frames.frame import DepthFile, FourthChannel
-from rgbdet.data.readers.listing import FrameRecord, Search
+from rgbdet.data.readers.listing import FrameRecord, ReadContext
 from rgbdet.depth.files import fourth_channel_is_depth
 from rgbdet.depth.units import UnitHints
 from rgbdet.storage.arrays import DECODERS, read_array
@@ -35,7 +35,7 @@ FRAMES_PROBED, STREAMS_PROBED = 8, 32
 _NAMED_UNIT = re.compile(r"depth[ ._-]?([cm]m)(?![a-z])")
 
 
-def find_depth(search: Search, entries: list[FrameRecord], unit: UnitHints) -> None:
+def find_depth(search: ReadContext, entries: list[FrameRecord], unit: UnitHints) -> None:
     """Set each entry's `depth` from the `--depth` folder, or else from the dataset's own files."""
     option, images = search.options.depth, {entry.name for entry in entries}
     if option is None:
@@ -123,7 +123,7 @@ def _by_precision(tree: Tree, names: list[str]) -> tuple[list[str], list[str]]:
     return sorted(set(names) - coarse), sorted(coarse)
 
 
-def _report_unused(search: Search, names: list[str]) -> None:
+def _report_unused(search: ReadContext, names: list[str]) -> None:
     if names:
         path = search.tree.path(names[0])
         cause = f"{len(names)} files may hold depth, but are not used: {some_names(names)}"
@@ -134,7 +134,9 @@ def _report_unused(search: Search, names: list[str]) -> None:
         search.problems.warn(path, cause, cure)
 
 
-def _attach_fourth_channels(search: Search, entries: list[FrameRecord], unit: UnitHints) -> None:
+def _attach_fourth_channels(
+    search: ReadContext, entries: list[FrameRecord], unit: UnitHints
+) -> None:
     able = [e for e in entries if e.image.path.suffix.lower() in (".png", ".tif", ".tiff")]
     arrays = map(_read_if_possible, (e.image.path for e in able[:: len(able) // FRAMES_PROBED + 1]))
     translucent = False

@@ -15,7 +15,7 @@ from rgbdet.base.errors import RgbdetError
 from rgbdet.data.discovery import naming
 from rgbdet.data.frames.frame import DepthFile, Frame
 from rgbdet.data.frames.image_space import looks_stretched, looks_unregistered, rig_of
-from rgbdet.data.readers.listing import FrameRecord, Search
+from rgbdet.data.readers.listing import FrameRecord, ReadContext
 from rgbdet.depth.calibration.rig import Rig
 from rgbdet.structures import DepthMap, same_shape
 
@@ -57,13 +57,13 @@ def _settle(group: list[FrameRecord], rig: Rig, camera: Path, notes: list[str]) 
         assert isinstance(entry.depth, DepthFile)
         entry.depth = replace(entry.depth, registered=not unregistered)
     note = f"depth is in the depth camera's view, and is registered to colour by {camera.name}"
-    if rig.depth_to_colour is None:
+    if rig.depth_to_rgb is None:
         note += ", which has no transform between the two, so near objects are a little off"
     if (unregistered or any(verdicts)) and note not in notes:
         notes.append(note)
 
 
-def settle_stretching(search: Search, entries: list[FrameRecord]) -> None:
+def settle_stretching(search: ReadContext, entries: list[FrameRecord]) -> None:
     """Decide for each depth folder whether an export has stretched the images."""
     groups: dict[str, list[FrameRecord]] = defaultdict(list)
     for entry in entries:

@@ -9,7 +9,7 @@ from pathlib import Path
 from rgbdet.data.discovery import naming
 from rgbdet.data.discovery.tree import walk
 from rgbdet.data.frames.images import IMAGE_SUFFIXES
-from rgbdet.data.readers.listing import FrameRecord, Search
+from rgbdet.data.readers.listing import FrameRecord, ReadContext
 
 UNREAD_SUFFIXES = (".avif", ".dng", ".gif", ".heic", ".heif", ".jfif", ".jp2", ".jxl", ".tga")
 REASONS = {
@@ -52,7 +52,7 @@ def describe(reason: str, names: list[str]) -> str:
     return f"{len(names)} passed over ({reason}): {some_names(names)}"
 
 
-def unused_images(search: Search, entries: list[FrameRecord]) -> dict[str, list[str]]:
+def unused_images(search: ReadContext, entries: list[FrameRecord]) -> dict[str, list[str]]:
     """The RGB images that are not frames, by the reason."""
     frames, unused = {entry.name for entry in entries}, defaultdict(list)
     for name in search.tree.images():
@@ -61,7 +61,7 @@ def unused_images(search: Search, entries: list[FrameRecord]) -> dict[str, list[
     return dict(unused)
 
 
-def take_inventory(search: Search, frames: set[str], depth: set[Path]) -> Inventory:
+def take_inventory(search: ReadContext, frames: set[str], depth: set[Path]) -> Inventory:
     """`frames` by name, and the `depth` files that they use."""
     tree, inventory, passed = search.tree, Inventory(), defaultdict(list)
     depth = {path.resolve() for path in depth}

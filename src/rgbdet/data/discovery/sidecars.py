@@ -10,11 +10,11 @@ from rgbdet.data.discovery.camera_files import bop_cameras, find_cameras
 from rgbdet.data.discovery.depth_files import find_depth
 from rgbdet.data.discovery.depth_views import settle_registration, settle_stretching
 from rgbdet.data.frames.frame import DepthFile
-from rgbdet.data.readers.listing import FrameRecord, Listing, Search
+from rgbdet.data.readers.listing import FrameRecord, Listing, ReadContext
 from rgbdet.depth.units import UnitHints, UnitLike
 
 
-def attach_depth(search: Search, listing: Listing, trained: UnitLike = None) -> None:
+def attach_depth(search: ReadContext, listing: Listing, trained: UnitLike = None) -> None:
     """Set each entry's `depth`, by `--depth`, else by its format, else by the files' names.
 
     trained: what a model knows of the unit from its training.
@@ -48,7 +48,7 @@ def attach_depth(search: Search, listing: Listing, trained: UnitLike = None) -> 
             entry.depth = replace(entry.depth, unit=replace(unit, format=metres))
 
 
-def attach_cameras(search: Search, entries: list[FrameRecord]) -> None:
+def attach_cameras(search: ReadContext, entries: list[FrameRecord]) -> None:
     """Set each entry's `camera`, and how its depth gets into the image's view."""
     find_cameras(search, entries)
     settle_registration(entries, search.notes)

@@ -11,7 +11,7 @@ import numpy as np
 
 from rgbdet.base.errors import RgbdetError
 from rgbdet.data.frames import image_space
-from rgbdet.data.frames.images import Turn
+from rgbdet.data.frames.images import ExifTransform
 from rgbdet.depth.calibration.cameras import CameraLike
 from rgbdet.depth.calibration.rig import Rig
 from rgbdet.depth.files import DepthLike, fourth_channel_is_depth, read_depth
@@ -24,7 +24,7 @@ class ImageSource(Protocol):
     @property
     def path(self) -> Path: ...
     def size(self) -> Size: ...
-    def read(self) -> tuple[np.ndarray, Turn]: ...
+    def read(self) -> tuple[np.ndarray, ExifTransform]: ...
 
 
 class DepthSource(Protocol):
@@ -111,12 +111,14 @@ class Frame:
             camera = image_space.upright_camera(rig, size, turn, self.camera, as_stored=True)
         return Sample(image, depth, self.truth, self.name, camera and camera.at(size))
 
-    def load_image(self) -> tuple[np.ndarray, Turn]:
+    def load_image(self) -> tuple[np.ndarray, ExifTransform]:
         """The upright image, and the turn that made it so."""
         stored, turn = self.image.read()
         size = stored.shape[0], stored.shape[1]
         if self.size == size != turn.size(size):
-            turn = Turn()  # The labelling tool ignored the EXIF orientation, so we must too.
+            turn = (
+                ExifTransform()
+            )  # The labelling tool ignored the EXIF orientation, so we must too.
         if self.size not in (None, turn.size(size)):
             height, width = turn.size(size)
             raise RgbdetError(
@@ -138,7 +140,7 @@ class Frame:
         return source.read() if source else None
 
     def load_depth(
-        self, size: Size, turn: Turn, image: np.ndarray | None = None
+        self, size: Size, turn: ExifTransform, image: np.ndarray | None = None
     ) -> DepthMap | None:
         """Depth in the view of the upright image, whose size this is, with its camera."""
         rig = self.rig() if self.depth else None
@@ -156,7 +158,7 @@ class Frame:
             and raw
             and not depth.camera
             and self._needs_registering(
-                depth, rig, turn.size(size), image if turn == Turn() else None
+                depth, rig, turn.size(size), image if turn == ExifTransform() else None
             )
         ):
             return image_space.turned(

@@ -12,7 +12,7 @@ import numpy as np
 from rgbdet.base.errors import RgbdetError
 from rgbdet.data.discovery import naming
 from rgbdet.data.frames.edges import CLEAR_AGREEMENT, CLEAR_LEAD, agreements, clearly_better
-from rgbdet.data.frames.images import Turn
+from rgbdet.data.frames.images import ExifTransform
 from rgbdet.depth.calibration.cameras import CameraLike, camera_for, read_rig
 from rgbdet.depth.calibration.rig import Rig
 from rgbdet.depth.registration import register_depth
@@ -31,8 +31,8 @@ def registered(depth: DepthMap, rig: Rig, size: Size, camera: object) -> DepthMa
     """From the depth camera's view to that of a colour image stored at `size`."""
     source = rig.depth_at(depth.size)
     assert source is not None
-    colour = camera_for(rig.colour_at(size), size, camera)
-    return register_depth(depth, source, colour, rig.depth_to_colour)
+    colour = camera_for(rig.rgb_at(size), size, camera)
+    return register_depth(depth, source, colour, rig.depth_to_rgb)
 
 
 def looks_unregistered(
@@ -50,14 +50,14 @@ def looks_unregistered(
 
 
 def follows_exif(
-    depth: DepthMap, size: Size, turn: Turn, image: Callable[[], np.ndarray] | None
+    depth: DepthMap, size: Size, turn: ExifTransform, image: Callable[[], np.ndarray] | None
 ) -> bool:
     """Whether a depth file needs the EXIF orientation that takes its image to `size`.
 
     For 90 degrees its shape tells. Otherwise it does, unless its edges clearly say no.
     image: gives the upright image; None for depth that was made from that.
     """
-    if turn == Turn() or not same_shape(turn.size(depth.size), size):
+    if turn == ExifTransform() or not same_shape(turn.size(depth.size), size):
         return False
     if not same_shape(depth.size, size):
         return True
@@ -66,8 +66,8 @@ def follows_exif(
     )
 
 
-def turned(depth: DepthMap, turn: Turn) -> DepthMap:
-    if turn == Turn():
+def turned(depth: DepthMap, turn: ExifTransform) -> DepthMap:
+    if turn == ExifTransform():
         return depth
     camera = depth.camera and _turned_camera(depth.camera.at(depth.size), turn)
     return replace(depth, values=turn.pixels(depth.values), camera=camera)
@@ -97,7 +97,7 @@ def stretched(depth: DepthMap, size: Size, rig: Rig | None, source: object) -> D
     """At the image's size. Intrinsics may describe the image before or after it was stretched."""
     if rig is None:
         return depth.at(size)
-    camera = rig.colour_at(depth.size)
+    camera = rig.rgb_at(depth.size)
     described = size if camera.size and same_shape(camera.size, size) else depth.size
     return replace(depth.at(size), camera=camera_for(camera, described, source).at(size))
 
@@ -117,18 +117,20 @@ def _is_from_roboflow(image: Path) -> bool:
     return bool(naming.ROBOFLOW_SUFFIX.search(image.stem))
 
 
-def upright_camera(rig: Rig, size: Size, turn: Turn, source: object, as_stored: bool) -> Camera:
+def upright_camera(
+    rig: Rig, size: Size, turn: ExifTransform, source: object, as_stored: bool
+) -> Camera:
     """At `size`. as_stored: whether to rotate intrinsics whose shape shows no orientation."""
     stored = turn.size(size)
-    camera = rig.colour_at(stored)
+    camera = rig.rgb_at(stored)
     if not same_shape(stored, size):
         wide = camera.size[1] > camera.size[0] if camera.size else camera.cx > camera.cy
         as_stored = wide == (stored[1] > stored[0])
-    if as_stored and turn != Turn():
+    if as_stored and turn != ExifTransform():
         return _turned_camera(camera_for(camera, stored, source), turn)
     return camera_for(camera, size, source)
 
 
-def _turned_camera(camera: Camera, turn: Turn) -> Camera:
+def _turned_camera(camera: Camera, turn: ExifTransform) -> Camera:
     lens = camera.distortion and camera.distortion.turned(turn.transpose, turn.mirror, turn.flip)
     return replace(turn.camera(camera), distortion=lens)

@@ -23,7 +23,7 @@ MAX_UNIT_RANGE, OVERSHOOT = 8, 1.25
 
 
 @dataclass(frozen=True)
-class Turn:
+class ExifTransform:
     """What an EXIF orientation does to stored pixels, in this order."""
 
     transpose: bool = False
@@ -45,8 +45,9 @@ class Turn:
         return Camera(fx, fy, cx, cy, (height, width))
 
 
-EXIF_TURNS = {
-    code: Turn(code >= 5, code in (2, 3, 6, 7), code in (3, 4, 7, 8)) for code in range(2, 9)
+EXIF_TRANSFORMS = {
+    code: ExifTransform(code >= 5, code in (2, 3, 6, 7), code in (3, 4, 7, 8))
+    for code in range(2, 9)
 }
 
 
@@ -59,10 +60,10 @@ def open_image(path: Path) -> Iterator[PillowFile]:
         yield image
 
 
-def _orientation(image: Image.Image) -> Turn:
+def _orientation(image: Image.Image) -> ExifTransform:
     if "exif" not in image.info:
-        return Turn()
-    return EXIF_TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1), Turn())
+        return ExifTransform()
+    return EXIF_TRANSFORMS.get(image.getexif().get(ExifTags.Base.Orientation, 1), ExifTransform())
 
 
 def _is_tiff(path: Path) -> bool:
@@ -90,10 +91,10 @@ class ImageFile:
         with open_image(self.path) as image:
             return _orientation(image).size((image.height, image.width))
 
-    def read(self) -> tuple[np.ndarray, Turn]:
+    def read(self) -> tuple[np.ndarray, ExifTransform]:
         """(H, W, 3) uint8 RGB as stored, and the turn that shows it upright."""
         if _is_tiff(self.path) and _plain_tiff(self.path):
-            return as_rgb(read_array(self.path), str(self.path)), Turn()
+            return as_rgb(read_array(self.path), str(self.path)), ExifTransform()
         with open_image(self.path) as image:
             # Pillow would keep only the high byte, which is 0 where 8-bit colour shares a file
             # with 16-bit depth.

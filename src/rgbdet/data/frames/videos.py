@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from rgbdet.base.errors import RgbdetError
-from rgbdet.data.frames.images import Turn
+from rgbdet.data.frames.images import ExifTransform
 from rgbdet.storage.files import require_file, require_pixels
 from rgbdet.structures import Size
 
@@ -66,7 +66,7 @@ class Video:
         """A header's count of frames may be a guess, so only a clear shortfall counts."""
         return read == 0 or read < 0.95 * (stated or 0) - 2
 
-    def pictures(self, first: int = 0) -> Iterator[np.ndarray]:
+    def images(self, first: int = 0) -> Iterator[np.ndarray]:
         """(H, W, 3) uint8 RGB, one at a time; (H, W) uint16 if `raw`."""
         with self.opened() as capture:
             if first:
@@ -88,7 +88,7 @@ class VideoPicture:
     def size(self) -> Size:
         return self.read()[0].shape[:2]
 
-    def read(self) -> tuple[np.ndarray, Turn]:
-        for image in Video(self.path).pictures(self.number):
-            return image, Turn()
+    def read(self) -> tuple[np.ndarray, ExifTransform]:
+        for image in Video(self.path).images(self.number):
+            return image, ExifTransform()
         raise RgbdetError(self.path, f"it ends before frame {self.number}", "Copy it again.")

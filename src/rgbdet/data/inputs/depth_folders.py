@@ -17,7 +17,7 @@ from rgbdet.data.discovery import naming
 from rgbdet.data.discovery.sidecars import attach_cameras
 from rgbdet.data.discovery.tree import Tree, walk
 from rgbdet.data.frames.frame import Frame
-from rgbdet.data.readers.listing import Search
+from rgbdet.data.readers.listing import ReadContext
 from rgbdet.depth.files import read_depth
 from rgbdet.storage.arrays import DECODERS, read_array
 from rgbdet.structures import DepthMap
@@ -36,7 +36,7 @@ class DepthItem:
 
 
 def open_depth_folder(path: Path, options: DepthOptions) -> list[DepthItem]:
-    """A data set's frames that have depth; failing that, the depth files themselves."""
+    """A dataset's frames that have depth; failing that, the depth files themselves."""
     reading = DataOptions(**asdict(options))
     if not path.exists():
         raise RgbdetError(path, "no such file or folder", "Check the path.")
@@ -45,7 +45,7 @@ def open_depth_folder(path: Path, options: DepthOptions) -> list[DepthItem]:
         tree.files([".mat"]) or any(_is_colour(tree, n) for n in tree.images()[:3])
     ):
         dataset = open_dataset(path, reading)
-        dataset.problems.settle()
+        dataset.problems.raise_or_warn()
         items = [
             DepthItem(
                 frame.name,
@@ -59,13 +59,13 @@ def open_depth_folder(path: Path, options: DepthOptions) -> list[DepthItem]:
     else:
         names = tree.files(DECODERS) if path.is_dir() else [path.name]
         names = [name for name in names if naming.role(name) == "depth"] or names
-        search, entries = Search(tree, reading, Problems()), unlabelled_entries(tree, names)
+        search, entries = ReadContext(tree, reading, Problems()), unlabelled_entries(tree, names)
         attach_cameras(search, entries)
         folder = tree.root.absolute()
         if options.camera is None and naming.role(f"{folder.name}/.") == "depth":
             above = Tree(folder.parent, walk(folder.parent, recursive=False))
             attach_cameras(replace(search, tree=above), entries)
-        search.problems.settle()
+        search.problems.raise_or_warn()
         items = [
             DepthItem(e.name, partial(read_depth, e.image.path, options.depth_unit, e.camera))
             for e in entries

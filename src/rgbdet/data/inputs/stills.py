@@ -20,8 +20,8 @@ from rgbdet.data.discovery.frame_keys import related_names
 from rgbdet.data.discovery.sidecars import attach_cameras, attach_depth
 from rgbdet.data.discovery.tree import Tree, walk
 from rgbdet.data.frames.frame import Frame, GivenDepth
-from rgbdet.data.frames.images import IMAGE_SUFFIXES, Turn, as_rgb
-from rgbdet.data.readers.listing import Listing, Search
+from rgbdet.data.frames.images import IMAGE_SUFFIXES, ExifTransform, as_rgb
+from rgbdet.data.readers.listing import Listing, ReadContext
 from rgbdet.depth.calibration.cameras import CameraLike
 from rgbdet.depth.files import DepthLike
 from rgbdet.depth.units import UnitLike, as_hints
@@ -62,11 +62,11 @@ def open_source(
     if not images:
         raise RgbdetError(source, "it holds no images", "Check the path.")
 
-    search = Search(tree, DataOptions(**asdict(options)), Problems())
+    search = ReadContext(tree, DataOptions(**asdict(options)), Problems())
     listing = Listing(unlabelled_entries(tree, images))
     attach_depth(search, listing, unit)
     attach_cameras(search, [e for e in listing.entries if e.depth or camera_without_depth])
-    search.problems.settle()
+    search.problems.raise_or_warn()
     for entry in listing.entries:
         entry.name = entry.name.removeprefix(prefix)
     return [frame_of(entry, entry.name) for entry in listing.entries]
@@ -115,8 +115,8 @@ class GivenImage:
     def size(self) -> Size:
         return self.pixels.shape[0], self.pixels.shape[1]
 
-    def read(self) -> tuple[np.ndarray, Turn]:
-        return self.pixels, Turn()
+    def read(self) -> tuple[np.ndarray, ExifTransform]:
+        return self.pixels, ExifTransform()
 
 
 def _depth_folders(parent: Path) -> list[Path]:

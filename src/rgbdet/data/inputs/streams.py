@@ -108,7 +108,7 @@ def _open_video(video: Video, options: DepthOptions, unit: UnitLike) -> Stream:
 
     def frames() -> Iterator[tuple[Frame, str]]:
         number = -1
-        for number, image in enumerate(video.pictures()):
+        for number, image in enumerate(video.images()):
             frame = Frame(number, f"{video.name}, frame {number}", GivenImage(image), camera=camera)
             if paths:
                 if (depth := next(depths, None)) is None:
@@ -134,7 +134,7 @@ def _depth_stream(
         return itertools.repeat(Path(), 0), []
     maps: Iterator[Path | np.ndarray]
     if is_video(path := Path(option)):
-        maps, paths, found = Video(path, raw=True).pictures(), [path], Video(path).timing()[0]
+        maps, paths, found = Video(path, raw=True).images(), [path], Video(path).timing()[0]
     elif path.is_dir():
         names = Tree(path).files(DECODERS)
         names = [name for name in names if naming.role(name) == "depth"] or names

@@ -21,7 +21,7 @@ LARGE = 1 << 19
 
 
 def downscaled_image(frame: Frame, stats: FrameStats, size: Size) -> np.ndarray:
-    """A large picture at `size`, and any other as it is."""
+    """A large image at `size`, and any other as it is."""
     if math.prod(stats.size) <= max(LARGE, math.prod(size)):
         return frame.load_image()[0]
     return _kept(

@@ -14,4 +14,4 @@ READERS: dict[str, Callable[..., Any]] = {
         *("cvat", "labelstudio", "bop", "replicator", "masks", "make3d"),
     )
 }
-"""Each takes a `Search` and gives a `Listing`, or None if the folder is not of its kind."""
+"""Each takes a `ReadContext` and gives a `Listing`, or None if the folder is not of its kind."""

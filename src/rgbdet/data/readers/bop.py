@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from rgbdet.data.discovery import naming
-from rgbdet.data.readers.listing import FrameRecord, Label, Listing, Search
+from rgbdet.data.readers.listing import FrameRecord, Label, Listing, ReadContext
 from rgbdet.data.readers.masks import read_ids
 from rgbdet.data.readers.shapes import mask_label
 from rgbdet.progress import track
@@ -29,7 +29,7 @@ class _Info(msgspec.Struct, gc=False):
     visib_fract: float = 1
 
 
-def read(search: Search) -> Listing | None:
+def read(search: ReadContext) -> Listing | None:
     tree = search.tree
     scenes = tree.called("scene_gt.json")
     if not scenes:
@@ -47,7 +47,9 @@ def read(search: Search) -> Listing | None:
     return Listing(entries, classes)
 
 
-def _scene(search: Search, name: str, files: dict[str, dict[str, str]]) -> Iterator[FrameRecord]:
+def _scene(
+    search: ReadContext, name: str, files: dict[str, dict[str, str]]
+) -> Iterator[FrameRecord]:
     tree, home = search.tree, name[: -len("scene_gt.json")]
 
     def table(file: str, row: Any) -> Any:

@@ -14,7 +14,7 @@ from rgbdet.base.errors import RgbdetError
 from rgbdet.data.discovery import naming
 from rgbdet.data.frames.images import ImageFile
 from rgbdet.data.readers.coco_boxes import correct_boxes
-from rgbdet.data.readers.listing import FrameRecord, Label, Listing, Search, declared_size
+from rgbdet.data.readers.listing import FrameRecord, Label, Listing, ReadContext, declared_size
 from rgbdet.data.readers.shapes import rotated_box
 from rgbdet.storage.files import read_json
 from rgbdet.structures import Category
@@ -54,7 +54,7 @@ class _Document(msgspec.Struct):
     categories: list[_Category]
 
 
-def read(search: Search) -> Listing | None:
+def read(search: ReadContext) -> Listing | None:
     files = _label_files(search)
     if not files:
         return None
@@ -76,7 +76,7 @@ def read(search: Search) -> Listing | None:
     return Listing(entries, list(classes.values()), class_lists=class_lists)
 
 
-def _settle_crowds(search: Search, entries: list[FrameRecord]) -> None:
+def _settle_crowds(search: ReadContext, entries: list[FrameRecord]) -> None:
     """Some tools set iscrowd on every run-length mask. That shows when all are crowds."""
     if all(label.crowd and label.segment for entry in entries for label in entry.objects):
         for entry in entries:
@@ -85,7 +85,7 @@ def _settle_crowds(search: Search, entries: list[FrameRecord]) -> None:
             search.notes.append("every mask has iscrowd set, so all are read as single objects")
 
 
-def _label_files(search: Search) -> list[str]:
+def _label_files(search: ReadContext) -> list[str]:
     if search.only:
         return [search.only] if search.only.lower().endswith(".json") else []
     stems = {naming.parts(name)[1] for name in search.tree.roles}
@@ -131,7 +131,7 @@ def _merge_classes(document: _Document, classes: dict[str, Category]) -> dict[st
 
 
 def _entries(
-    search: Search, name: str, document: _Document, names: dict[str, str]
+    search: ReadContext, name: str, document: _Document, names: dict[str, str]
 ) -> list[FrameRecord]:
     path, split, problems = search.tree.path(name), naming.split_of_labels(name), search.problems
     entries: dict[str, FrameRecord] = {}

@@ -13,7 +13,7 @@ import numpy as np
 
 from rgbdet.base.errors import RgbdetError
 from rgbdet.data.readers import box_formats as formats
-from rgbdet.data.readers.listing import FrameRecord, Label, Search, packed
+from rgbdet.data.readers.listing import FrameRecord, Label, ReadContext, packed
 from rgbdet.structures import Masks, Size
 
 BOXES_TESTED, MASKS_TESTED = 2000, 25
@@ -21,7 +21,7 @@ CURE = "Write each bbox as x, y, width, height in pixels, from the box's top lef
 Sized = tuple[Label, Size]
 
 
-def correct_boxes(search: Search, files: dict[Path, list[FrameRecord]]) -> None:
+def correct_boxes(search: ReadContext, files: dict[Path, list[FrameRecord]]) -> None:
     samples = {path: sample for path, own in files.items() if (sample := _sample(own))}
     with np.errstate(all="ignore"):
         shown = {path: _evident_format(sample) for path, sample in samples.items()}

@@ -11,7 +11,7 @@ import numpy as np
 
 from rgbdet.data.discovery import naming
 from rgbdet.data.readers import shapes
-from rgbdet.data.readers.listing import FrameRecord, Label, Listing, Search, declared_size
+from rgbdet.data.readers.listing import FrameRecord, Label, Listing, ReadContext, declared_size
 from rgbdet.storage.files import parsing, read_xml, require_pixels
 from rgbdet.structures import Category, Size
 
@@ -20,7 +20,7 @@ AREAS = ("box", "polygon", "ellipse", "mask")
 CVAT_ROOT = re.compile(rb"<annotations[\s>]")
 
 
-def read(search: Search) -> Listing | None:
+def read(search: ReadContext) -> Listing | None:
     tree = search.tree
     files = [
         name
@@ -59,7 +59,7 @@ def _video_frames(root: Element) -> Iterator[Element]:
         yield image
 
 
-def _entries(search: Search, name: str, image: Element) -> Iterator[FrameRecord]:
+def _entries(search: ReadContext, name: str, image: Element) -> Iterator[FrameRecord]:
     path, written = search.tree.path(name), image.attrib["name"]
     split = naming.split_in(image.get("subset", "")) or naming.split_of_labels(name)
     endings = ("", ".png", ".jpg", ".jpeg")

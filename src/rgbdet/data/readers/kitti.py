@@ -8,7 +8,7 @@ from pathlib import Path
 
 from rgbdet.data.discovery import naming
 from rgbdet.data.frames.frame import DepthFile
-from rgbdet.data.readers.listing import FrameRecord, Label, Listing, Search
+from rgbdet.data.readers.listing import FrameRecord, Label, Listing, ReadContext
 from rgbdet.depth.lidar import project_lidar
 from rgbdet.storage.files import parsing, read_text
 from rgbdet.structures import DepthMap, Size
@@ -30,11 +30,11 @@ class _Scan:
         return project_lidar(self.path, self.calibration, self.size)
 
 
-def read(search: Search) -> Listing | None:
+def read(search: ReadContext) -> Listing | None:
     return _object_set(search) or _drives(search)
 
 
-def _object_set(search: Search) -> Listing | None:
+def _object_set(search: ReadContext) -> Listing | None:
     tree = search.tree
     files = {naming.fold(name): name for name in tree.files([".txt", ".bin"])}
     entries = []
@@ -78,7 +78,7 @@ def _ignore_unlabelled_regions(entries: list[FrameRecord]) -> None:
         entry.objects += [Label(name, box, crowd=True) for box in regions for name in classes]
 
 
-def _drives(search: Search) -> Listing | None:
+def _drives(search: ReadContext) -> Listing | None:
     tree = search.tree
     matches = {name: match for name in tree.roles if (match := _DRIVE_FILE.fullmatch(name))}
     depths = {(m[1], m[3]): name for name, m in matches.items() if "/groundtruth/" in name}

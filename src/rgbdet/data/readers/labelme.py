@@ -11,7 +11,14 @@ import msgspec
 import numpy as np
 from PIL import Image
 
-from rgbdet.data.readers.listing import FrameRecord, Label, Listing, Search, declared_size, extent
+from rgbdet.data.readers.listing import (
+    FrameRecord,
+    Label,
+    Listing,
+    ReadContext,
+    declared_size,
+    extent,
+)
 from rgbdet.data.readers.shapes import ellipse, joined, mask_label, pasted, polygon_label
 from rgbdet.storage.files import parsing, read_json, require_pixels
 from rgbdet.structures import Size
@@ -34,7 +41,7 @@ class _Document(msgspec.Struct, rename="camel"):
     image_width: int | None = None
 
 
-def read(search: Search) -> Listing | None:
+def read(search: ReadContext) -> Listing | None:
     tree = search.tree
     files = []
     for name in tree.files([".json"]):
@@ -63,7 +70,7 @@ def read(search: Search) -> Listing | None:
     return Listing(entries)
 
 
-def _objects(search: Search, entry: FrameRecord, shapes: list[_Shape]) -> list[Label]:
+def _objects(search: ReadContext, entry: FrameRecord, shapes: list[_Shape]) -> list[Label]:
     assert entry.labels
     assert entry.size
     groups = defaultdict(list)

@@ -15,7 +15,7 @@ from rgbdet.base.errors import RgbdetError
 from rgbdet.data.discovery import naming
 from rgbdet.data.frames.images import IMAGE_SUFFIXES
 from rgbdet.data.readers import shapes
-from rgbdet.data.readers.listing import FrameRecord, Label, Listing, Search, declared_size
+from rgbdet.data.readers.listing import FrameRecord, Label, Listing, ReadContext, declared_size
 from rgbdet.storage.files import parsing, read_json
 from rgbdet.structures import Size
 
@@ -44,7 +44,7 @@ class _Task(msgspec.Struct):
     annotations: list[_Annotation] = []
 
 
-def read(search: Search) -> Listing | None:
+def read(search: ReadContext) -> Listing | None:
     tree = search.tree
     heads = (
         (n, search.head(n, 1 << 16)) for n in tree.files([".json"]) if search.only in (None, n)
@@ -64,7 +64,7 @@ def read(search: Search) -> Listing | None:
     return Listing(entries)
 
 
-def _entries(search: Search, name: str, task: _Task) -> Iterator[FrameRecord]:
+def _entries(search: ReadContext, name: str, task: _Task) -> Iterator[FrameRecord]:
     done = [annotation for annotation in task.annotations if not annotation.was_cancelled]
     if not done:
         return

@@ -70,7 +70,7 @@ class Listing:
 
 
 @dataclass
-class Search:
+class ReadContext:
     """A folder being read. `only` is the label file, where DATA named one.
 
     left_out: why an image is no frame, where the reason is not just that it has no labels.

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from rgbdet.data.discovery import naming
-from rgbdet.data.readers.listing import Listing, Search
+from rgbdet.data.readers.listing import Listing, ReadContext
 from rgbdet.data.readers.matlab import read_mat
 from rgbdet.depth.units import interpret
 from rgbdet.storage.files import parsing
@@ -35,7 +35,7 @@ class _Range:
         return interpret(resize_nearest(metres, size), "m", str(self.path))
 
 
-def read(search: Search) -> Listing | None:
+def read(search: ReadContext) -> Listing | None:
     tree = search.tree
     stems = {name: naming.parts(name)[1] for name in tree.files([".mat"])}
     ranges = {

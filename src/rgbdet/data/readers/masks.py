@@ -17,7 +17,7 @@ import numpy as np
 from rgbdet.base.errors import RgbdetError
 from rgbdet.data.discovery import naming
 from rgbdet.data.frames.images import open_image
-from rgbdet.data.readers.listing import FrameRecord, Label, Listing, Search
+from rgbdet.data.readers.listing import FrameRecord, Label, Listing, ReadContext
 from rgbdet.data.readers.shapes import mask_label
 from rgbdet.data.readers.soft_edges import as_ids, with_hard_edges
 from rgbdet.progress import track
@@ -28,7 +28,7 @@ MAX_OBJECTS = 2000
 DEFAULT_CLASS = "object"
 
 
-def read(search: Search) -> Listing | None:
+def read(search: ReadContext) -> Listing | None:
     tree = search.tree
     files = [name for name in tree.images("mask") if name.lower().endswith(".png")]
     if not files:

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from rgbdet.data.frames.images import Turn
-from rgbdet.data.readers.listing import FrameRecord, Listing, Search
+from rgbdet.data.frames.images import ExifTransform
+from rgbdet.data.readers.listing import FrameRecord, Listing, ReadContext
 from rgbdet.data.readers.masks import labels_of
 from rgbdet.data.readers.matlab import read_mat
 from rgbdet.depth.units import interpret
@@ -43,9 +43,9 @@ class _Image:
         with _opened(self.path) as file:
             return file["images"].shape[3], file["images"].shape[2]
 
-    def read(self) -> tuple[np.ndarray, Turn]:
+    def read(self) -> tuple[np.ndarray, ExifTransform]:
         with _opened(self.path) as file:
-            return np.ascontiguousarray(file["images"][self.row].T), Turn()
+            return np.ascontiguousarray(file["images"][self.row].T), ExifTransform()
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +60,7 @@ class _Depth:
         return interpret(stored, "m", f"{self.path}, frame {self.row + 1}")
 
 
-def read(search: Search) -> Listing | None:
+def read(search: ReadContext) -> Listing | None:
     tree = search.tree
     named = [
         n for n in tree.files([".mat"]) if "nyu" in n.lower().rpartition("/")[2] or n == search.only

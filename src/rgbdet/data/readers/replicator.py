@@ -6,14 +6,14 @@ import re
 
 import numpy as np
 
-from rgbdet.data.readers.listing import Label, Listing, Search
+from rgbdet.data.readers.listing import Label, Listing, ReadContext
 from rgbdet.storage.files import MAX_SMALL_BYTES, parsing, read_json, require_file
 
 CURE = "Write it again with bounding_box_2d_tight switched on."
 _BOXES = re.compile(r"(.*/|)bounding_box_2d_tight_(\d+)\.npy")
 
 
-def read(search: Search) -> Listing | None:
+def read(search: ReadContext) -> Listing | None:
     tree = search.tree
     matches = [match for name in tree.files([".npy"]) if (match := _BOXES.fullmatch(name))]
     if not matches:

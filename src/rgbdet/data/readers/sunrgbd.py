@@ -11,14 +11,14 @@ import numpy as np
 
 from rgbdet.data.discovery import naming
 from rgbdet.data.frames.frame import DepthFile
-from rgbdet.data.readers.listing import Label, Listing, Search
+from rgbdet.data.readers.listing import Label, Listing, ReadContext
 from rgbdet.data.readers.matlab import as_list, read_mat
 from rgbdet.data.readers.shapes import polygon_label
 from rgbdet.depth.calibration.cameras import read_camera
 from rgbdet.storage.files import parsing, read_json
 
 
-def read(search: Search) -> Listing | None:
+def read(search: ReadContext) -> Listing | None:
     tree, options = search.tree, search.options
     files: dict[str, dict[str, str]] = {}
     for name in [*tree.roles, *tree.called("index.json")]:
@@ -59,7 +59,7 @@ def _key(path: str) -> str:
     return re.sub(r".*?/(?=(kv1|kv2|realsense|xtion)/)", "", path, count=1)
 
 
-def _splits(search: Search) -> dict[str, str]:
+def _splits(search: ReadContext) -> dict[str, str]:
     splits: dict[str, str] = {}
     for name in search.tree.called("allsplit.mat")[:1]:
         lists = read_mat(search.tree.path(name), "alltrain", "alltest")
@@ -68,7 +68,7 @@ def _splits(search: Search) -> dict[str, str]:
     return splits
 
 
-def _boxes(search: Search) -> dict[str, list[Label]]:
+def _boxes(search: ReadContext) -> dict[str, list[Label]]:
     boxes = {}
     for name in search.tree.called("sunrgbdmeta2dbb_v2.mat")[:1]:
         (records,) = read_mat(path := search.tree.path(name), "SUNRGBDMeta2DBB")

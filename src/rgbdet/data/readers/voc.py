@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 
 from rgbdet.data.discovery import naming
 from rgbdet.data.readers.cvat import CVAT_ROOT
-from rgbdet.data.readers.listing import FrameRecord, Label, Listing, Search, declared_size
+from rgbdet.data.readers.listing import FrameRecord, Label, Listing, ReadContext, declared_size
 from rgbdet.data.readers.shapes import rotated_box
 from rgbdet.storage.files import parsing, read_text, read_xml
 
@@ -15,7 +15,7 @@ CURE = "Repair the file, or save it again from the labelling tool."
 SIDES = "xmin", "ymin", "xmax", "ymax"
 
 
-def read(search: Search) -> Listing | None:
+def read(search: ReadContext) -> Listing | None:
     tree = search.tree
     files = [name for name in tree.files([".xml"]) if not CVAT_ROOT.search(search.head(name))]
     pairs = search.pair_labels(files)
@@ -58,7 +58,7 @@ def _label(element: Element) -> Label:
     return Label(name, corners, difficult=difficult)
 
 
-def _with_image_sets(search: Search, entries: list[FrameRecord]) -> list[FrameRecord]:
+def _with_image_sets(search: ReadContext, entries: list[FrameRecord]) -> list[FrameRecord]:
     by_stem: dict[tuple[str, str], FrameRecord] = {}
     for entry in entries:
         folder, stem, _ = naming.parts(naming.fold(entry.name))

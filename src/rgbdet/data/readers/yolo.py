@@ -10,7 +10,7 @@ from typing import Any
 from rgbdet.data.discovery import naming
 from rgbdet.data.discovery.camera_files import in_camera_folder
 from rgbdet.data.readers import yolo_rows
-from rgbdet.data.readers.listing import Listing, Search
+from rgbdet.data.readers.listing import Listing, ReadContext
 from rgbdet.data.readers.yolo_settings import find_settings, read_splits
 from rgbdet.storage.files import parsing, read_text
 from rgbdet.structures import Category
@@ -19,7 +19,7 @@ NAME_FILES = ("classes.txt", "obj.names", "classes.names", "labels.txt", "_darkn
 _ROW = re.compile(r"\s*(\d+(\.0*)?([ \t]+\S+){4,}\s*(\n|$)|$)")
 
 
-def read(search: Search) -> Listing | None:
+def read(search: ReadContext) -> Listing | None:
     tree = search.tree
     settings_file, settings = find_settings(search)
     lists = tree.called(*NAME_FILES)
@@ -90,13 +90,13 @@ def read(search: Search) -> Listing | None:
     return Listing(entries, classes, class_lists=[[*table.values()] for table in used_tables])
 
 
-def _looks_like_labels(search: Search, name: str) -> bool:
+def _looks_like_labels(search: ReadContext, name: str) -> bool:
     named = search.tree.called(*NAME_FILES) or "labels" in naming.words(naming.parts(name)[0])
     return bool(named or _ROW.match(read_text(search.tree.path(name))))
 
 
 def _class_tables(
-    search: Search, lists: list[str], settings_file: str, settings: dict[str, Any]
+    search: ReadContext, lists: list[str], settings_file: str, settings: dict[str, Any]
 ) -> dict[str, dict[int, str]]:
     """Class number to name, for each folder that lists them. data.yaml serves every folder."""
     if listed := settings.get("names"):
@@ -109,7 +109,7 @@ def _class_tables(
     return tables
 
 
-def _class_table(search: Search, file: str, listed: Any) -> dict[int, str]:
+def _class_table(search: ReadContext, file: str, listed: Any) -> dict[int, str]:
     with parsing(search.tree.path(file), "class names", "List one distinct name for each class."):
         rows = listed.items() if isinstance(listed, dict) else enumerate(listed)
         names = {int(number): name.strip() for number, name in rows}

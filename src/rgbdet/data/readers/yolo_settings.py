@@ -12,13 +12,13 @@ from typing import Any
 from rgbdet.base.errors import RgbdetError
 from rgbdet.data.discovery import naming
 from rgbdet.data.discovery.camera_files import CAMERA_WORDS
-from rgbdet.data.readers.listing import Search
+from rgbdet.data.readers.listing import ReadContext
 from rgbdet.storage.files import read_text, read_yaml
 
 SUFFIXES = (".yaml", ".yml")
 
 
-def find_settings(search: Search) -> tuple[str, dict[str, Any]]:
+def find_settings(search: ReadContext) -> tuple[str, dict[str, Any]]:
     found = {}
     for name in [search.only] if search.only else search.tree.files(SUFFIXES):
         own_name = naming.words(name.rpartition("/")[2])
@@ -52,7 +52,9 @@ def dataset_root(file: Path) -> Path:
     return file.parent
 
 
-def read_splits(search: Search, file: str, settings: dict[str, Any]) -> dict[str, list[str | None]]:
+def read_splits(
+    search: ReadContext, file: str, settings: dict[str, Any]
+) -> dict[str, list[str | None]]:
     """Each image's splits."""
     splits: dict[str, list[str | None]] = {}
     keys = sorted(settings.keys() & naming.SPLITS.keys())
@@ -76,7 +78,7 @@ def read_splits(search: Search, file: str, settings: dict[str, Any]) -> dict[str
 class _PathResolver:
     """The folders and lists of a dataset, found by paths that may be another machine's."""
 
-    def __init__(self, search: Search, file: str, base: str) -> None:
+    def __init__(self, search: ReadContext, file: str, base: str) -> None:
         self.search, self.file, self.base = search, file, base
         self.lists = {naming.fold(name): name for name in search.tree.files([".txt"])}
         self.image_names = {naming.fold(name): name for name in search.tree.images()}

@@ -9,7 +9,7 @@ from rgbdet.base.errors import RgbdetError
 from rgbdet.data.discovery import naming
 from rgbdet.data.frames.frame import DepthFile
 from rgbdet.data.frames.videos import Video, VideoPicture
-from rgbdet.data.readers.listing import FrameRecord, Listing, Search
+from rgbdet.data.readers.listing import FrameRecord, Listing, ReadContext
 from rgbdet.data.recordings import record3d, stray_scanner
 from rgbdet.data.recordings.ros.bag import bag_files
 
@@ -24,7 +24,7 @@ def require_extracted(path: Path) -> None:
         raise RgbdetError(path, "it is a recording, and not a dataset", cure)
 
 
-def list_scans(search: Search) -> Listing | None:
+def list_scans(search: ReadContext) -> Listing | None:
     """The frames of Stray Scanner folders, in a folder that has no colour images."""
     tree, entries = search.tree, []
     if "colour" in tree.roles.values():

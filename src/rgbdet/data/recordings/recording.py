@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from rgbdet.data.frames.frame import Frame
-from rgbdet.data.frames.images import FORMATS, Turn, as_rgb
+from rgbdet.data.frames.images import FORMATS, ExifTransform, as_rgb
 from rgbdet.data.recordings.names import frame_stem
 from rgbdet.depth.calibration.cameras import CameraLike
 from rgbdet.depth.calibration.rig import Rig
@@ -50,9 +50,9 @@ class RecordedImage:
     def size(self) -> Size:
         return self.read()[0].shape[:2]
 
-    def read(self) -> tuple[np.ndarray, Turn]:
+    def read(self) -> tuple[np.ndarray, ExifTransform]:
         with parsing(self.path, "an image", DAMAGED):
-            return as_rgb(self.decode(), str(self.path)), Turn()
+            return as_rgb(self.decode(), str(self.path)), ExifTransform()
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +75,7 @@ class RecordedDepth:
         with parsing(self.path, "depth", "Give its camera's calibration with --camera."):
             if (source := self.rig.depth_at(depth.size)) is None:
                 raise ValueError("the depth camera's intrinsics are for images of another shape")
-        return register_depth(depth, source, self.rig.colour[0], self.rig.depth_to_colour)
+        return register_depth(depth, source, self.rig.colour[0], self.rig.depth_to_rgb)
 
 
 @dataclass

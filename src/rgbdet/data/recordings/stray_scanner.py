@@ -67,7 +67,7 @@ def _open(
     def frames() -> Iterator[Frame]:
         recording.start_pass()
         number = -1
-        for number, pixels in enumerate(video.pictures()):
+        for number, pixels in enumerate(video.images()):
             where, depth = recording.where(number), None
             if number in depths:
                 decode = partial(read_array, depths[number])

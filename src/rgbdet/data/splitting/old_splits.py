@@ -28,7 +28,7 @@ def old_recordings(frames: list[Frame], stats: dict[Frame, FrameStats]) -> np.nd
 
 
 def _rows(thumbnails: list[np.ndarray], less_their_mean: bool = False) -> np.ndarray:
-    """(N, D) unit rows of brightness; the product of two is their pictures' correlation."""
+    """(N, D) unit rows of brightness; the product of two is their images' correlation."""
     rows = np.stack(thumbnails).mean(3, dtype=np.float32).reshape(len(thumbnails), -1)
     rows -= rows.mean(0) * less_their_mean
     rows -= rows.mean(1, keepdims=True)

@@ -1,4 +1,4 @@
-"""A smaller data set with the same class shares."""
+"""A smaller dataset with the same class shares."""
 
 from __future__ import annotations
 

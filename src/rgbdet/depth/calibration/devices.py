@@ -99,9 +99,7 @@ def oak(dump: Fields) -> Rig:
     transform = np.linalg.inv(colour_to_end) @ to_end @ unrectify
     # The 720-row mode of the 800-row sensors crops the top and bottom.
     cropped = [replace(right, cy=right.cy - 40, size=(720, 1280))] * (right.size == (800, 1280))
-    return replace(
-        rig, depth=(right, *cropped), depth_to_colour=tuple(transform[:3].ravel().tolist())
-    )
+    return replace(rig, depth=(right, *cropped), depth_to_rgb=tuple(transform[:3].ravel().tolist()))
 
 
 def _oak_pinhole(camera: Any) -> Camera:

@@ -118,7 +118,7 @@ def _from_nodes(nodes: list[Node], read: Callable[..., Camera | None] = from_fie
         lensless = {k: v for k, v in nodes[0].fields.items() if re.search("width|height", k)}
         depth = cameras([n._replace(around=lensless) for n in nodes if of_depth(n)])
         if len(depth) == 1:
-            rig = replace(rig, depth=tuple(depth), depth_to_colour=_extrinsics(nodes))
+            rig = replace(rig, depth=tuple(depth), depth_to_rgb=_extrinsics(nodes))
     return rig
 
 

@@ -15,14 +15,14 @@ Transform = tuple[float, ...]
 class Rig:
     """colour, depth: each camera's intrinsics, one for each sensor mode that the file covers.
 
-    depth_to_colour: takes a point p of the depth camera to R p + t; None if it is not stated.
+    depth_to_rgb: takes a point p of the depth camera to R p + t; None if it is not stated.
     registered: whether depth files are in the colour camera's view already, if that is stated.
     rectified: the colour camera of undistorted images, where it has its own matrix (ROS's P).
     """
 
     colour: tuple[Camera, ...]
     depth: tuple[Camera, ...] = ()
-    depth_to_colour: Transform | None = None
+    depth_to_rgb: Transform | None = None
     registered: bool | None = None
     scale: DepthScale | None = None
     rectified: Camera | None = None
@@ -32,7 +32,7 @@ class Rig:
         cameras = (self.rectified,) if self.rectified else self.colour
         return replace(self, colour=tuple(replace(c, distortion=None) for c in cameras))
 
-    def colour_at(self, size: Size) -> Camera:
+    def rgb_at(self, size: Size) -> Camera:
         """The mode that fits images of this size, else the first. It is not scaled."""
         return _mode(self.colour, size) or self.colour[0]
 
@@ -47,7 +47,7 @@ class Rig:
             return False
         if self.registered is False or not same_shape(depth, image):
             return True
-        same = own == self.colour_at(image).at(image).at(depth) and not self.depth_to_colour
+        same = own == self.rgb_at(image).at(image).at(depth) and not self.depth_to_rgb
         return False if same else None
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from rgbdet.draw.overlays import save_picture
+from rgbdet.draw.overlays import save_image
 from rgbdet.inference.video_file import video_file
 from rgbdet.inference.writers.common import FrameResult, OutputSpec, Write, json_list, text_file
 from rgbdet.storage.tables import as_csv
@@ -18,7 +18,7 @@ AXES |= {"size_m": ("width_m", "height_m", "thickness_m")}
 @contextmanager
 def overlays(target: OutputSpec) -> Iterator[Write]:
     if target.rate is None:
-        yield lambda result: save_picture(target.folder / f"{result.stem}.jpg", result.found.draw())
+        yield lambda result: save_image(target.folder / f"{result.stem}.jpg", result.found.draw())
         return
     with ExitStack() as held:
         rate, append = target.rate, None

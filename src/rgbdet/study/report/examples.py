@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from rgbdet.data.frames.frame import Frame
-from rgbdet.draw.overlays import colour_depth, draw_detections, save_picture
+from rgbdet.draw.overlays import colour_depth, draw_detections, save_image
 from rgbdet.draw.sheets import fitted
 from rgbdet.evaluation.calibration import judged
 from rgbdet.inference.run import read_run
@@ -65,7 +65,7 @@ def _save(folder: Path, number: int, frame: Frame, found: dict[str, Detections])
     images |= {name: draw_detections(sample.image, own, size) for name, own in found.items()}
     paths = {caption: f"examples/{number}-{n}.jpg" for n, caption in enumerate(images)}
     for caption, image in images.items():
-        save_picture(folder / paths[caption], image)
+        save_image(folder / paths[caption], image)
     return paths
 
 

@@ -58,7 +58,7 @@ def write_report(folder: Path) -> Path:
     def embedded(name: str) -> str:
         with parsing(folder / STUDY_FILE, "a study with its examples", "Copy the study again."):
             path = (folder / name).resolve()
-            path.relative_to(folder.resolve())  # A foreign study must not embed other files.
+            path.relative_to(folder.resolve())  # A study from elsewhere must not embed other files.
             return base64.b64encode(path.read_bytes()).decode()
 
     pages = jinja2.Environment(

@@ -1,4 +1,4 @@
-"""Lessons as batches."""
+"""The training sets of depth estimators."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ from rgbdet.training.depth.samples import DepthSample
 
 @dataclass(frozen=True)
 class _DepthSet:
-    """sizes: each lesson's size in the network's input. recolour: whether colour is varied."""
+    """sizes: each sample's size in the network's input. recolour: whether colour is varied."""
 
     samples: list[DepthSample]
     stats: Mapping[Frame, FrameStats]
@@ -35,7 +35,7 @@ class _DepthSet:
     def __len__(self) -> int:
         return len(self.samples)
 
-    def picture(self, key: SampleKey) -> np.ndarray:
+    def image(self, key: SampleKey) -> np.ndarray:
         return self.resized(self.samples[key.row].views[0], self.sizes[key.row], key)
 
     def resized(self, frame: Frame, size: Size, key: SampleKey) -> np.ndarray:
@@ -47,7 +47,7 @@ class _DepthSet:
 
 @dataclass(frozen=True)
 class SupervisedSet(_DepthSet):
-    """Pictures with their depth, in units of `scale`."""
+    """Images with their depth, in units of `scale`."""
 
     preprocessor: Preprocessor
     scale: float
@@ -58,7 +58,7 @@ class SupervisedSet(_DepthSet):
         true = downscaled_depth(frame, self.stats[frame], 2 * min(size))
         assert true is not None
         depth = resize_nearest(true.values, size, key.mirror) / self.scale
-        return ModelInput(self.shown(self.picture(key), key), depth[..., None], None)
+        return ModelInput(self.shown(self.image(key), key), depth[..., None], None)
 
     def batch(
         self, loaded: Sequence[ModelInput], own: Sequence[SampleKey], step: Sequence[SampleKey]
@@ -70,7 +70,7 @@ class SupervisedSet(_DepthSet):
 
 @dataclass(frozen=True)
 class SelfSupervisedSet(_DepthSet):
-    """Pictures with their neighbours, all stretched to the first lesson's size."""
+    """Images with their neighbours, all stretched to the first sample's size."""
 
     def load(self, key: SampleKey) -> Views:
         sample, size = self.samples[key.row], self.sizes[0]

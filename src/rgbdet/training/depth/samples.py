@@ -35,7 +35,7 @@ STEREO_WORDS = {"left": "right", "Left": "Right", "image_2": "image_3", "image_0
 STEREO_WORDS |= {"im2": "im6", "im0": "im1", "cam0": "cam1"}
 FEWEST_TO_SPLIT = 5
 NEIGHBOURS = 0.5
-"""Pictures that correlate less than this lie on two sides of a cut."""
+"""Images that correlate less than this lie on two sides of a cut."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class DepthSample:
 
 @dataclass(frozen=True)
 class DepthDataset:
-    """One data set's lessons, and the frames with true depth that are kept out of them."""
+    """One dataset's samples, and the frames with true depth that are kept out of them."""
 
     root: Path
     samples: list[DepthSample]
@@ -77,7 +77,7 @@ def open_depth_dataset(
         if is_video(path)
         else open_dataset(path, reading, all_cameras=not supervised)
     )
-    dataset.problems.settle()
+    dataset.problems.raise_or_warn()
     name = scored_split(dataset, reading.split)
     names = training_splits(dataset, selection.train_split, name) if name else dataset.splits
     frames = [f for split in names for f in dataset.splits[split] if f.depth or not supervised]
@@ -90,7 +90,7 @@ def open_depth_dataset(
 
     splits = {"train": frames + list(partners.values()), name or "val": scored}
     stats = inspect(splits, dataset.problems, dataset.notes, QUICK_ALIGNMENT)
-    dataset.problems.settle()
+    dataset.problems.raise_or_warn()
     groups = dict(zip(frames, grouping(frames, stats).tolist() if frames else [], strict=True))
     if not name and sum(bool(frame.depth) for frame in frames) >= FEWEST_TO_SPLIT:
         frames, scored = seeded_split(frames, stats, dataset.notes, grouping=grouping)
@@ -115,7 +115,7 @@ LACKS = {
         "Name rectified pairs by left and right, or image_2 and image_3.",
     ),
     "video": (
-        "no three of its pictures follow each other as in a video",
+        "no three of its images follow each other as in a video",
         "Give a video, or a folder of its frames.",
     ),
     "both": (
@@ -133,13 +133,13 @@ def _video(path: Path, reading: DataOptions) -> Dataset:
     camera = None if reading.camera in (None, "none") else reading.camera
     frames = [
         Frame(n, f"{path.name}/{n}", VideoPicture(path, n), camera=camera)
-        for n, _ in enumerate(Video(path).pictures())
+        for n, _ in enumerate(Video(path).images())
     ]
     return Dataset(path, "video", (), {UNSPLIT: frames}, Problems(), [])
 
 
 def _partner(frame: Frame) -> Frame | None:
-    """The right camera's picture, if this is a left one's."""
+    """The right camera's image, if this is a left one's."""
     path = str(frame.image.path.absolute())
     for left, right in STEREO_WORDS.items():
         head, found, tail = path.rpartition(left)
@@ -182,7 +182,7 @@ def _samples(
 
 
 def stereo_baseline(depth_sets: list[DepthDataset]) -> float | None:
-    """Metres between the cameras, if all lessons have KITTI's calibration and agree on it."""
+    """Metres between the cameras, if all samples have KITTI's calibration and agree on it."""
     found = []
     for file in {
         str(sample.views[0].camera) for depth_set in depth_sets for sample in depth_set.samples

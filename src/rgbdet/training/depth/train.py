@@ -176,7 +176,7 @@ def _finish(estimator: TrainedEstimator, depth_sets: list[DepthDataset], homes: 
         scored |= {prefix + frame.name: depth_set.stats[frame].digest for frame in depth_set.scored}
     save_tensors(folder / WEIGHTS_FILE, estimator.network.state_dict())
     write_json(folder / SPLIT_FILE, RecordedSplit(trained, scored))
-    seen = set(trained.values())  # One data set may hold another's training frames.
+    seen = set(trained.values())  # One dataset may hold another's training frames.
     frames = [
         f
         for depth_set in depth_sets

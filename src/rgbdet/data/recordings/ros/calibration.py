@@ -54,7 +54,7 @@ def calibrate(
     camera: Camera | None
     if given:
         rig = given.undistorted() if colour.is_rectified else given
-        camera = camera_for(rig.colour_at(colour.size), colour.size, option)
+        camera = camera_for(rig.rgb_at(colour.size), colour.size, option)
     else:
         camera = _camera(bag, path, colour, strict=option is None)
     if depth is None or (given and given.registered):
@@ -65,7 +65,7 @@ def calibrate(
 
     one_frame = depth.frame_id == colour.frame_id and not is_realsense(depth)
     own = given and given.depth_at(depth.size)
-    transform = given.depth_to_colour if given and own else None
+    transform = given.depth_to_rgb if given and own else None
     own = own or _camera(bag, path, depth, strict=option is None)
     if camera is None or own is None:
         if fits and (one_frame or option):
