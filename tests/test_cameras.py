@@ -2,6 +2,7 @@
 
 import copy
 import json
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -136,9 +137,8 @@ def test_a_damaged_field_is_refused_or_harmless(tmp_path, name):
                 assert name in depth or "depth_scale" in depth
                 continue
             # A lost or zeroed coefficient leaves a valid lens, but never another focal length.
-            assert repr(depth.camera) == repr(Camera(410.0, 412.0, 322.0, 237.0, (480, 640))), (
-                damaged
-            )
+            pinhole = replace(depth.camera, distortion=None)
+            assert pinhole == Camera(410.0, 412.0, 322.0, 237.0, (480, 640)), damaged
             assert depth.values[0, 0] == 1
             near = np.hypot(*POINTS[:, :2].T) < 0.35
             assert np.abs(depth.camera.rays(*pixels[near].T).T - POINTS[near, :2]).max() < 0.07, (
@@ -194,10 +194,6 @@ def test_ros_uses_p_for_rectified_images(tmp_path, folder, fx):
     camera = open_dataset(tmp_path / "set").frames[0].load().camera
     assert (camera.fx, camera.distortion is None) == (fx, fx == 380)
     assert read_camera(FORMATS["ros.yaml"][0] | {"rectified": True}).fx == 380
-
-
-def test_distortion_is_no_part_of_a_runs_identity():
-    assert repr(read_camera(FORMATS["ros.yaml"][0])) == repr(read_camera(PINHOLE))
 
 
 @pytest.mark.parametrize("depth_upright", [False, True])

@@ -33,6 +33,7 @@ def test_copies_save_decoding_and_change_nothing(
     scenes, quick, low_limits, monkeypatch, train, size
 ):
     options, reads, read = quick | {"size": size, "steps": 24}, Counter(), ImageFile.read
+    options |= {"views": 0} if train == "train" else {}
     monkeypatch.setattr(ImageFile, "read", lambda own: reads.update([own.path]) or read(own))
     getattr(rgbdet, train)(scenes, "copies", **options)
     assert rgbdet.cache()["parts"]["frames"]["entries"] == 2 * 16

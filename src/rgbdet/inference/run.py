@@ -16,14 +16,13 @@ from rgbdet.models.backbone_specs import BackboneSpec
 from rgbdet.models.detectors import HUB, find_detector
 from rgbdet.models.fusions import FUSIONS
 from rgbdet.storage.files import read_json
-from rgbdet.storage.migration import parse_stored
+from rgbdet.storage.migration import RUN_FILE, parse_stored
 from rgbdet.structures import Camera, Category
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 RUN_FORMAT = 4
-RUN_FILE = "run.json"
 UNCALIBRATED_THRESHOLD = 0.5
 
 

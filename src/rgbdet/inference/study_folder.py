@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from rgbdet.base.errors import RgbdetError
-from rgbdet.inference.run import RUN_FILE
 from rgbdet.storage.files import parsing
-from rgbdet.storage.migration import read_stored
+from rgbdet.storage.migration import RUN_FILE, read_stored
 
 STUDY_FILE = "study.json"
 STUDY_FORMAT = 3

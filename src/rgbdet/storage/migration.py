@@ -13,6 +13,7 @@ from rgbdet.base.version import __version__
 from rgbdet.storage.files import parsing, read_json
 
 T = TypeVar("T")
+RUN_FILE = "run.json"
 WEIGHTS_FILE = "model.safetensors"
 
 

@@ -16,13 +16,13 @@ from rgbdet.evaluation.evaluate import detect_all, score_results
 from rgbdet.evaluation.leakage import twins_of
 from rgbdet.evaluation.results import RESULTS_FILE, from_results, write_results
 from rgbdet.inference.model import Model
-from rgbdet.inference.run import RUN_FILE, OwnEstimator, Run, describe
+from rgbdet.inference.run import OwnEstimator, Run, describe
 from rgbdet.models.build import build_detector
 from rgbdet.parallel import distributed
 from rgbdet.parallel.allocator import keeping_freed_memory
 from rgbdet.progress import note
 from rgbdet.storage.files import replacing_files, write_json
-from rgbdet.storage.migration import WEIGHTS_FILE
+from rgbdet.storage.migration import RUN_FILE, WEIGHTS_FILE
 from rgbdet.training.checkpoint import CHECKPOINT_FILE, save_tensors
 from rgbdet.training.data_loader import SampleKey
 from rgbdet.training.detection_set import DetectionSet

@@ -11,7 +11,8 @@ from pathlib import Path
 from rgbdet.base.errors import RgbdetError
 from rgbdet.config.options import Metric, Recipe
 from rgbdet.data.training_data import TrainingData
-from rgbdet.inference.run import RUN_FILE, Run
+from rgbdet.inference.run import Run
+from rgbdet.storage.migration import RUN_FILE
 from rgbdet.storage.outputs import is_free, require_free
 from rgbdet.study.design.arms import Arm
 from rgbdet.study.design.grid import Grid

@@ -8,9 +8,9 @@ from dataclasses import replace
 
 from rgbdet.config.presets import OPTIONS_OF_0_3_0
 from rgbdet.data.training_data import TrainingData
-from rgbdet.inference.run import RUN_FILE
 from rgbdet.parallel import distributed
 from rgbdet.progress import note
+from rgbdet.storage.migration import RUN_FILE
 from rgbdet.study.analysis.eval_set import EvalSet, class_groups
 from rgbdet.study.analysis.verdicts import featured_arms, judge_arms
 from rgbdet.study.design.grid import Grid
