@@ -38,8 +38,10 @@ class FakeGpu(TorchFunctionMode):
         kwargs, name = kwargs or {}, getattr(function, "__name__", "")
         if function == torch.Tensor.device.__get__:
             return GPU if on_gpu(args[0]) else CPU
-        if name in ("device", "_parse_to"):
+        if name in ("device", "_parse_to", "_has_compatible_shallow_copy_type"):
             return function(*args, **kwargs)
+        if name == "__set__" and on_gpu(args[1]):  # `Module.to` sets each parameter's data.
+            _mark(args[0])
         if name in ("numpy", "__array__") and on_gpu(args[0]):
             raise RuntimeError("a tensor on the GPU was read as a NumPy array")
         leaves = tree_leaves((args, kwargs))

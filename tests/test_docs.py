@@ -35,7 +35,7 @@ def my_data(scenes, quick, monkeypatch, traced_export):
         estimating, "choose_depth_recipe", lambda given, gpu: choose_depth(given | quick, gpu)
     )
     monkeypatch.setattr("rgbdet.study.running.robustness.ROBUSTNESS_FRAMES", 2)
-    monkeypatch.setattr(grid.Grid, "seeds", 1)
+    monkeypatch.setattr(grid.Grid, "seeds", lambda *_: range(1, 2))
     yield
     FUSIONS.pop("scale", None)
 

@@ -68,6 +68,8 @@ def test_weighting_images_equals_repeating_them(model, scenes, metric):
     dataset = open_dataset(scenes)
     frames = dataset.splits["val"]
     found = from_results(read_results(model.folder / "results.json"), frames, dataset.classes, "")
+    random = np.random.default_rng(0)  # Equal scores would rank by the order of the images.
+    found = [replace(f, scores=f.scores + 1e-7 * random.random(len(f))) for f in found]
     weights = np.uint8([[0, 3, 1, 0, 2, 1, 1, 0, 2, 0]])
     rows = np.arange(10).repeat(weights[0])
     repeated = match([frames[n] for n in rows], [found[n] for n in rows], metric)

@@ -52,6 +52,7 @@ def test_a_run_is_enough_by_itself(scenes, quick, tiny_dinov2, tmp_path, monkeyp
         ".json",
         ".safetensors",
         ".csv",
+        ".jpg",
     }
 
 

@@ -15,7 +15,7 @@ from transformers.utils import logging
 
 from rgbdet.config.options import EstimateKind
 from rgbdet.estimation.estimator import Estimator, require_kind, working_size
-from rgbdet.estimation.processing import postprocess, preprocess
+from rgbdet.estimation.processing import postprocess, preprocess, variable_head_size
 from rgbdet.models.backbone import downloading
 from rgbdet.models.devices import autocast
 from rgbdet.models.hub.loading import from_pretrained
@@ -77,7 +77,9 @@ class HubEstimator(Estimator):
         return torch.stack([one["predicted_depth"] for one in finished])
 
     def infer_on_tensors(self, images: Tensor, zoom: int = 1) -> Tensor:
-        depth = self.model(preprocess(self.processor, images, zoom)).predicted_depth
+        pixels = preprocess(self.processor, images, zoom)
+        with variable_head_size(self.model, pixels):
+            depth = self.model(pixels).predicted_depth
         return postprocess(self.processor, depth, (images.shape[2], images.shape[3]))
 
     def identity_parts(self) -> Sequence[object]:

@@ -5,6 +5,8 @@ The processors themselves compute sizes in Python, which tracing would freeze.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -44,6 +46,25 @@ def postprocess(processor: Any, depth: Tensor, size: Size) -> Tensor:
     padded = [size[0] + 2 * rows, size[1] + 2 * columns]
     depth = F.interpolate(depth[:, None], padded, mode="bicubic")[:, 0]
     return depth[:, rows : rows + size[0], columns : columns + size[1]]
+
+
+@contextmanager
+def variable_head_size(model: Any, pixels: Tensor) -> Iterator[None]:
+    """Depth Anything's head upsamples to a Python int's size. This does it again, to a tensor's."""
+    if model.config.model_type != "depth_anything":
+        yield
+        return
+    maps, patch = list[Tensor](), model.config.patch_size
+    size = [side // patch * patch for side in pixels.shape[2:]]
+
+    def upsampled(*_: Any) -> Tensor:
+        return F.interpolate(maps.pop(), size, mode="bilinear", align_corners=True)
+
+    with (
+        model.head.conv1.register_forward_hook(lambda _module, _inputs, out: maps.append(out)),
+        model.head.conv2.register_forward_pre_hook(upsampled),
+    ):
+        yield
 
 
 def _is_zoedepth(processor: Any) -> bool:

@@ -39,7 +39,7 @@ def larger(a: Any, b: Any) -> Any:
 
 def rounded(number: Any, least: int = 1) -> Any:
     if isinstance(number, Real):
-        return max(least, round(number))
+        return max(least, round(float(number)))
     import torch
 
     whole = number.round().clamp_min(least).long()

@@ -7,6 +7,7 @@ import numpy as np
 
 from rgbdet.depth.planes import TOLERANCE, Plane, pixel_rays
 from rgbdet.structures import DepthMap
+from rgbdet.structures.resampling import resize_nearest
 
 GRABCUT_SIDE = 64
 MIN_EXTENT, MIN_FILL = 0.6, 0.2
@@ -24,14 +25,14 @@ def silhouette(
     inside[y1:y2, x1:x2] = True
     if min(x2 - x1, y2 - y1) < 8 or inside.all():
         return None
-    seeds: np.ndarray = np.where(inside, cv2.GC_PR_FGD, cv2.GC_BGD).astype(np.uint8)
+    seeds = np.where(inside, cv2.GC_PR_FGD, cv2.GC_BGD).astype(np.uint8)
     if depth is not None:
         points = pixel_rays(depth)[window] * depth.values[window][..., None]
         _seed_from_depth(seeds, points, plane, (x1, y1, x2, y2))
 
     scale = min(1.0, GRABCUT_SIDE / sides.max())
     small = cv2.resize(image[window], None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-    seeds = cv2.resize(seeds, small.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+    seeds = resize_nearest(seeds, (small.shape[0], small.shape[1]))
     if not 0.02 < (seeds & 1).mean() < 0.98:
         return None
     cv2.setRNGSeed(0)

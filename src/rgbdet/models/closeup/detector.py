@@ -75,7 +75,7 @@ class CloseUpDetector(Detector):
         return [self._predict_one(dense, sources, index) for index in range(len(batch.sizes))]
 
     def _predict_one(self, dense: DenseOutput, sources: RoiSources, index: int) -> RawDetections:
-        sources = sources._make(None if part is None else part[index, None] for part in sources)
+        sources = sources.of_image(index)
         logits, boxes = dense.logits[index], dense.boxes[index]
         cells = select_proposals(
             logits, boxes, self.min_proposals, self.max_proposals, self.proposal_iou

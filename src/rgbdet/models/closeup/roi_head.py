@@ -28,6 +28,11 @@ class RoiSources(NamedTuple):
     features: Tensor  # (B, WIDTH, H / 16, W / 16)
     limits: Tensor  # (B, 2) width and height before padding
 
+    def of_image(self, index: int) -> RoiSources:
+        image, features, limits = (t[index, None] for t in (self.image, self.features, self.limits))
+        depth = None if self.depth is None else self.depth[index, None]
+        return RoiSources(image, depth, features, limits)
+
 
 class RoiOutput(NamedTuple):
     logits: Tensor  # (B, K, classes), trained towards the IoU of `boxes`
