@@ -19,6 +19,7 @@ from rgbdet.data.loading import resizing
 from rgbdet.data.synthetic import render
 from rgbdet.exporting import operators
 from rgbdet.exporting.depth_unit import to_metres
+from rgbdet.structures.resampling import resize_nearest
 
 SMALL = {"backbone": "test_resnet", "pretrained": False, "heads": "light", "size": 96}
 SMALL |= {"batch_size": 1, "steps": 1, "learning_rate": 1e-9, "subset": 4, "score_subset": 1}
@@ -124,7 +125,7 @@ def test_the_graphs_resizing_is_opencvs(size, monkeypatch):
     image = np.random.default_rng(0).integers(0, 256, (97, 131, 3), np.uint8)
     images = torch.from_numpy(image).permute(2, 0, 1)[None]
     nearest = operators.resize_nearest(images, size)[0].permute(1, 2, 0)
-    assert np.array_equal(nearest, resizing.resize_nearest(image, size))
+    assert np.array_equal(nearest, resize_nearest(image, size))
     smooth = operators.resize_images(images, size) - resizing.resize_images(images, size)
     assert smooth.abs().max() <= 1
 
@@ -152,7 +153,7 @@ def test_train_predict_and_export_at_both_precisions(precision, scenes, quick, m
         ("mask-rcnn", "mix", "gray"),
         ("solov2", "add", "surface"),
         ("faster-rcnn-c4", "late", "hha"),
-        ("faster-rcnn-c4", "middle-raw", "gray"),
+        pytest.param("faster-rcnn-c4", "middle-raw", "gray", marks=pytest.mark.slow),
         *(
             pytest.param("faster-rcnn-c4", fusion, "hha", marks=pytest.mark.slow)
             for fusion in [

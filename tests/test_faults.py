@@ -48,7 +48,12 @@ def weights(folder):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it forks")
 @pytest.mark.parametrize(
-    ("verb", "more"), [("train", {}), ("depth train", {}), ("compare", {"seeds": 1, "steps": 2})]
+    ("verb", "more"),
+    [
+        ("train", {}),
+        pytest.param("depth train", {}, marks=pytest.mark.slow),
+        pytest.param("compare", {"seeds": 1, "steps": 2}, marks=pytest.mark.slow),
+    ],
 )
 def test_kills_at_random_points_change_nothing(scenes, quick, command, verb, more):
     options, draw = quick | {"steps": 6, "score_subset": 3} | more, random.Random(verb)
@@ -105,12 +110,12 @@ def test_a_full_disk_is_named_and_keeps_the_checkpoint(data, interrupted, monkey
 def test_an_image_that_goes_bad_is_named_and_the_run_resumes(
     data, interrupted, monkeypatch, capsys
 ):
-    path, compute = data / "images/0003.jpg", loop._compute_features
+    path, compute = data / "images/0003.jpg", loop.cache_features
     whole = path.read_bytes()
-    monkeypatch.setattr(loop, "_compute_features", lambda *_: path.write_bytes(b"bad"))
+    monkeypatch.setattr(loop, "cache_features", lambda *_: path.write_bytes(b"bad"))
     with pytest.raises(RgbdetError, match=r"0003\.jpg"):
         rgbdet.train(data, "run", **interrupted)
-    monkeypatch.setattr(loop, "_compute_features", compute)
+    monkeypatch.setattr(loop, "cache_features", compute)
     path.write_bytes(whole)
     rgbdet.train(data, "run", **interrupted)
     assert "resuming at step 2" in capsys.readouterr().err

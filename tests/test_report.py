@@ -234,7 +234,9 @@ def test_names_stay_text_in_csv_markdown_and_latex(data):
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on PATH")
-@pytest.mark.parametrize(("classes", "arms"), [(2, 2), (80, 20)])
+@pytest.mark.parametrize(
+    ("classes", "arms"), [(2, 2), pytest.param(80, 20, marks=pytest.mark.slow)]
+)
 def test_the_page_fits_a_phone_and_loads_nothing(data, classes, arms):
     many_classes(data, classes)
     files = [f"{NAMES[1]} arm {n}={results(data, 'r', n, 0.4 + n / 40)}" for n in range(arms)]

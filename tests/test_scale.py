@@ -67,6 +67,7 @@ def test_a_batch_that_does_not_fit_is_split(scenes, quick, monkeypatch, capsys):
     assert_same_weights("whole", "split")
 
 
+@pytest.mark.slow
 def test_a_study_on_ray_survives_a_killed_worker(scenes, quick, tiny_estimator, command):
     psutil = pytest.importorskip("ray._private.services").psutil
     options = quick | {"seeds": 1, "steps": 12, "control": "needed", "estimator": tiny_estimator}

@@ -57,7 +57,7 @@ def test_the_callers_own_code_and_a_dead_worker_are_told_from_errors(pool):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
-@pytest.mark.parametrize("stop", ["SIGINT", "SIGKILL"])
+@pytest.mark.parametrize("stop", [pytest.param("SIGINT", marks=pytest.mark.slow), "SIGKILL"])
 def test_workers_end_with_their_parent(stop):
     Path("script.py").write_text(SCRIPT)
     with subprocess.Popen([sys.executable, "script.py"], stdout=subprocess.PIPE) as parent:

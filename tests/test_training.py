@@ -115,16 +115,16 @@ def test_features_are_computed_once_for_all_arms_and_seeds(data, quick, tmp_path
     monkeypatch.setenv("RGBDET_CACHE", str(tmp_path / "cache"))
     compute, calls = CachedBackbone._compute, []
     monkeypatch.setattr(CachedBackbone, "_compute", lambda *a: calls.append(1) or compute(*a))
-    options = quick | {"steps": 8}
+    options = quick | {"steps": 12, "views": 8}
     rgbdet.train(data, **options)
-    assert len(calls) == 2 * 16 + 10
+    assert len(calls) == 2 * 16 + 8 + 10
     rgbdet.train(shutil.move(data, tmp_path / "moved"), **options, fusion="none", seed=5)
-    assert len(calls) == 2 * 16 + 10
+    assert len(calls) == 2 * 16 + 8 + 10
     Image.open(tmp_path / "moved/images/0020.jpg").save(
         tmp_path / "moved/images/0020.jpg", quality=50
     )
     rgbdet.train(tmp_path / "moved", **options)
-    assert len(calls) == 2 * 16 + 11
+    assert len(calls) == 2 * 16 + 8 + 11
 
 
 def test_a_cache_entry_cut_short_is_computed_again(tmp_path):
@@ -221,7 +221,7 @@ def test_small_objects_and_crowds_raise_the_size_and_the_candidates():
 
 
 def test_full_fine_tunes_the_backbone_and_quick_does_not(scenes, quick):
-    name = "frozen.backbone.body.blocks.0.mlp.fc1.weight"
+    name = "feature_extractor.backbone.body.blocks.0.mlp.fc1.weight"
     frozen, tuned = (
         rgbdet.train(scenes, preset=p, **quick).detector.state_dict()[name]
         for p in ("quick", "full")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -144,7 +144,8 @@ def _judge_and_save(
 
 
 def document_of(study: Study, folder: Path) -> CompareResult:
-    arms = msgspec.json.decode(msgspec.json.encode(study.arms))
+    # Through `asdict`, since msgspec leaves out the fields that an older study did not store.
+    arms = msgspec.json.decode(msgspec.json.encode(list(map(asdict, study.arms))))
     for arm in arms:
         del arm["details"]
         arm["runs"] = [str(folder / run) if arm["recipe"] else run for run in arm["runs"]]
@@ -156,7 +157,7 @@ def document_of(study: Study, folder: Path) -> CompareResult:
         "arms": arms,
         "model": study.model and str(folder / study.model),
         "report": str(folder / REPORT_FILE),
-        "data": msgspec.to_builtins(study.data),
+        "data": msgspec.to_builtins(asdict(study.data)),
     }
     if study.near_duplicates:
         document["near_duplicates"] = msgspec.to_builtins(study.near_duplicates)

@@ -24,7 +24,9 @@ from rgbdet.structures import Sample
 def build_graph(model: Model, sample: Sample) -> onnx.ModelProto:
     """`sample` is the example input. `threshold` is optional, and by default the model's."""
     feed = inputs_for(model, sample, model.threshold)
-    inputs: list[str] = [name for name in ("image", "depth", "intrinsics", "threshold") if name in feed]
+    inputs: list[str] = [
+        name for name in ("image", "depth", "intrinsics", "threshold") if name in feed
+    ]
     outputs = ["boxes", "scores", "labels", *["masks"] * model.run.masks]
     example = {name: torch.tensor(feed[name]) for name in inputs}
     threshold = example.pop("threshold")

@@ -82,7 +82,11 @@ def _train(
         )
     with model.caching(features=run.recipe.augment == "mirror"):
         training_set = DetectionSet(data, frames, model.preprocessor, run.recipe)
-        if run.recipe.compose and distributed.is_main_process():
+        if (
+            run.recipe.compose
+            and distributed.is_main_process()
+            and not (folder / COMPOSED_FILE).exists()
+        ):
             _save_examples(training_set, folder / COMPOSED_FILE)
         seconds = fit(detector, training_set, run.recipe, folder, context)
     usable = aside or spread_evenly(frames, MOST_SET_ASIDE // 4)
