@@ -18,6 +18,7 @@ from rgbdet.models.convs import FastConv2d, fold_norms, use_fast_convs
 
 
 @pytest.mark.usefixtures("traced_export")
+@pytest.mark.slow
 def test_a_vit_trains_loads_and_exports(scenes, quick):
     model = rgbdet.train(scenes, **quick | {"backbone": "test_vit", "pretrained": False})
     own, loaded, exported = (

@@ -113,7 +113,11 @@ def test_another_frames_depth(data):
 
 @pytest.mark.parametrize(
     "folder",
-    ["nyu17", "ycbv", *(f"samples/{n}" for n in ("coco", "voc", "kitti", "sunrgbd"))],
+    [
+        pytest.param("nyu17", marks=pytest.mark.slow),
+        "ycbv",
+        *(f"samples/{n}" for n in ("coco", "voc", "kitti", "sunrgbd")),
+    ],
 )
 def test_no_false_alarm_on_real_data(shared, folder):
     assert rgbdet.check(shared / folder)["problems"] == []

@@ -185,6 +185,7 @@ def test_the_named_studies_have_arms_on_estimated_depth(scenes, study, count):
     assert published <= {(arm.row, arm.column) for arm in arms}
 
 
+@pytest.mark.slow
 def test_the_demo_says_that_it_is_synthetic(quick, shell):
     code, text, _ = shell("demo", seeds=1, **quick)
     assert code == 0

@@ -41,6 +41,7 @@ def test_its_training_frames_are_never_scored(trained, data, quick):
         rgbdet.train(data, estimator=trained["run"], **quick)
 
 
+@pytest.mark.slow
 def test_a_detectors_training_frames_are_estimated_by_folds(
     trained, scenes, quick, monkeypatch, tmp_path
 ):

@@ -44,10 +44,8 @@ def my_data(scenes, quick, monkeypatch, traced_export):
     "page",
     [
         "README.md",
-        *(
-            f"docs/{name}.md"
-            for name in ["data", "training", "verdict", "depth", "deployment", "studies"]
-        ),
+        *(f"docs/{name}.md" for name in ["data", "training", "verdict", "deployment"]),
+        *(pytest.param(f"docs/{name}.md", marks=pytest.mark.slow) for name in ["depth", "studies"]),
     ],
 )
 def test_commands_and_examples(page, shell):

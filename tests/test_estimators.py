@@ -265,6 +265,7 @@ def test_with_colour_alone_compare_estimates_depth(tiny_estimator, data, quick):
     assert exported.scores[:3] == pytest.approx(found.scores[:3], abs=0.02)
 
 
+@pytest.mark.slow
 def test_sensor_and_onnx_estimator_give_three_arms_and_one_file(brightness, scenes, quick):
     options = {"estimator": brightness, "estimator_kind": "metres", "control": "needed"}
     result = rgbdet.compare(scenes, seeds=1, **options, **quick)

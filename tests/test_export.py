@@ -151,8 +151,8 @@ def test_train_predict_and_export_at_both_precisions(precision, scenes, quick, m
     [
         ("faster-rcnn", "stack", "jet"),
         ("mask-rcnn", "mix", "gray"),
-        ("solov2", "add", "surface"),
-        ("faster-rcnn-c4", "late", "hha"),
+        pytest.param("solov2", "add", "surface", marks=pytest.mark.slow),
+        pytest.param("faster-rcnn-c4", "late", "hha", marks=pytest.mark.slow),
         pytest.param("faster-rcnn-c4", "middle-raw", "gray", marks=pytest.mark.slow),
         *(
             pytest.param("faster-rcnn-c4", fusion, "hha", marks=pytest.mark.slow)

@@ -128,6 +128,7 @@ def test_folds_are_even_and_keep_recordings_whole_where_they_can(length, count, 
     assert (np.ptp(folds.reshape(-1, min(length, 4)), axis=1) == 0).all()
 
 
+@pytest.mark.slow
 def test_real_recordings(shared):
     assert max(np.bincount(groups(shared / "osd"))) <= 2
     assert max(np.bincount(groups(shared / "washington-table"))) >= 120
