@@ -12,14 +12,8 @@ from typing import Any, Unpack, cast
 
 from rgbdet.api.options import given_for
 from rgbdet.base.errors import PartlyDone, RgbdetError
-from rgbdet.config.options import (
-    DepthOptions,
-    EstimatorOptions,
-    PredictOptions,
-    Runtime,
-    build,
-    require_known,
-)
+from rgbdet.config.options import DepthOptions, EstimatorOptions, Runtime, build, require_known
+from rgbdet.config.predicting import PredictOptions
 from rgbdet.config.recordings import RecordingOptions
 from rgbdet.data.frames.frame import Frame
 from rgbdet.data.inputs.streams import Stream, open_stream

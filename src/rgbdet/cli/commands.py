@@ -9,6 +9,7 @@ from typing import Any
 from rgbdet.base.deferred import Deferred
 from rgbdet.cli import extract_summary, printing
 from rgbdet.config import options as o
+from rgbdet.config.predicting import PredictOptions
 from rgbdet.config.presets import PRESETS
 from rgbdet.config.recordings import ExtractOptions, RecordingOptions
 from rgbdet.data.readers import READERS
@@ -105,7 +106,7 @@ COMMANDS = {
             "number",
         },
         "folder for the images and predictions.json (default: runs/predict)",
-        (o.DepthOptions, RecordingOptions, o.EstimatorOptions, o.PredictOptions, o.Runtime),
+        (o.DepthOptions, RecordingOptions, o.EstimatorOptions, PredictOptions, o.Runtime),
         _action("predicting:predictions", printing.predictions),
     ),
     "export": Command(

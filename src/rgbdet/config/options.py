@@ -19,7 +19,6 @@ Share = Annotated[float, Meta(ge=0, le=1)]
 Side = Annotated[int, Meta(ge=32, le=4096)]
 Metric = Literal["coco", "mask", "voc", "voc07"]
 EstimateKind = Literal["metres", "relative", "inverse", "log"]
-Output = Literal["pictures", "json", "csv", "coco", "yolo", "cvat", "labelstudio"]
 
 SWITCH = ""
 """The `metavar` of an option that takes no value."""
@@ -265,20 +264,6 @@ class ScoreOptions:
     voc_iou: Annotated[float, Meta(gt=0, le=1)] = option(
         0.5, "the overlap that VOC AP asks for", "IOU"
     )
-
-
-@dataclass(frozen=True)
-class PredictOptions:
-    """What to keep and to write."""
-
-    threshold: Share | None = option(None, "least score (default: the model's own)", "SCORE")
-    save: tuple[Output, ...] = option(
-        ("pictures", "json"),
-        "any of pictures (or video), json, csv, coco, yolo, cvat, labelstudio "
-        "(default: pictures json)",
-        "FORMAT",
-    )
-    frames: Count | None = option(None, "stop after this many frames", "N")
 
 
 @dataclass(frozen=True)
