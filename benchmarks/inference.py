@@ -1,13 +1,10 @@
-"""From a decoded frame to detections, and from a folder to depth files."""
+"""From a decoded frame to detections."""
 
-import os
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import Image
 from timing import SIZE, seconds, show
 from torchvision.models.detection import FasterRCNN
 from training import peer_model
@@ -15,8 +12,6 @@ from training import peer_model
 import rgbdet
 from rgbdet.data.synthetic import render, write_synthetic
 from rgbdet.models.devices import choose_device, has_bfloat16
-
-SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 
 def prediction(folder):
@@ -54,29 +49,3 @@ def prediction(folder):
             3, lambda line=line: subprocess.run(line, cwd=folder, check=True, capture_output=True)
         )
         show(f"a new process, one image, from {own.suffix or 'the run'}", *cold)
-
-
-def estimation(folder):
-    from transformers import pipeline
-
-    name = SHARED / "models/nyu-depth-small"
-    pictures = sorted(SHARED.glob("data/nyu17/images/*"))[:24]
-    if not name.is_dir():
-        return print("estimation: skipped, since ../shared is absent")
-    (folder / "images").mkdir()
-    for path in pictures:
-        (folder / "images" / path.name).write_bytes(path.read_bytes())
-
-    def ours():
-        rgbdet.cache(clear=True)
-        rgbdet.estimate_depth(folder / "images", folder / "ours", estimator=name)
-
-    def peer():
-        estimate = pipeline("depth-estimation", str(name), device=choose_device())
-        for path, result in zip(pictures, estimate(list(map(str, pictures))), strict=True):
-            millimetres = (1000 * result["predicted_depth"]).cpu().numpy().astype(np.uint16)
-            Image.fromarray(millimetres).save(folder / f"{path.stem}.png")
-
-    assert os.environ["RGBDET_CACHE"].startswith(str(folder))
-    times = (time / len(pictures) for time in seconds(1, ours, peer))
-    return show("depth estimate, an image of 544x416", *times, "the transformers pipeline")

@@ -9,7 +9,8 @@ import tempfile
 from pathlib import Path
 
 from data import encodings, indexing, scoring, verdict
-from inference import estimation, prediction
+from estimation import estimation
+from inference import prediction
 from training import roi_align, training
 
 if __name__ == "__main__":
