@@ -96,6 +96,19 @@ def test_a_masks_crop_holds_all_of_it_and_is_drawn_there(size):
     assert ((plain != tinted).any(2) == np.any([*masks.resized(size)], 0))[~plain.any(2)].all()
 
 
+def test_patches_are_the_same_masks_as_their_pixels():
+    patch = np.random.default_rng(0).random((20, 30)) > 0.5
+    corners = [(5, 7), (-4, 60), (50, -9), (70, 90), (-30, 0)]
+    padded = np.zeros((len(corners), 260, 280), bool)
+    for mask, (top, left) in zip(padded, corners, strict=True):
+        mask[100 + top : 120 + top, 100 + left : 130 + left] = patch
+    whole = Masks.from_pixels(padded[:, 100:160, 100:180], (60, 80))
+    masks = Masks.from_patches([(corner, patch) for corner in corners], (60, 80))
+    assert (np.asarray(masks) == np.asarray(whole)).all()
+    assert (masks.boxes() == whole.boxes()).all()
+    assert list(masks.compressed().segments) == [whole.rle(n) for n in range(len(whole))]
+
+
 @pytest.mark.parametrize("holes", [0, 0.01, 0.6, 0.999])
 def test_the_median_is_that_of_evenly_spread_known_pixels(holes):
     values, uniform = np.random.default_rng(0).random((2, 150, 200), np.float32)

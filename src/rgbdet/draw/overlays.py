@@ -42,6 +42,8 @@ def draw_detections(
     colours = [PALETTE[label % len(PALETTE)] for label in found.labels]
     masks = found.masks.cropped(size) if found.masks else ()
     for (window, inside), colour in zip(masks, colours, strict=False):
+        if not inside.size:
+            continue
         tint = np.column_stack([np.eye(3) * (1 - MASK_OPACITY), np.multiply(colour, MASK_OPACITY)])
         cv2.copyTo(cv2.transform(canvas[window], tint), inside.view(np.uint8), canvas[window])
 

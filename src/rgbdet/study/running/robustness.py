@@ -79,7 +79,8 @@ def ap_under_faults(model: Model, frames: list[Frame], metric: str) -> dict[str,
             sample = frame.load(model.uses_depth)
             for fault, own in found.items():
                 faulty = _with_fault(model, sample, fault, np.random.default_rng(number))
-                own.append(model.detect(faulty, masks=metric == "mask"))
+                objects = model.detect(faulty, masks=metric == "mask")
+                own.append(replace(objects, masks=objects.masks and objects.masks.compressed()))
     once = np.ones((1, len(frames)), np.uint8)
     aps = {name: np.nan_to_num(match(frames, own, metric).ap(once)) for name, own in found.items()}
     return {name: float(aps[name][0]) if name in aps else None for name in faults}
