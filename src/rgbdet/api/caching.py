@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Unpack
+from typing_extensions import Unpack
 
 from rgbdet.config.options import CacheOptions, build, require_known
 from rgbdet.storage.cache import PARTS, cache_limit, cache_root, entries

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
-from typing import Unpack, cast
+from typing import cast
 
 import msgspec
 import numpy as np
+from typing_extensions import Unpack
 
 from rgbdet.config.options import DataOptions, build, require_known
 from rgbdet.data.checks.frame_stats import FrameStats

@@ -5,10 +5,11 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Unpack, cast
+from typing import cast
 
 import numpy as np
 import torch
+from typing_extensions import Unpack
 
 from rgbdet.base.errors import RgbdetError, choose
 from rgbdet.config.options import DepthOptions, EncodeOptions, Runtime, build, require_known

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any, Unpack, cast
+from typing import Any, cast
 
 import msgspec
+from typing_extensions import Unpack
 
 from rgbdet.api.options import given_for
 from rgbdet.api.resources import estimator_for, train_context

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Literal, Unpack
+from typing import Literal
+
+from typing_extensions import Unpack
 
 from rgbdet.base.errors import RgbdetError
 from rgbdet.base.extras import optional

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import takewhile
 from pathlib import Path
-from typing import Unpack
+
+from typing_extensions import Unpack
 
 from rgbdet.base.errors import RgbdetError
 from rgbdet.config.options import DepthOptions, build, require_known

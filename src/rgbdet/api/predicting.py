@@ -8,7 +8,9 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from os import fspath
 from pathlib import Path
-from typing import Any, Unpack, cast
+from typing import Any, cast
+
+from typing_extensions import Unpack
 
 from rgbdet.api.options import given_for
 from rgbdet.base.errors import PartlyDone, RgbdetError

@@ -5,7 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Unpack, cast
+from typing import cast
+
+from typing_extensions import Unpack
 
 from rgbdet.api.options import given_for
 from rgbdet.config.options import (

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import Any
 
 import msgspec
+from typing_extensions import Unpack
 
 from rgbdet.api.options import given_for
 from rgbdet.api.resources import asks_for_estimates, estimator_for, train_context

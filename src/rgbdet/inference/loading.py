@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from os import fspath
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
+
+from typing_extensions import Unpack
 
 from rgbdet.base.errors import RgbdetError
 from rgbdet.config.options import EstimatorOptions, build, require_known

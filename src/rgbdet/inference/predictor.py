@@ -9,10 +9,11 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, fields, replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, TypedDict, Unpack, cast, overload
+from typing import TYPE_CHECKING, Any, Protocol, TypedDict, cast, overload
 
 import numpy as np
 from PIL import Image
+from typing_extensions import Unpack
 
 from rgbdet.base.errors import RgbdetError
 from rgbdet.data.frames.frame import Frame

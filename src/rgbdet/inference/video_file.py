@@ -58,8 +58,8 @@ def _is_complete(path: Path) -> bool:
         while start < end:
             file.seek(start)
             header = file.read(16)
-            length, kind = int.from_bytes(header[:4]), header[4:8]
-            length = int.from_bytes(header[8:]) if length == 1 else length  # Over 4 GB.
+            length, kind = int.from_bytes(header[:4], "big"), header[4:8]
+            length = int.from_bytes(header[8:], "big") if length == 1 else length  # Over 4 GB.
             if length < 8:
                 return False
             start += length

@@ -9,6 +9,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from rgbdet.storage.manifest import file_digest
+
 DINOV2 = "dinov2"
 DINOV2_SIZES = "hidden_size", "num_hidden_layers", "num_attention_heads"
 DINOV2_DEFAULTS = {"mlp_ratio": 4, "patch_size": 14, "image_size": 518}
@@ -82,5 +84,4 @@ def weights_digest(folder: Path) -> str:
 @cache
 def _file_digest(path: Path, *_version: int) -> bytes:
     """Cached, since a study looks its backbone up for every arm."""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()
+    return bytes.fromhex(file_digest(path))

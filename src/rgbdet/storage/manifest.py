@@ -20,8 +20,11 @@ SET_ASIDE_FOLDER = "set-aside"
 
 
 def file_digest(path: Path) -> str:
+    digest = hashlib.sha256()
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        while block := file.read(1 << 18):
+            digest.update(block)
+    return digest.hexdigest()
 
 
 def changed_error(path: Path) -> RgbdetError:

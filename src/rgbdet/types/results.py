@@ -1,7 +1,9 @@
 """What the public functions return, which is also what `--json` prints. AP is in percent."""
 
 from collections.abc import Sequence
-from typing import Literal, NotRequired, TypedDict
+from typing import Literal, TypedDict
+
+from typing_extensions import NotRequired
 
 from rgbdet.types.generated import (
     ArmResultDict,

@@ -133,7 +133,7 @@ def _brush(packed: bytes, size: Size) -> np.ndarray:
     The bits hold the count of values, their width, and four widths for run lengths. Each run then
     says whether it repeats one value, which of those widths its length has, and that length.
     """
-    bits, position = f"{int.from_bytes(packed):0{8 * len(packed)}b}", 0
+    bits, position = f"{int.from_bytes(packed, 'big'):0{8 * len(packed)}b}", 0
 
     def take(count: int) -> int:
         nonlocal position

@@ -76,7 +76,8 @@ def encode_png(pixels: np.ndarray) -> bytes:
         b"IEND",
     )
     return PNG_SIGNATURE + b"".join(
-        (len(chunk) - 4).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4) for chunk in chunks
+        (len(chunk) - 4).to_bytes(4, "big") + chunk + zlib.crc32(chunk).to_bytes(4, "big")
+        for chunk in chunks
     )
 
 

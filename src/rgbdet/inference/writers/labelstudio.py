@@ -97,4 +97,4 @@ def brush_rle(mask: np.ndarray) -> list[int]:
             choice = next(n for n, width in enumerate(LENGTH_BITS) if length <= 1 << width)
             bits.append(f"1{choice:02b}{length - 1:0{LENGTH_BITS[choice]}b}{number % 2 * 255:08b}")
     text = "".join(bits)
-    return list((int(text, 2) << (-len(text) % 8)).to_bytes((len(text) + 7) // 8))
+    return list((int(text, 2) << (-len(text) % 8)).to_bytes((len(text) + 7) // 8, "big"))

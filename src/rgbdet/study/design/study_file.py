@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -55,7 +54,7 @@ def read_design(study: str) -> Design:
         cure = f"{suggest(study, named_studies())} Or give a TOML file."
         raise RgbdetError("--study", f"{study!r} is no study and no file", cure)
     with parsing(path, "a study", "See the named studies for its form."):
-        design = msgspec.convert(tomllib.loads(read_text(path)), Design)
+        design = msgspec.toml.decode(read_text(path), type=Design)
         if not design.columns or not all(
             isinstance(p.get("name"), str) for p in design.rows + design.columns
         ):

@@ -25,7 +25,7 @@ MESSAGE, BAG_HEADER, INDEX, CHUNK, CHUNK_INFO, CONNECTION = range(2, 8)
 def parse_record(file: BinaryIO, end: int) -> Record:
     fields = _fields(read_exactly(file, _uint32(file.read(4)), end))
     length, start = _uint32(file.read(4)), file.tell()
-    kind = int.from_bytes(fields[b"op"])
+    kind = int.from_bytes(fields[b"op"], "little")
     if kind == CONNECTION:
         message_type = ros2_type(_fields(read_exactly(file, length, end))[b"type"].decode())
         topic = Topic(fields[b"topic"].decode(), message_type, "ros1")
