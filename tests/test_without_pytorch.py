@@ -1,44 +1,53 @@
-"""Prediction from an exported file works where PyTorch cannot be imported."""
+"""The light install, as far as it can be held without installing it. See also test_release."""
 
-import json
+import ast
+import re
 import subprocess
 import sys
 from pathlib import Path
 
-import onnx
-import pytest
+import light
+import tomllib
 
-STORED = Path(__file__).with_name("stored")
-GRAPH = """
-<ir_version: 8, opset_import: ["" : 17]>
-one_box (uint8[H, W, 3] image, float threshold, float[h, w] depth, float[3, 3] intrinsics)
-    => (float[1, 4] boxes, int64[1] labels, float[1] scores) {
-    boxes = Constant <value = float[1, 4] {10, 10, 40, 40}> ()
-    labels = Constant <value = int64[1] {0}> ()
-    scores = Constant <value = float[1] {0.9}> ()
-}"""
-SCRIPT = """
-import json, sys
-for name in "torch torchvision timm transformers safetensors huggingface_hub onnx".split():
-    sys.modules[name] = None  # Importing it now raises ImportError.
-import rgbdet
-from rgbdet.cli.main import main
+from rgbdet.base.installs import CURES
 
-found = rgbdet.load("model.onnx").predict(sys.argv[1] + "/images/0020.jpg")
-json.dump(found.to_records(), open("python.json", "w"))
-formats = "pictures json csv coco yolo".split()
-sys.exit(main(["predict", "model.onnx", sys.argv[1], "--out", "out", "--save", *formats]))
+ROOT = Path(__file__).parents[1]
+COMPLETE, LIGHT = (
+    tomllib.loads((folder / "pyproject.toml").read_text())["project"]
+    for folder in (ROOT, ROOT / "runtime")
+)
+SCRIPT = f"""
+import runpy, sys
+for name in {[*CURES, "onnx", "rosbags", "supervision", "ray", "matplotlib"]}:
+    sys.modules[name] = None  # Importing it now raises ModuleNotFoundError.
+runpy.run_path({light.__file__!r}, run_name="__main__")
 """
 
 
-def test_python_and_the_command_predict_positions(scenes):
-    model = onnx.parser.parse_model(GRAPH)
-    onnx.helper.set_model_props(model, {"run": (STORED / "run-3/run.json").read_text()})
-    onnx.save(model, "model.onnx")
+def test_prediction_needs_nothing_that_is_left_out(scenes):
+    light.write_model()
     subprocess.run([sys.executable, "-c", SCRIPT, scenes], check=True)
-    (record,) = json.loads(Path("python.json").read_text())
-    records = json.loads(Path("out/predictions.json").read_text())
-    (twin,) = (one for one in records if one["image"].endswith("0020.jpg"))
-    assert record["box"] == [10, 10, 40, 40]
-    assert record["position_m"][2] > 0
-    assert twin["position_m"] == pytest.approx(record["position_m"])
+
+
+def test_each_library_that_is_left_out_has_a_cure():
+    complete, own = (
+        {re.split("[<>=;]", line)[0].replace("-", "_") for line in project["dependencies"]}
+        for project in (COMPLETE, LIGHT)
+    )
+    assert complete - own == set(map(str.lower, CURES))
+    assert LIGHT["scripts"] == COMPLETE["scripts"]
+    assert LIGHT["optional-dependencies"].keys() <= COMPLETE["optional-dependencies"].keys()
+
+
+def test_byte_orders_are_stated_as_python_3_10_demands():
+    """Ruff holds the rest of 3.10, but does not see methods."""
+    texts = {path: path.read_text("utf-8") for path in ROOT.glob("src/**/*.py")}
+    assert not [
+        f"{path}:{node.lineno}"
+        for path, text in texts.items()
+        if re.search(r"\.(from|to)_bytes", text)
+        for node in ast.walk(ast.parse(text))
+        if isinstance(node, ast.Call)
+        and getattr(node.func, "attr", "") in ("from_bytes", "to_bytes")
+        and len(node.args) < 2
+    ]

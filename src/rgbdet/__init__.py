@@ -9,6 +9,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from rgbdet.base.errors import RgbdetError as RgbdetError
+from rgbdet.base.errors import needing as _needing
 from rgbdet.base.version import __version__ as __version__
 
 if TYPE_CHECKING:
@@ -66,7 +67,20 @@ if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt 
     def __getattr__(name: str) -> Any:
         if name not in _HOMES:
             raise AttributeError(f"module 'rgbdet' has no attribute {name!r}")
-        return getattr(import_module(f"rgbdet.{_HOMES[name]}"), name)
+        try:
+            with _needing(f"rgbdet.{name}"):
+                return getattr(import_module(f"rgbdet.{_HOMES[name]}"), name)
+        except RgbdetError as error:
+            return _unavailable(name, error)
+
+
+def _unavailable(name: str, error: RgbdetError) -> type:
+    """Raises only when it is called, so that imports, `help` and `isinstance` work without it."""
+
+    def refuse(*args: Any, **kwargs: Any) -> None:
+        raise RgbdetError(*error.args)
+
+    return type(name, (), {"__new__": refuse, "__doc__": str(error)})
 
 
 def __dir__() -> list[str]:

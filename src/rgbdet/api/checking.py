@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 from typing_extensions import Unpack
 
+from rgbdet.base.errors import needing
 from rgbdet.config.options import DataOptions, build, require_known
 from rgbdet.data.checks.frame_stats import FrameStats
 from rgbdet.data.checks.inspection import FULL_ALIGNMENT, inspect, summarise_depth
@@ -28,6 +29,7 @@ from rgbdet.types.results import CheckedDepth, CheckResult, SplitCounts
 SHEET_FILE, SHEET_FRAMES = "contact_sheet.jpg", 12
 
 
+@needing("check")
 def check(data: PathArg, out: PathArg | None = None, **options: Unpack[CheckKwargs]) -> CheckResult:
     """Read every frame, and give what was found and every problem with its file and cure.
 

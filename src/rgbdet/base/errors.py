@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from os import PathLike
 from typing import TypeVar
 
+from rgbdet.base.installs import CURES
+
 T = TypeVar("T")
 
 
@@ -27,10 +29,23 @@ class PartlyDone(RgbdetError):
 
 
 @contextmanager
+def needing(purpose: str | PathLike[str]) -> Iterator[None]:
+    """Turn the import of a library that this install lacks into the install that has it."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if (library := (error.name or "").partition(".")[0]) not in CURES:
+            raise
+        cause = f"it needs {library}, which is not installed"
+        raise RgbdetError(purpose, cause, CURES[library]) from None
+
+
+@contextmanager
 def explaining(where: str | PathLike[str], cause: str, cure: str) -> Iterator[None]:
     """Turn whatever a library raises into one message, with the start of its own in brackets."""
     try:
-        yield
+        with needing(where):
+            yield
     except (RgbdetError, MemoryError):
         raise
     except Exception as error:

@@ -13,7 +13,7 @@ from typing import Any
 
 import msgspec
 
-from rgbdet.base.errors import RgbdetError
+from rgbdet.base.errors import RgbdetError, needing
 from rgbdet.cli import printing
 from rgbdet.cli.parser import parse
 from rgbdet.parallel import ranks
@@ -33,7 +33,9 @@ def main(arguments: list[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Names may be in any script.
     try:
-        return _run(sys.argv[1:] if arguments is None else arguments)
+        arguments = sys.argv[1:] if arguments is None else arguments
+        with needing(" ".join(["rgbdet", *arguments[:1]])):
+            return _run(arguments)
     except RgbdetError as error:
         print(f"error: {error}", file=sys.stderr)
     except BrokenPipeError:  # The reader, such as head, left.

@@ -9,7 +9,7 @@ from typing import Any
 
 from typing_extensions import Unpack
 
-from rgbdet.base.errors import RgbdetError
+from rgbdet.base.errors import RgbdetError, needing
 from rgbdet.config.options import EstimatorOptions, build, require_known
 from rgbdet.inference.exported import ExportedModel
 from rgbdet.inference.predictor import Predictor
@@ -41,7 +41,8 @@ def load(
             raise RgbdetError(path, "an exported model takes no other estimator", cure)
         return ExportedModel(path, device)
 
-    from rgbdet.inference.pytorch_models import open_model
+    with needing(name):
+        from rgbdet.inference.pytorch_models import open_model
 
     run = run_folder(path)
     return open_model(name if run == path else str(run), device, options, function)

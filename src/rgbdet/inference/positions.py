@@ -91,7 +91,9 @@ def _outline(box: np.ndarray, mask: tuple[tuple[slice, slice], np.ndarray] | Non
 
 
 def _quantiles(values: np.ndarray, weights: np.ndarray, shares: tuple[float, ...]) -> np.ndarray:
-    return np.quantile(values, shares, weights=weights, method="inverted_cdf")
+    order = np.argsort(values)  # np.quantile takes no weights in NumPy 1, which robots have.
+    below = np.cumsum(weights[order])
+    return values[order[np.searchsorted(below, np.multiply(shares, below[-1]))]]
 
 
 def _under(window: tuple[slice, slice], mask: np.ndarray, values: np.ndarray) -> Pixels:

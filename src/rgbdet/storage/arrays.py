@@ -15,6 +15,7 @@ from rgbdet.base.errors import RgbdetError
 from rgbdet.storage.files import MAX_FRAME_BYTES, parsing, read_text, require_file, require_pixels
 
 DEPTH_NAME = "depth(_?map)?"
+PNG_GREY_ALPHA = 4
 REALSENSE_SIZES = [(240, 320), (240, 424), (270, 480), (360, 640), (480, 640), (480, 848)]
 REALSENSE_SIZES += [(720, 1280), (768, 1024), (800, 1280)]
 
@@ -27,7 +28,7 @@ def _require_shape(path: Path, shape: tuple[int, ...]) -> None:
 
 
 def _png(path: Path) -> np.ndarray:
-    import imagecodecs
+    import cv2
 
     with path.open("rb") as file:
         head = file.read(24)
@@ -37,7 +38,13 @@ def _png(path: Path) -> np.ndarray:
         data = head + file.read()
     if b"IEND" not in data:
         raise RgbdetError(path, "the file is incomplete", "Copy or record it again.")
-    return imagecodecs.png_decode(data)
+    array = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
+    if array is None:
+        raise ValueError("the file is damaged")
+    if array.ndim == 2:
+        return array
+    # OpenCV gives BGR, and repeats the grey of a grey image with alpha.
+    return array.take([0, 3] if data[25] == PNG_GREY_ALPHA else [2, 1, 0, 3][: array.shape[2]], 2)
 
 
 def _jpeg(path: Path) -> np.ndarray:
@@ -53,6 +60,9 @@ def _tiff(path: Path) -> np.ndarray:
 
     with tifffile.TiffFile(path) as file:
         _require_shape(path, file.series[0].shape)
+        page, known = file.series[0].keyframe, tifffile.TIFF
+        if page.compression not in known.DECOMPRESSORS or page.predictor not in known.UNPREDICTORS:
+            import imagecodecs  # noqa: F401  # Where it is missing, this names the install.
         return file.asarray()
 
 
