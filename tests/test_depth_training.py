@@ -9,12 +9,13 @@ import pytest
 import torch
 from PIL import Image
 from scipy.ndimage import gaussian_filter
+from torch.nn import functional as F
 
 import rgbdet
 from rgbdet import RgbdetError
 from rgbdet.data.synthetic import write_synthetic
 from rgbdet.estimation.estimator import Estimator
-from rgbdet.estimation.networks.hu import three_part_loss
+from rgbdet.estimation.networks.hu import three_part_loss, upsampled_conv
 from rgbdet.estimation.networks.reprojection import Views, reprojection_losses
 
 SMALL = {"backbone": "test_resnet", "pretrained": False, "size": 64, "batch_size": 2}
@@ -89,6 +90,13 @@ def test_holes_add_nothing_to_hus_loss():
     truth[..., 4:8, 2:9] = 0
     sum(term.value for term in three_part_loss(depth, truth).values()).backward()
     assert torch.equal(depth.grad == 0, truth == 0)
+
+
+@pytest.mark.parametrize("size", [[6, 10], [17, 31]])
+def test_mixing_channels_first_equals_upsampling_first(size):
+    maps, weight = torch.randn(2, 4, 3, 5), torch.randn(6, 4, 5, 5)
+    plain = F.conv2d(F.interpolate(maps, size, mode="bilinear"), weight, padding=2)
+    torch.testing.assert_close(upsampled_conv(maps, weight, size), plain, atol=1e-4, rtol=0)
 
 
 def texture(width):

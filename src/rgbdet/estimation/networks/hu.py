@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from rgbdet.config.options import DepthRecipe
-from rgbdet.estimation.networks.network import DepthNetwork
+from rgbdet.estimation.networks.network import DepthNetwork, autocast_in_training
 from rgbdet.models.backbone import Backbone, Standardise
 from rgbdet.structures.batch import Batch, Losses, Mean
 
@@ -22,6 +22,26 @@ def _normed(inputs: int, outputs: int, kernel: int) -> list[nn.Module]:
     return [conv, nn.BatchNorm2d(outputs)]
 
 
+def _shifted_upsampling(before: int, after: int, taps: int, like: Tensor) -> Tensor:
+    """(after, taps * before): linear upsampling, once for each tap of a zero-padded conv."""
+    weights = F.interpolate(torch.eye(before, device=like.device)[None], after, mode="linear")[0]
+    return F.pad(weights, (taps // 2, taps // 2)).unfold(1, after, 1).permute(2, 1, 0).flatten(1)
+
+
+def upsampled_conv(maps: Tensor, weight: Tensor, size: list[int]) -> Tensor:
+    """Bilinear upsampling to `size`, then a conv. Both are linear, so channels are mixed first.
+
+    That takes a quarter of the multiplications at twice the size, and far fewer beyond.
+    """
+    (count, _, height, width), (outputs, _, taps, _) = maps.shape, weight.shape
+    mixed = F.linear(maps.movedim(1, 3), weight.permute(2, 3, 0, 1).flatten(0, 2))
+    mixed = mixed.unflatten(3, (taps, taps, outputs)).permute(0, 3, 1, 4, 2, 5)
+    across = _shifted_upsampling(width, size[1], taps, maps)
+    down = _shifted_upsampling(height, size[0], taps, maps)
+    rows = across @ mixed.reshape(-1, taps * width, outputs)
+    return (down @ rows.reshape(count, taps * height, -1)).unflatten(2, (-1, outputs)).movedim(3, 1)
+
+
 class UpProjection(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
@@ -31,6 +51,10 @@ class UpProjection(nn.Module):
         self.short = nn.Sequential(*_normed(inputs, outputs, 5))
 
     def forward(self, maps: Tensor, size: list[int]) -> Tensor:
+        if self.training:  # An export could not vary the size of these matrices.
+            weight = torch.cat([side.get_parameter("0.weight") for side in (self.long, self.short)])
+            long, short = upsampled_conv(maps, weight, size).chunk(2, 1)
+            return (self.long[1:](long) + self.short[1:](short)).relu()
         maps = F.interpolate(maps, size, mode="bilinear")
         return (self.long(maps) + self.short(maps)).relu()
 
@@ -52,7 +76,7 @@ class Hu(DepthNetwork):
             *_normed(width, width, 5), nn.ReLU(), *_normed(width, width, 5), nn.ReLU(), last
         )
 
-    def forward(self, image: Tensor) -> Tensor:
+    def _features(self, image: Tensor) -> Tensor:
         stages = self.encoder(self.standardise(image))
         half = [side // 2 for side in image.shape[2:]]
         sizes = [*(list(stage.shape[2:]) for stage in stages[2::-1]), half]
@@ -61,7 +85,11 @@ class Hu(DepthNetwork):
             decoded = project(decoded, size)
         scales = [project(stage, half) for project, stage in zip(self.scales, stages, strict=True)]
         joined = torch.cat([decoded, self.fuse(torch.cat(scales, 1))], 1)
-        return self.refine(joined)[:, 0].clamp(-8, 8).exp()
+        return self.refine[:-1](joined)
+
+    def forward(self, image: Tensor) -> Tensor:
+        features = autocast_in_training(self, self._features, image)
+        return self.refine[-1](features)[:, 0].clamp(-8, 8).exp()
 
     def loss(self, batch: Batch) -> Losses:
         assert batch.depth is not None

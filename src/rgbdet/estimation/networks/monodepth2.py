@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from rgbdet.config.options import DepthRecipe
-from rgbdet.estimation.networks.network import DepthNetwork
+from rgbdet.estimation.networks.network import DepthNetwork, autocast_in_training
 from rgbdet.estimation.networks.reprojection import Views, reprojection_losses
 from rgbdet.models.backbone import Backbone
 from rgbdet.models.layers import init_prior_bias
@@ -20,6 +20,10 @@ WIDTHS = 16, 32, 64, 128, 256
 SCALES = 4
 BASELINE = 0.1
 """The distance between stereo cameras in the network's own unit."""
+FIRST_SIGMOID = 0.05
+"""Far away, where views differ little. From the paper's 0.5, stereo finds no pixel's match."""
+TURN_STEP, SHIFT_STEP = 0.01, 0.01 * 0.5 / FIRST_SIGMOID
+"""A scene that starts farther away than the paper's needs longer shifts for the same parallax."""
 
 
 def _standardised(image: Tensor) -> Tensor:
@@ -31,7 +35,7 @@ def _conv(inputs: int, outputs: int) -> nn.Conv2d:
 
 
 class Pose(nn.Module):
-    """Two images, earlier first, to the motion (B, 4, 4) from its frame to the later's."""
+    """Two images, earlier first, to the motion (B, 3, 4) from its frame to the later's."""
 
     def __init__(self, encoder: Backbone) -> None:
         super().__init__()
@@ -44,12 +48,17 @@ class Pose(nn.Module):
         self.decoder = nn.Sequential(*layers, nn.Conv2d(256, 6, 1))
 
     def forward(self, earlier: Tensor, later: Tensor) -> Tensor:
-        *_, features = self.encoder(_standardised(torch.cat([earlier, later], 1)))
-        turn, shift = (0.01 * self.decoder(features).mean((2, 3))).split(3, 1)
+        pair = _standardised(torch.cat([earlier, later], 1))
+        *_, features = autocast_in_training(self, self.encoder, pair)
+        turn, shift = self.decoder(features).mean((2, 3)).split(3, 1)
         axes = torch.eye(3, device=turn.device)[None]
-        rotation = torch.matrix_exp(torch.linalg.cross(axes, turn[:, None]))
-        bottom = turn.new_tensor([0, 0, 0, 1]).expand(len(turn), 1, 4)
-        return torch.cat([torch.cat([rotation, shift[..., None]], 2), bottom], 1)
+        rotation = torch.matrix_exp(torch.linalg.cross(axes, TURN_STEP * turn[:, None]))
+        return torch.cat([rotation, SHIFT_STEP * shift[..., None]], 2)
+
+
+def _reversed(motion: Tensor) -> Tensor:
+    back = motion[..., :3].mT
+    return torch.cat([back, -back @ motion[..., 3:]], 2)
 
 
 class Monodepth2(DepthNetwork):
@@ -65,13 +74,12 @@ class Monodepth2(DepthNetwork):
             self.decoder.extend([_conv(below[level], width), _conv(width + skips[level], width)])
         for width in WIDTHS[:SCALES]:
             self.decoder.append(output := _conv(width, 1))
-            # Far away, where views differ little. From nearer, no pixel would find its match.
-            init_prior_bias(output.bias, 0.05)
+            init_prior_bias(output.bias, FIRST_SIGMOID)
         self.pose = None if recipe.supervision == "stereo" else Pose(backbone())
 
     def _inverse_depths(self, image: Tensor) -> list[Tensor]:
         """(B, 1, h, w) at full size, a half, a quarter and an eighth."""
-        *skips, maps = self.encoder(_standardised(image))
+        *skips, maps = autocast_in_training(self, self.encoder, _standardised(image))
         outputs = []
         for number, level in enumerate(reversed(range(len(WIDTHS)))):
             maps = F.interpolate(F.elu(self.decoder[2 * number](maps)), scale_factor=2)
@@ -87,13 +95,13 @@ class Monodepth2(DepthNetwork):
     def loss(self, batch: Views) -> Losses:
         augmented, motions = batch.augmented, []
         if self.pose is not None:
-            before, after = (
-                self.pose(augmented[:, 1], augmented[:, 0]),
-                self.pose(augmented[:, 0], augmented[:, 2]),
-            )
-            motions += [before.inverse(), after]
+            target, earlier, later = augmented[:, :3].unbind(1)
+            before, after = self.pose(
+                torch.cat([earlier, target]), torch.cat([target, later])
+            ).chunk(2)
+            motions += [_reversed(before), after]
         if len(motions) + 1 < augmented.shape[1]:
-            sideways = torch.eye(4, device=augmented.device).repeat(len(augmented), 1, 1)
+            sideways = torch.eye(3, 4, device=augmented.device).repeat(len(augmented), 1, 1)
             sideways[:, 0, 3] = -BASELINE * batch.side
             motions.append(sideways)
         return reprojection_losses(self._inverse_depths(augmented[:, 0]), batch, motions)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from torch import Tensor, nn
 
+from rgbdet.models.devices import autocast
 from rgbdet.structures.batch import GRID, Losses
 
 
@@ -24,3 +26,8 @@ class DepthNetwork(nn.Module):
 
     def loss(self, batch: Any) -> Losses:
         raise NotImplementedError
+
+
+def autocast_in_training(owner: nn.Module, layers: Callable[[Tensor], Any], maps: Tensor) -> Any:
+    """Estimates stay in float32, so that they do not depend on the device."""
+    return autocast(layers, maps, maps) if owner.training else layers(maps)

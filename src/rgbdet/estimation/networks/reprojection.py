@@ -11,6 +11,7 @@ from torch.nn import functional as F
 from rgbdet.structures.batch import Losses, Mean
 
 SSIM_SHARE, SMOOTHNESS = 0.85, 1e-3
+COARSE = 4, 8, 16
 
 
 class Views(NamedTuple):
@@ -40,16 +41,18 @@ def photometric_error(a: Tensor, b: Tensor) -> Tensor:
     return (SSIM_SHARE * ((1 - ssim) / 2).clamp(0, 1) + (1 - SSIM_SHARE) * (a - b).abs()).mean(1)
 
 
-def warp(source: Tensor, inverse: Tensor, cameras: Tensor, motion: Tensor) -> Tensor:
-    """The target as `source` saw it. `motion` takes points from its frame to the source's."""
-    count, _, height, width = source.shape
-    rows, columns = (torch.arange(n, device=source.device).float() for n in (height, width))
+def _pixel_motion(cameras: Tensor, motion: Tensor, size: torch.Size) -> tuple[Tensor, Tensor]:
+    """Where pixels go if infinitely far (B, 3, H, W), and what each unit of inverse depth adds.
+
+    Both are homogeneous, from -1 to 1 across the image. `motion` takes points from the target's
+    frame to the source's.
+    """
+    rows, columns = (torch.arange(n, device=motion.device).float() for n in size)
     pixels = F.pad(torch.cartesian_prod(rows, columns).flip(1).T, (0, 0, 0, 1), value=1)
-    turned = cameras @ motion[:, :3, :3] @ cameras.inverse() @ pixels
-    points = turned + cameras @ motion[:, :3, 3:] * inverse.flatten(2)
-    at = (points[:, :2] / points[:, 2:].clamp_min(1e-6)).mT.reshape(count, height, width, 2)
-    grid = (at + 0.5) * at.new_tensor([2 / width, 2 / height]) - 1
-    return F.grid_sample(source, grid, padding_mode="border", align_corners=False)
+    x, y, z = (cameras @ motion[:, :3]).unbind(1)
+    onto = torch.stack([(2 * x + z) / size[1] - z, (2 * y + z) / size[0] - z, z], 1)
+    far = onto[..., :3] @ torch.linalg.inv_ex(cameras).inverse @ pixels
+    return far.unflatten(2, size), onto[..., 3:, None]
 
 
 def _smoothness_loss(inverse: Tensor, image: Tensor) -> Tensor:
@@ -64,17 +67,31 @@ def _smoothness_loss(inverse: Tensor, image: Tensor) -> Tensor:
 
 
 def reprojection_losses(inverses: list[Tensor], views: Views, motions: list[Tensor]) -> Losses:
-    target, *sources = (views.images.float() / 255).unbind(1)
+    """inverses: inverse depth (B, 1, h, w) at each scale. motions: (B, 3, 4) for each source."""
+    images, count = (views.images.float() / 255).transpose(0, 1), len(motions)
+    target, sources = images[0], images[1:].flatten(0, 1)
+    targets, cameras = target.repeat(count, 1, 1, 1), views.cameras.repeat(count, 1, 1)
+    far, parallax = _pixel_motion(cameras, torch.cat(motions), target.shape[2:])
+
+    def least_error(seen: Tensor, targets: Tensor) -> Tensor:
+        return photometric_error(seen, targets).unflatten(0, (count, -1)).amin(0)
+
+    def warped(sources: Tensor, points: Tensor) -> Tensor:
+        grid = (points[:, :2] / points[:, 2:].clamp_min(1e-6)).movedim(1, 3)
+        return F.grid_sample(sources, grid, padding_mode="border", align_corners=False)
+
     # Pixels that match as well without moving, such as those of a still camera, are masked.
-    unmoved = torch.stack([photometric_error(source, target) for source in sources]).amin(0) + 1e-6
-    errors, roughness = [], []
+    unmoved = least_error(sources, targets) + 1e-6
+    terms: dict[str, list[Tensor]] = {"photometric": [], "smoothness": []}
     for scale, inverse in enumerate(inverses):
         whole = F.interpolate(inverse, target.shape[2:], mode="bilinear")
-        moved = [
-            photometric_error(warp(source, whole, views.cameras, motion), target)
-            for source, motion in zip(sources, motions, strict=True)
-        ]
-        errors.append(torch.stack([unmoved, *moved]).amin(0).mean((1, 2)))
-        roughness.append(SMOOTHNESS / 2**scale * _smoothness_loss(inverse, target))
-    terms = {"photometric": errors, "smoothness": roughness}
+        points = far + parallax * whole.repeat(count, 1, 1, 1)
+        moved = least_error(warped(sources, points), targets)
+        terms["photometric"].append(moved.minimum(unmoved).mean((1, 2)))
+        terms["smoothness"].append(SMOOTHNESS / 2**scale * _smoothness_loss(inverse, target))
+    for factor in COARSE if count > 1 else ():
+        points = far + parallax * whole.detach().repeat(count, 1, 1, 1)
+        small, wanted, points = (F.avg_pool2d(one, factor) for one in (sources, targets, points))
+        error = photometric_error(warped(small, points), wanted).unflatten(0, (count, -1))
+        terms.setdefault("coarse", []).append(error.mean((0, 2, 3)))
     return {name: Mean(torch.stack(own).mean(0).sum(), len(target)) for name, own in terms.items()}

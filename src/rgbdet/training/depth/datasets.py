@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
 
+import cv2
 import numpy as np
 import torch
 
@@ -22,15 +26,18 @@ from rgbdet.structures.resampling import resize_nearest
 from rgbdet.training.data_loader import SampleKey
 from rgbdet.training.depth.samples import DepthSample
 
+KEPT_PIXELS = 1 << 26
+MOST_DEGREES, MOST_ZOOM = 5, 1.2
+
 
 @dataclass(frozen=True)
 class _DepthSet:
-    """sizes: each sample's size in the network's input. recolour: whether colour is varied."""
+    """sizes: each sample's size in the network's input. augment: whether views are varied."""
 
     samples: list[DepthSample]
     stats: Mapping[Frame, FrameStats]
     sizes: list[Size]
-    recolour: bool
+    augment: bool
 
     def __len__(self) -> int:
         return len(self.samples)
@@ -39,10 +46,33 @@ class _DepthSet:
         return self.resized(self.samples[key.row].views[0], self.sizes[key.row], key)
 
     def resized(self, frame: Frame, size: Size, key: SampleKey) -> np.ndarray:
-        return resize_image(downscaled_image(frame, self.stats[frame], size), size, key.mirror)
+        return resize_image(self._image(frame, size), size, key.mirror)
 
     def shown(self, image: np.ndarray, key: SampleKey) -> np.ndarray:
-        return color_jitter(image, np.random.default_rng(key.seed)) if self.recolour else image
+        return color_jitter(image, np.random.default_rng(key.seed)) if self.augment else image
+
+    @cached_property
+    def _image(self) -> Callable[[Frame, Size], np.ndarray]:
+        return self._kept(
+            lambda f, size: resize_image(downscaled_image(f, self.stats[f], size), size)
+        )
+
+    def _kept(self, load: Callable[[Frame, Size], np.ndarray]) -> Any:
+        """In memory, since decoding takes longer than a GPU's step."""
+        return lru_cache(KEPT_PIXELS // max(map(math.prod, self.sizes)) * self.augment)(load)
+
+
+def turned_and_zoomed(
+    image: np.ndarray, depth: np.ndarray, random: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """What looks larger is as much nearer (Eigen et al. 2014). New corners are holes."""
+    size, zoom = depth.shape[::-1], random.uniform(1, MOST_ZOOM)
+    centre = tuple(random.uniform(0.25, 0.75, 2) * size)
+    warp = cv2.getRotationMatrix2D(centre, random.uniform(-MOST_DEGREES, MOST_DEGREES), zoom)
+    return (
+        cv2.warpAffine(image, warp, size, borderMode=cv2.BORDER_REFLECT),
+        cv2.warpAffine(depth, warp, size, flags=cv2.INTER_NEAREST) / np.float32(zoom),
+    )
 
 
 @dataclass(frozen=True)
@@ -52,13 +82,22 @@ class SupervisedSet(_DepthSet):
     preprocessor: Preprocessor
     scale: float
 
+    @cached_property
+    def _depth(self) -> Callable[[Frame, Size], np.ndarray]:
+        def load(frame: Frame, size: Size) -> np.ndarray:
+            # Twice as fine, so that the pixels finally picked lie close to where they should.
+            true = downscaled_depth(frame, self.stats[frame], 2 * min(size))
+            assert true is not None
+            return resize_nearest(true.values, size) / self.scale
+
+        return self._kept(load)
+
     def load(self, key: SampleKey) -> ModelInput:
         frame, size = self.samples[key.row].views[0], self.sizes[key.row]
-        # Twice as fine, so that the pixels finally picked lie close to where they should.
-        true = downscaled_depth(frame, self.stats[frame], 2 * min(size))
-        assert true is not None
-        depth = resize_nearest(true.values, size, key.mirror) / self.scale
-        return ModelInput(self.shown(self.image(key), key), depth[..., None], None)
+        image, depth = self.image(key), resize_nearest(self._depth(frame, size), size, key.mirror)
+        if self.augment:
+            image, depth = turned_and_zoomed(image, depth, np.random.default_rng([key.seed, 1]))
+        return ModelInput(self.shown(image, key), depth[..., None], None)
 
     def batch(
         self, loaded: Sequence[ModelInput], own: Sequence[SampleKey], step: Sequence[SampleKey]

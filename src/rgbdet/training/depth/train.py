@@ -157,13 +157,13 @@ def train_estimator(
 def _training_set(
     depth_sets: list[DepthDataset], run: DepthRun, network: Any
 ) -> SupervisedSet | SelfSupervisedSet:
-    preprocessor, recolour = preprocessor_for(run.recipe, network), run.recipe.augment == "full"
+    preprocessor, augment = preprocessor_for(run.recipe, network), run.recipe.augment == "full"
     samples = [sample for depth_set in depth_sets for sample in depth_set.samples]
     stats = {frame: own for depth_set in depth_sets for frame, own in depth_set.stats.items()}
     sizes = [preprocessor.input_size(stats[sample.views[0]].size) for sample in samples]
     if run.recipe.supervision == "depth":
-        return SupervisedSet(samples, stats, sizes, recolour, preprocessor, run.scale)
-    return SelfSupervisedSet(samples, stats, sizes, recolour)
+        return SupervisedSet(samples, stats, sizes, augment, preprocessor, run.scale)
+    return SelfSupervisedSet(samples, stats, sizes, augment)
 
 
 def _finish(estimator: TrainedEstimator, depth_sets: list[DepthDataset], homes: list[Path]) -> None:
