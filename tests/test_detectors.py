@@ -22,8 +22,10 @@ from rgbdet.models.backbone_lookup import find_backbone
 from rgbdet.models.build import build_detector, validate
 from rgbdet.models.detectors import DETECTORS
 from rgbdet.models.fusions import FUSIONS
+from rgbdet.models.rcnn import nms
 from rgbdet.models.rcnn.pooling import RoiAlign
 from rgbdet.models.rcnn.proposals import Rpn
+from rgbdet.models.rcnn.sampling import Truth
 from rgbdet.models.solo.assignment import positives
 from rgbdet.models.solo.matrix_nms import matrix_nms
 from rgbdet.structures.batch import Batch, Target
@@ -173,6 +175,13 @@ def our_name(theirs):
     return re.sub("|".join(renames), lambda match: renames[match[0]], theirs)
 
 
+@pytest.fixture
+def same_samples(monkeypatch):
+    """Ours and torchvision's both take the first boxes of each kind."""
+    monkeypatch.setattr(torch, "randperm", torch.arange)
+    monkeypatch.setattr(Batch, "random", lambda _, count: torch.linspace(1, 0.1, count)[None])
+
+
 def twins(name):
     """Our R-CNN and torchvision's with the same weights, and an image for them."""
     torch.manual_seed(0)
@@ -198,9 +207,8 @@ def twins(name):
 
 
 @pytest.mark.parametrize("name", ["faster-rcnn", "mask-rcnn"])
-def test_a_step_has_torchvisions_losses_and_gradients(name, monkeypatch):
+def test_a_step_has_torchvisions_losses_and_gradients(name, monkeypatch, same_samples):
     ours, peer, image = twins(name)
-    monkeypatch.setattr(torch, "randperm", torch.arange)  # So that both sample the same boxes.
     monkeypatch.setattr("rgbdet.models.winograd.MIN_PIXELS", 200)
     boxes, labels = torch.tensor([[5.0, 8, 50, 60], [70, 30, 140, 90]]), torch.tensor([0, 2])
     masks, yes = torch.zeros(2, 96, 144, dtype=torch.uint8), torch.ones(2, dtype=torch.bool)
@@ -246,19 +254,30 @@ def test_roi_align_equals_torchvisions_with_its_gradients():
     torch.testing.assert_close(ours, theirs, atol=0.02, rtol=1e-3)
 
 
-def test_the_sparse_proposal_loss_equals_torchvisions_with_its_gradients():
+def test_the_sparse_proposal_loss_equals_torchvisions_with_its_gradients(same_samples):
     torch.manual_seed(0)
     rpn = Rpn(8, 8, [(16,), (32,)], (50, 50), (20, 20)).train()
     maps = [torch.randn(1, 8, 96 // s, 128 // s, requires_grad=True) for s in (4, 8)]
     images = ImageList(torch.zeros(1, 3, 96, 128), [(96, 128)])
     boxes = torch.tensor([[0.0, 3, 30, 40], [70, 60, 128, 96]])
-    labels = [{"boxes": boxes, "ignored": boxes[:0], "seed": torch.tensor(5)}]
-    ours = [term.value for term in rpn.propose(images, maps, labels)[1].values()]
-    torch.manual_seed(5)
-    theirs = [*rpn(images, dict(enumerate(maps)), labels)[1].values()]
+    no = torch.zeros(2, dtype=torch.bool)
+    batch = Batch(images.tensors, None, images.image_sizes, [Target(boxes, no.long(), no, no, no)])
+    ours = [term.value for term in rpn.propose(images, maps, Truth.of(batch, False))[1].values()]
+    theirs = [*rpn(images, dict(enumerate(maps)), [{"boxes": boxes}])[1].values()]
     torch.testing.assert_close(ours, theirs)
     leaves = [*maps, *rpn.parameters()]
     torch.testing.assert_close(*(torch.autograd.grad(sum(own), leaves) for own in (ours, theirs)))
+
+
+def test_nms_by_matrix_keeps_what_torchvisions_keeps():
+    torch.manual_seed(0)
+    corner, valid = 30 * torch.rand(3, 200, 2), torch.rand(3, 200) > 0.1
+    # A chain, in which each box's fate depends on that of the one before it.
+    corner[0], valid[0] = torch.arange(200)[:, None] * torch.tensor([6, 0]), True
+    boxes = torch.cat([corner, corner + 40 + torch.rand(3, 200, 2)], 2)
+    kept = nms._by_matrix(boxes, valid, 0.7)
+    assert torch.equal(kept, nms._greedy(boxes, valid, 0.7))
+    assert kept[0].tolist() == [True, False] * 100
 
 
 def test_dinov2_equals_transformers(tiny_dinov2):
@@ -285,4 +304,6 @@ def test_solo_assigns_cells_by_scale_and_centre_of_mass():
     masks[0, 190:220, 105:125] = 1
     flags = torch.tensor([True])
     target = Target(torch.tensor([[105.0, 190, 125, 220]]), torch.tensor([0]), ~flags, masks, flags)
-    assert positives(target, (400, 400))[1].tolist() == [20 * 40 + 11]
+    assert positives(target, (400, 400), 800)[1].tolist() == [20 * 40 + 11]
+    # In a smaller picture the same 24 px are a larger object, which a coarser grid takes.
+    assert positives(target, (400, 400), 160)[1].min() >= 40**2

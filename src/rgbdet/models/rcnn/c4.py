@@ -14,7 +14,8 @@ from rgbdet.models.interface import MAX_DETECTIONS, ModelSpec
 from rgbdet.models.merges import TwoStreams
 from rgbdet.models.rcnn.c4_backbone import C4Backbone, build_c4_backbone
 from rgbdet.models.rcnn.pooling import RoiAlign
-from rgbdet.models.rcnn.proposals import Rpn, TargetDicts
+from rgbdet.models.rcnn.proposals import Rpn
+from rgbdet.models.rcnn.sampling import Truth
 from rgbdet.models.rcnn.two_stage import RoiHeads, TwoStageDetector
 from rgbdet.models.streams import depth_stream
 from rgbdet.models.trunk import Trunk
@@ -112,16 +113,14 @@ class FasterRcnnC4(TwoStageDetector):
             top, merge = copy.deepcopy(c4.head), fusion.merge(c4.width, c4.width)  # type: ignore[assignment]
         return FusedHead(TwoStreams(c4.head, top, [merge]), nn.Identity()), merge.channels
 
-    def first_stage(
-        self, batch: Batch, labels: TargetDicts | None
-    ) -> tuple[Any, list[Tensor], Losses]:
+    def first_stage(self, batch: Batch, truth: Truth | None) -> tuple[Any, list[Tensor], Losses]:
         inputs = self.trunk.inputs(batch)
         images, maps = ImageList(inputs.image, batch.sizes), self.trunk(inputs)
-        proposals, losses = self.rpn.propose(images, maps, labels)
+        proposals, losses = self.rpn.propose(images, maps, truth)
         if self.stream is None:
             return (maps, inputs.depth) if self.fuses_late else maps, proposals, losses
         depth_maps = self.stream(inputs.depth)
-        more, more_losses = self.depth_rpn.propose(images, depth_maps, labels)
+        more, more_losses = self.depth_rpn.propose(images, depth_maps, truth)
         losses |= {f"{name}_depth": loss for name, loss in more_losses.items()}
         return (
             (maps, depth_maps),

@@ -11,7 +11,8 @@ from torchvision.models.detection.mask_rcnn import MaskRCNNHeads, MaskRCNNPredic
 
 from rgbdet.models.interface import MAX_DETECTIONS, ModelSpec
 from rgbdet.models.rcnn.pooling import RoiAlign
-from rgbdet.models.rcnn.proposals import Rpn, TargetDicts
+from rgbdet.models.rcnn.proposals import Rpn
+from rgbdet.models.rcnn.sampling import Truth
 from rgbdet.models.rcnn.two_stage import RoiHeads, TwoStageDetector
 from rgbdet.models.trunk import PYRAMID_WIDTH, Pyramid, Trunk
 from rgbdet.structures.batch import Batch, Losses
@@ -41,9 +42,7 @@ class FpnRcnn(TwoStageDetector):
             self.heads.mask_head = MaskRCNNHeads(width, (width,) * 4, 1)
             self.heads.mask_predictor = MaskRCNNPredictor(width, width, classes + 1)
 
-    def first_stage(
-        self, batch: Batch, labels: TargetDicts | None
-    ) -> tuple[Any, list[Tensor], Losses]:
+    def first_stage(self, batch: Batch, truth: Truth | None) -> tuple[Any, list[Tensor], Losses]:
         inputs = self.trunk.inputs(batch)
         maps = self.pyramid(self.trunk(inputs))
-        return maps, *self.rpn.propose(ImageList(inputs.image, batch.sizes), maps, labels)
+        return maps, *self.rpn.propose(ImageList(inputs.image, batch.sizes), maps, truth)

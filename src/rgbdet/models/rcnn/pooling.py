@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from rgbdet.models.boxes import area
+from rgbdet.models.boxes import area, vector
 
 SAMPLING_RATIO = 2
 # As in the FPN paper, a box of 224 px is pooled from the map at stride 16.
@@ -35,11 +35,11 @@ class RoiAlign(nn.Module):
         image_index = torch.cat(
             [flat.new_full((len(own),), n, dtype=torch.long) for n, own in enumerate(boxes)]
         )
-        shapes = torch.tensor([level_map.shape[2:] for level_map in maps], device=flat.device)
+        shapes = vector([side for own in maps for side in own.shape[2:]], level).view(-1, 2)
         cells = shapes.prod(1)
         first = (len(boxes) * (cells.cumsum(0) - cells))[level] + image_index * cells[level]
         height, width = shapes[level].unbind(1)
-        scaled = flat / flat.new_tensor(self.strides)[level, None]
+        scaled = flat / vector(self.strides, flat)[level, None]
         rows, row_weights = self._axis(scaled[:, 1], scaled[:, 3], height)
         columns, column_weights = self._axis(scaled[:, 0], scaled[:, 2], width)
         rows = rows * width[:, None, None] + first[:, None, None]

@@ -15,22 +15,14 @@ from torchvision.models.detection.rpn import (
     concat_box_prediction_layers,
 )
 
-from rgbdet.models.boxes import lies_on
+from rgbdet.models.boxes import vector
 from rgbdet.models.devices import autocast
+from rgbdet.models.rcnn import sampling
+from rgbdet.models.rcnn.nms import survivors
+from rgbdet.models.rcnn.sampling import FOREGROUND, NEITHER, Truth, take
 from rgbdet.structures.batch import Losses, Mean
 
 RATIOS = (0.5, 1.0, 2.0)
-TargetDicts = list[dict[str, Tensor]]
-
-
-def sample_per_image(sampler: Any, classes: list[Tensor], labels: TargetDicts) -> list[Tensor]:
-    """Each image's sampled rows, drawn from its own seed."""
-    rows = []
-    for own, target in zip(classes, labels, strict=True):
-        torch.manual_seed(int(target["seed"]))
-        (foreground,), (background,) = sampler([own])
-        rows.append((foreground | background).nonzero()[:, 0])
-    return rows
 
 
 class Rpn(RegionProposalNetwork):
@@ -63,61 +55,80 @@ class Rpn(RegionProposalNetwork):
         )
 
     def propose(
-        self, images: ImageList, maps: list[Tensor], labels: TargetDicts | None
+        self, images: ImageList, maps: list[Tensor], truth: Truth | None
     ) -> tuple[list[Tensor], Losses]:
+        """In training all images have equally many proposals, filled up with empty boxes."""
         anchors = self.anchor_generator(images, maps)
         # The loss reads 256 anchors an image, so the pass over all of them needs no gradient.
         with torch.no_grad():
             logits, deltas = autocast(self.head, maps[0], maps)
             counts = [level.shape[1] * level.shape[2] * level.shape[3] for level in logits]
             logits, deltas = concat_box_prediction_layers(logits, deltas)
+        if truth is None:
             boxes = self.box_coder.decode(deltas, anchors).view(len(anchors), -1, 4)
-            proposals, _ = self.filter_proposals(boxes, logits, images.image_sizes, counts)
-        return proposals, {} if labels is None else self._losses(anchors, maps, labels)
+            return self.filter_proposals(boxes, logits, images.image_sizes, counts)[0], {}
+        every = anchors[0].expand(len(anchors), -1, -1)
+        boxes = sampling.moved(every, deltas.view_as(every), self.box_coder.bbox_xform_clip)
+        limits = torch.stack([vector(size[::-1], boxes) for size in images.image_sizes])
+        boxes = torch.minimum(boxes.clamp_min(0), limits.repeat(1, 2)[:, None])
+        proposals = self._best(boxes, logits.view(len(anchors), -1), counts)
+        return list(proposals), self._losses(every, maps, truth)
 
-    def _losses(self, anchors: list[Tensor], maps: list[Tensor], labels: TargetDicts) -> Losses:
-        classes, matched = self.assign_targets_to_anchors(anchors, labels)
-        for own, boxes, target in zip(classes, anchors, labels, strict=True):
-            own[(own == 0) & lies_on(boxes, target["ignored"]).any(1)] = -1
-        rows = sample_per_image(self.fg_bg_sampler, classes, labels)
-        objectness, box_targets, chosen = (
-            torch.cat([one[own] for one, own in zip(column, rows, strict=True)])
-            for column in (classes, matched, anchors)
+    def _best(self, boxes: Tensor, logits: Tensor, counts: list[int]) -> Tensor:
+        """`filter_proposals` in fixed shapes. counts: the anchors of each level."""
+        most, first, tops = min(self.pre_nms_top_n(), max(counts)), 0, []
+        for level in logits.split(counts, 1):
+            values, columns = level.topk(min(most, level.shape[1]))
+            rest = 0, most - values.shape[1]
+            tops.append((F.pad(values, rest, value=-torch.inf), F.pad(columns + first, rest)))
+            first += level.shape[1]
+        logits, columns = (torch.cat(parts, 1) for parts in zip(*tops, strict=True))
+        boxes = take(boxes, columns)
+        valid = (boxes[..., 2:] - boxes[..., :2] >= self.min_size).all(2) & logits.isfinite()
+        kept = survivors(boxes.view(-1, most, 4), valid.view(-1, most), self.nms_thresh)
+        logits = logits.masked_fill(~kept.view_as(logits), -torch.inf)
+        logits, columns = logits.topk(min(self.post_nms_top_n(), logits.shape[1]))
+        return torch.where(logits.isfinite()[..., None], take(boxes, columns), 0)
+
+    def _losses(self, anchors: Tensor, maps: list[Tensor], truth: Truth) -> Losses:
+        matcher, sampler = self.proposal_matcher, self.fg_bg_sampler
+        kinds, rows = sampling.match(
+            anchors, truth, matcher.low_threshold, matcher.high_threshold, best_too=True
         )
-        logits, deltas = self._head_at(maps, rows)
-        positive = objectness > 0
-        box_targets = self.box_coder.encode_single(box_targets[positive], chosen[positive])
-        objectness_loss = F.binary_cross_entropy_with_logits(logits, objectness, reduction="sum")
-        box_loss = F.smooth_l1_loss(deltas[positive], box_targets, beta=1 / 9, reduction="sum")
-        return {
-            "objectness": Mean(objectness_loss, len(positive)),
-            "rpn_box_reg": Mean(box_loss, len(positive)),
-        }
+        columns, kinds = sampling.sample(
+            kinds, truth.batch, sampler.batch_size_per_image, sampler.positive_fraction
+        )
+        logits, deltas = self._head_at(maps, columns)
+        used, wanted = kinds != NEITHER, take(truth.boxes, rows.gather(1, columns))
+        objectness = F.binary_cross_entropy_with_logits(
+            logits, (kinds == FOREGROUND).float(), used.float(), reduction="sum"
+        )
+        box_loss = sampling.box_loss(
+            deltas, take(anchors, columns), wanted, kinds, self.box_coder.weights
+        )
+        count = used.sum()
+        return {"objectness": Mean(objectness, count), "rpn_box_reg": Mean(box_loss, count)}
 
-    def _head_at(self, maps: list[Tensor], rows: list[Tensor]) -> tuple[Tensor, Tensor]:
-        """The head's logits (N,) and box deltas (N, 4) at each image's anchors `rows`."""
+    def _head_at(self, maps: list[Tensor], anchors: Tensor) -> tuple[Tensor, Tensor]:
+        """The head's logits (B, K) and box deltas (B, K, 4) at the anchors with these indices."""
         head, per_cell = self.head, self.head.cls_logits.out_channels
-        anchors = torch.cat(rows)
-        image_index = torch.cat([torch.full_like(own, n) for n, own in enumerate(rows)])
-        cells, around = anchors // per_cell, torch.arange(-1, 2, device=anchors.device)
-        patches, first = maps[0].new_zeros(len(anchors), 3, 3, maps[0].shape[1]), 0
-        for level in maps:
-            height, width = level.shape[2:]
-            here = ((cells >= first) & (cells < first + height * width)).nonzero()[:, 0]
-            own = (cells[here] - first)[:, None, None]
-            y, x = own // width + around[:, None], own % width + around
-            inside = (y >= 0) & (y < height) & (x >= 0) & (x < width)
-            index = ((image_index[here, None, None] * height + y) * width + x) * inside
-            table = level.permute(0, 2, 3, 1).flatten(0, 2)
-            patches[here] = F.embedding(index, table) * inside[..., None]
-            first += height * width
+        table = torch.cat([level.permute(0, 2, 3, 1).flatten(1, 2) for level in maps], 1)
+        # Each cell's row in the table and those of the cells around it; -1 outside the map.
+        rows = torch.arange(table.shape[1], device=table.device)
+        grids = rows.split([level.shape[2:].numel() for level in maps])
+        padded = (
+            F.pad(grid.view(level.shape[2:]), (1, 1, 1, 1), value=-1)
+            for grid, level in zip(grids, maps, strict=True)
+        )
+        around = torch.cat([grid.unfold(0, 3, 1).unfold(1, 3, 1).reshape(-1, 9) for grid in padded])
+        around = around[anchors // per_cell].flatten(1)[..., None]
+        patches = table.gather(1, around.clamp_min(0).expand(-1, -1, table.shape[2]))
 
         def dense(conv: nn.Conv2d, inputs: Tensor) -> Tensor:
-            return F.linear(
-                inputs.flatten(1), conv.weight.permute(0, 2, 3, 1).flatten(1), conv.bias
-            )
+            return F.linear(inputs, conv.weight.permute(0, 2, 3, 1).flatten(1), conv.bias)
 
-        hidden = dense(head.conv[0][0], patches).relu()
-        which = torch.arange(len(anchors), device=anchors.device), anchors % per_cell
-        deltas = dense(head.bbox_pred, hidden).unflatten(1, (-1, 4))
-        return dense(head.cls_logits, hidden)[which], deltas[which]
+        hidden = dense(head.conv[0][0], (patches * (around >= 0)).view(*anchors.shape, -1)).relu()
+        which = (anchors % per_cell)[..., None]
+        deltas = dense(head.bbox_pred, hidden).unflatten(2, (-1, 4))
+        deltas = deltas.gather(2, which[..., None].expand(-1, -1, 1, 4))
+        return dense(head.cls_logits, hidden).gather(2, which)[..., 0], deltas[:, :, 0]

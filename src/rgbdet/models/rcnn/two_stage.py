@@ -6,14 +6,16 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 from torchvision.models.detection.faster_rcnn import FastRCNNPredictor
-from torchvision.models.detection.roi_heads import RoIHeads
+from torchvision.models.detection.roi_heads import RoIHeads, maskrcnn_loss
 
-from rgbdet.models.boxes import lies_on
+from rgbdet.models.boxes import area
 from rgbdet.models.devices import autocast
 from rgbdet.models.interface import Detector
-from rgbdet.models.rcnn.proposals import TargetDicts, sample_per_image
-from rgbdet.structures.batch import Batch, Losses, Mean, RawDetections, Target
+from rgbdet.models.rcnn import sampling
+from rgbdet.models.rcnn.sampling import FOREGROUND, NEITHER, Truth, take
+from rgbdet.structures.batch import Batch, Losses, Mean, RawDetections
 
 
 class RoiHeads(RoIHeads):
@@ -38,48 +40,59 @@ class RoiHeads(RoIHeads):
             pool, head, predictor, 0.5, 0.5, rois, 0.25, None, score_threshold, nms, detections
         )
 
-    def select_training_samples(self, proposals: list[Tensor], targets: TargetDicts) -> Any:
-        self._targets = targets
-        chosen = super().select_training_samples(proposals, targets)
-        self._classes = torch.cat(chosen[2])
-        return chosen
+    def losses(self, features: Any, proposals: list[Tensor], truth: Truth) -> Losses:
+        matcher, sampler = self.proposal_matcher, self.fg_bg_sampler
+        boxes = torch.cat([torch.stack(proposals), truth.boxes * truth.counted[..., None]], 1)
+        kinds, rows = sampling.match(boxes, truth, matcher.low_threshold, matcher.high_threshold)
+        columns, kinds = sampling.sample(
+            kinds.masked_fill(area(boxes) <= 0, NEITHER),
+            truth.batch,
+            sampler.batch_size_per_image,
+            sampler.positive_fraction,
+        )
+        boxes, rows = take(boxes, columns), rows.gather(1, columns)
+        labels = torch.where(kinds == FOREGROUND, truth.labels.gather(1, rows), kinds)
 
-    def subsample(self, classes: list[Tensor]) -> list[Tensor]:
-        return sample_per_image(self.fg_bg_sampler, classes, self._targets)
+        pooled = self.box_roi_pool(features, list(boxes), truth.batch.sizes)
+        logits, deltas = autocast(lambda: self.box_predictor(self.box_head(pooled)), boxes)
+        class_loss = F.cross_entropy(
+            logits, labels.flatten(), ignore_index=NEITHER, reduction="sum"
+        )
+        deltas = take(deltas.unflatten(1, (-1, 4)), labels.view(-1, 1).clamp_min(0)).view_as(boxes)
+        box_loss = sampling.box_loss(
+            deltas, boxes, take(truth.boxes, rows), kinds, self.box_coder.weights
+        )
+        count = (kinds != NEITHER).sum()
+        losses = {"classifier": Mean(class_loss, count), "box_reg": Mean(box_loss, count)}
+        if self.has_mask():
+            counts = (kinds == FOREGROUND).sum(1).tolist()
+            chosen = (
+                [own[:n] for own, n in zip(column, counts, strict=True)] for column in (boxes, rows)
+            )
+            losses["mask"] = Mean(self._mask_loss(features, truth, *chosen), sum(counts))
+        return losses
 
-    def losses(
-        self, features: Any, proposals: list[Tensor], batch: Batch, labels: TargetDicts
-    ) -> Losses:
-        means = autocast(self, proposals[0], features, proposals, batch.sizes, labels)[1]
-        sampled, foreground = len(self._classes), (self._classes > 0).sum()
-        counts = {name: foreground if name == "loss_mask" else sampled for name in means}
-        return {name[5:]: Mean(mean * counts[name], counts[name]) for name, mean in means.items()}
-
-    def assign_targets_to_proposals(self, proposals: list[Tensor], *truth: Any) -> Any:
-        matched, labels = super().assign_targets_to_proposals(proposals, *truth)
-        for own, boxes, target in zip(labels, proposals, self._targets, strict=True):
-            ignored = (own == 0) & lies_on(boxes, target["ignored"]).any(1)
-            own[ignored & (~ignored).any()] = -1  # The losses need at least one box.
-        return matched, labels
+    def _mask_loss(
+        self, features: Any, truth: Truth, boxes: list[Tensor], rows: list[Tensor]
+    ) -> Tensor:
+        """Summed over the foreground `boxes`, whose objects are at `rows`."""
+        pooled = self.mask_roi_pool(features, boxes, truth.batch.sizes)
+        logits = autocast(lambda: self.mask_predictor(self.mask_head(pooled)), pooled)
+        masks = [target.masks for target in truth.batch.targets]
+        return len(logits) * maskrcnn_loss(logits, boxes, masks, list(truth.labels), rows)
 
 
 class TwoStageDetector(Detector):
     heads: RoiHeads
 
-    def first_stage(
-        self, batch: Batch, labels: TargetDicts | None
-    ) -> tuple[Any, list[Tensor], Losses]:
+    def first_stage(self, batch: Batch, truth: Truth | None) -> tuple[Any, list[Tensor], Losses]:
         """What the heads pool from, each image's proposals, and the proposals' losses."""
         raise NotImplementedError
 
     def loss(self, batch: Batch) -> Losses:
-        seeds = (batch.random(1) * 2**24).cpu()
-        labels = [
-            _target_dict(target, size, self.heads.has_mask()) | {"seed": seed}
-            for target, size, seed in zip(batch.targets, batch.sizes, seeds, strict=True)
-        ]
-        features, proposals, losses = self.first_stage(batch, labels)
-        return losses | self.heads.losses(features, proposals, batch, labels)
+        truth = Truth.of(batch, self.heads.has_mask())
+        features, proposals, losses = self.first_stage(batch, truth)
+        return losses | self.heads.losses(features, proposals, truth)
 
     def predict(self, batch: Batch) -> list[RawDetections]:
         features, proposals, _ = self.first_stage(batch, None)
@@ -90,18 +103,3 @@ class TwoStageDetector(Detector):
                 RawDetections(one["boxes"], one["labels"] - 1, one["scores"], masks, one["boxes"])
             )
         return found
-
-
-def _target_dict(target: Target, size: tuple[int, int], masks: bool) -> dict[str, Tensor]:
-    """In torchvision's form, where class 0 is the background."""
-    # To a detector of masks, an object that has only a box is neither object nor background.
-    counted = ~target.ignored & (target.has_mask if masks else True)
-    objects = target.take(counted)
-    labels = {
-        "boxes": objects.boxes,
-        "labels": objects.labels + 1,
-        "ignored": target.boxes[~counted],
-    }
-    if masks:
-        labels["masks"] = objects.masks if len(objects.masks) else objects.masks.new_zeros(0, *size)
-    return labels

@@ -10,7 +10,7 @@ from torchvision.ops import sigmoid_focal_loss
 from rgbdet.models.boxes import corners, lies_on, vector
 from rgbdet.models.devices import autocast
 from rgbdet.models.interface import MAX_DETECTIONS, Detector, ModelSpec
-from rgbdet.models.solo.assignment import cell_centres, positives
+from rgbdet.models.solo.assignment import RANGES_SIZE, cell_centres, positives
 from rgbdet.models.solo.heads import GRIDS, MASK_STRIDE, GridHead, MaskFeatures
 from rgbdet.models.solo.matrix_nms import matrix_nms
 from rgbdet.models.trunk import Pyramid, Trunk
@@ -38,6 +38,7 @@ class Solo(Detector):
         self.pyramid = Pyramid(self.trunk.channels)
         self.grid = GridHead(model_spec.classes, model_spec.light)
         self.mask_features = MaskFeatures()
+        self.size = model_spec.recipe.size or RANGES_SIZE
         self.kernel_scale = 1.0 if model_spec.recipe.optimizer == "sgd" else ADAPTIVE_KERNEL_SCALE
 
     def _forward(self, batch: Batch) -> tuple[list[Tensor], Tensor, Tensor]:
@@ -51,18 +52,21 @@ class Solo(Detector):
         logits = _flatten_grids(levels)
         padded = features.shape[2] * MASK_STRIDE, features.shape[3] * MASK_STRIDE
         centres = cell_centres(padded, logits.device)
-        class_targets, loss_weights = torch.zeros_like(logits), torch.ones_like(logits[..., :1])
+        points = corners(centres, torch.ones_like(centres))
+        class_targets, loss_weights = (
+            logits.new_zeros(logits.shape),
+            torch.ones_like(logits[..., :1]),
+        )
         dice = []
         for index, target in enumerate(batch.targets):
-            counted = ~target.ignored & target.has_mask
-            objects = target.take(counted)
-            rows, cells = positives(objects, padded)
-            ignored = lies_on(corners(centres, torch.ones_like(centres)), target.boxes[~counted])
-            loss_weights[index, ignored.any(1)], loss_weights[index, cells] = 0, 1
-            class_targets[index, cells, objects.labels[rows]] = 1
+            rows, cells = positives(target, padded, self.size)
+            ignored = lies_on(points, target.boxes) & (target.ignored | ~target.has_mask)
+            loss_weights[index, :, 0] = (~ignored.any(1)).index_fill(0, cells, True)
+            flat = cells * logits.shape[2] + target.labels[rows]
+            class_targets[index].view(-1).index_fill_(0, flat, 1)
 
             masks = (kernels[index, cells] @ features[index].flatten(1)).sigmoid()
-            truth = _at_mask_stride(objects.masks, padded)[rows]
+            truth = _at_mask_stride(target.masks, padded)[rows]
             sizes = masks.square().sum(1) + truth.square().sum(1) + 0.002
             dice.append(1 - 2 * (masks * truth).sum(1) / sizes)
         pairs = torch.cat(dice)
