@@ -1,11 +1,16 @@
-"""Training the R-CNNs against torchvision's, with loading and the optimiser's step."""
+"""Training the R-CNNs against torchvision's, with loading and the optimiser's step.
+
+Usage: training.py. It takes a GPU if there is one.
+"""
 
 import contextlib
 import functools
 import itertools
 import multiprocessing
+import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -23,19 +28,20 @@ from rgbdet.models.devices import choose_device, has_bfloat16
 from rgbdet.models.rcnn.pooling import RoiAlign
 from rgbdet.training import loop
 
-BATCH, STEPS = 2, 9
+ON_GPU = choose_device().type == "cuda"
+BATCH, STEPS = (8, 30) if ON_GPU else (2, 9)
 
 
-def peer_model(kind, classes):
+def peer_model(kind, classes, name="resnet50", size=SIZE[0]):
     """With the ImageNet weights that ours starts from, and all but the batch norms trainable."""
     import timm
 
     backbone = detection.backbone_utils.resnet_fpn_backbone(
-        backbone_name="resnet50", weights=None, norm_layer=FrozenBatchNorm2d, trainable_layers=5
+        backbone_name=name, weights=None, norm_layer=FrozenBatchNorm2d, trainable_layers=5
     )
-    weights = timm.create_model("resnet50.a1_in1k", pretrained=True).state_dict()
+    weights = timm.create_model(f"{name}.a1_in1k", pretrained=True).state_dict()
     backbone.body.load_state_dict(weights, strict=False)
-    return kind(backbone, classes + 1, min_size=SIZE[0]).to(
+    return kind(backbone, classes + 1, min_size=size).to(
         choose_device(), memory_format=torch.channels_last
     )
 
@@ -62,6 +68,9 @@ def peer_stepper(kind, data):
         image = torch.tensor(np.array(Image.open(data / "images" / coco.imgs[id]["file_name"])))
         return image.to(device).permute(2, 0, 1) / 255, {k: v.to(device) for k, v in target.items()}
 
+    if ON_GPU:  # As if its loader were never late. Ours does load.
+        load = functools.cache(load)
+
     def step():
         optimizer.zero_grad()
         with torch.autocast(device.type, torch.bfloat16, has_bfloat16(device)):
@@ -81,37 +90,51 @@ def peer_step_seconds(kind, data):
     return time.perf_counter() - start
 
 
-def step_seconds(detector, kind, data, folder):
-    """Ours, from one update of `rgbdet.train` to the next, and the peer's. They take turns.
-
-    The peer has a process of its own, since training changes the allocator's settings.
-    """
-    update, starts, times = loop._update, [], []
+def own_step_seconds(detector, data, folder, between=lambda: None):
+    """From one update of `rgbdet.train` to the next, which reads its result from the device."""
+    update, starts, times = loop._update, [0], []
 
     def timed(*arguments):
         length = update(*arguments)
-        own = time.perf_counter() - (starts or [0])[-1]
-        times.append((own, peer.submit(peer_step_seconds, kind, data).result()))
+        times.append(time.perf_counter() - starts[-1])
+        between()
         if len(times) > STEPS:
             raise KeyboardInterrupt
         starts.append(time.perf_counter())
         return length
 
     options = {"fusion": "none", "size": SIZE[0], "batch_size": BATCH, "learning_rate": 1e-5}
-    with (
-        ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as peer,
-        mock.patch.object(loop, "_update", timed),
-        contextlib.suppress(KeyboardInterrupt),
-    ):
+    with mock.patch.object(loop, "_update", timed), contextlib.suppress(KeyboardInterrupt):
         rgbdet.train(data, folder / detector, detector=detector, **options)
-    return np.median(times[1:], 0)
+    return times
+
+
+def step_seconds(detector, kind, data, folder):
+    """The median of ours and of the peer's. On a CPU they take turns.
+
+    There the peer has a process of its own, since training changes the allocator's settings.
+    """
+    if ON_GPU:
+        ours = own_step_seconds(detector, data, folder)
+        theirs = [peer_step_seconds(kind, data) for _ in ours]
+    else:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as peer:
+            theirs = []
+
+            def turn():
+                theirs.append(peer.submit(peer_step_seconds, kind, data).result())
+
+            ours = own_step_seconds(detector, data, folder, turn)
+    return np.median([ours[1:], theirs[1:]], 1)
 
 
 def training(folder):
-    data = write_synthetic(folder / "scenes", train=10, val=2, size=SIZE)
+    # Too few frames for any to be set aside for calibration, so every batch is full.
+    data = write_synthetic(folder / "scenes", train=2 * BATCH if ON_GPU else 10, val=2, size=SIZE)
     for name, kind in (("faster-rcnn", detection.FasterRCNN), ("mask-rcnn", detection.MaskRCNN)):
         ours, peer = step_seconds(name, kind, data, folder) / BATCH
         show(f"train {name} R50-FPN, an image", ours, peer, "torchvision")
+        print(f"  images a second at batch {BATCH}: {1 / ours:.1f} and {1 / peer:.1f}", flush=True)
 
 
 def roi_align(folder):
@@ -131,3 +154,8 @@ def roi_align(folder):
         lambda: both_ways(lambda m: peer(dict(zip("0123", m, strict=True)), boxes, [SIZE] * 2)),
     )
     show("RoI Align, forward and backward, 1,024 boxes", *times, "torchvision")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        training(Path(scratch))

@@ -239,6 +239,27 @@ def test_study_b_has_the_thesis_recipe_and_scales_down(scenes, shell):
     assert not Path("runs").exists()
 
 
+@pytest.mark.parametrize(("study", "rows"), [("cetinkaya-2022", 1), ("cakirgoz-2022", 3)])
+def test_a_small_study_keeps_the_columns_and_has_one_schedule(scenes, study, rows):
+    arms = rgbdet.plan_study(scenes, study=f"{study}-small")["arms"]
+    columns = read_design(study).columns
+    assert [arm["name"].split(", ")[1] for arm in arms] == [c["name"] for c in columns] * rows
+    assert [arm["recipe"]["fusion"] for arm in arms] == [c["fusion"] for c in columns] * rows
+    keys = "backbone", "steps", "learning_rate", "warmup", "drops"
+    assert len({str([arm["recipe"][key] for key in keys]) for arm in arms}) == 1
+    assert arms[0]["recipe"]["backbone"] == "resnet18"
+
+
+def test_a_study_file_extends_only_a_named_study():
+    Path("mine.toml").write_text('extends = "cakirgoz-2022-small"\n[recipe]\nepochs = 3')
+    design = read_design("mine.toml")
+    assert (design.recipe["epochs"], design.recipe["heads"], design.seeds) == (3, "light", 1)
+    assert "steps" not in design.recipe
+    Path("mine.toml").write_text('extends = "cakirgoz"')
+    with pytest.raises(RgbdetError, match="no named study"):
+        read_design("mine.toml")
+
+
 def test_too_few_test_images_are_named_before_training(scenes, quick, shell):
     _, _, progress = shell("compare", scenes, seeds=1, score_subset=3, control="needed", **quick)
     assert progress.index("will be `unclear`") < progress.index("preset quick")

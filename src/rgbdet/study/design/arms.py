@@ -14,12 +14,10 @@ from rgbdet.base.errors import RgbdetError, suggest
 from rgbdet.config.options import Metric, StudyOptions
 from rgbdet.data.discovery import naming
 from rgbdet.evaluation.results import RESULTS_FILE
-from rgbdet.study.design.study_file import NOT_OPTIONS, Design
+from rgbdet.study.design.study_file import COLUMN_OPTIONS, LENGTHS, NOT_OPTIONS, Design
 from rgbdet.study.record import Role, Source
 
 ROW_MODELS = ("detector", "backbone")
-COLUMN_OPTIONS = ("fusion", "encoding")
-LENGTHS = ("epochs", "steps")
 
 
 @dataclass(frozen=True)

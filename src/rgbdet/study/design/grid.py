@@ -12,8 +12,8 @@ from rgbdet.config.presets import choose_recipe
 from rgbdet.models.build import validate
 from rgbdet.storage.cache import fingerprint
 from rgbdet.study.analysis.statistics import FEWEST_SEEDS, MOST_SEEDS
-from rgbdet.study.design.arms import COLUMN_OPTIONS, Arm, arms_of
-from rgbdet.study.design.study_file import Design, default_design, read_design
+from rgbdet.study.design.arms import Arm, arms_of
+from rgbdet.study.design.study_file import COLUMN_OPTIONS, Design, default_design, read_design
 from rgbdet.study.record import Source
 
 

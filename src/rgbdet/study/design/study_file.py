@@ -15,6 +15,8 @@ from rgbdet.study.record import Published
 
 NAMED = Path(__file__).parents[1] / "named"
 NOT_OPTIONS = ("name", "metric", "depth")
+COLUMN_OPTIONS = ("fusion", "encoding")
+LENGTHS = ("epochs", "steps")
 
 
 class Design(msgspec.Struct, forbid_unknown_fields=True):
@@ -48,13 +50,29 @@ def default_design(given: Mapping[str, Any]) -> Design:
     return Design("Does depth help?", columns, seeds=None)
 
 
+def _document(path: Path) -> dict[str, Any]:
+    """With `extends`, laid over that named study. Its recipe then acts as a command's options."""
+    own = msgspec.toml.decode(read_text(path))
+    if (name := own.pop("extends", None)) is None:
+        return own
+    if name not in named_studies():
+        cure = suggest(str(name), named_studies())
+        raise RgbdetError(path, f"it extends {name!r}, which is no named study", cure)
+    base, recipe = _document(NAMED / f"{name}.toml"), dict(own.get("recipe", {}))
+    replaced = {*recipe, *(LENGTHS if recipe.keys() & LENGTHS else ())} - {*COLUMN_OPTIONS}
+    for part in (base["recipe"], *base["rows"], *base["columns"]):
+        for key in replaced:
+            part.pop(key, None)
+    return base | own | {"recipe": base["recipe"] | recipe}
+
+
 def read_design(study: str) -> Design:
     path = NAMED / f"{study}.toml" if study in named_studies() else Path(study)
     if not path.is_file():
         cure = f"{suggest(study, named_studies())} Or give a TOML file."
         raise RgbdetError("--study", f"{study!r} is no study and no file", cure)
     with parsing(path, "a study", "See the named studies for its form."):
-        design = msgspec.toml.decode(read_text(path), type=Design)
+        design = msgspec.convert(_document(path), Design)
         if not design.columns or not all(
             isinstance(p.get("name"), str) for p in design.rows + design.columns
         ):
