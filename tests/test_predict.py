@@ -123,6 +123,7 @@ def test_a_folder_gives_records_and_drawn_pictures(model, scenes, shell):
         "distance_m",
         "position_m",
         "size_m",
+        "box3d",
     }
     assert len(list(Path("drawn").glob("*.jpg"))) == 26
     source = Path(records[0]["image"])

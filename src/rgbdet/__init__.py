@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from rgbdet.api.estimating import train_depth as train_depth
     from rgbdet.api.exporting import export as export
     from rgbdet.api.extracting import extract as extract
+    from rgbdet.api.locating import locate as locate
     from rgbdet.api.predicting import predict as predict
     from rgbdet.api.predicting import predictions as predictions
     from rgbdet.api.reporting import report as report
@@ -34,8 +35,10 @@ if TYPE_CHECKING:
     from rgbdet.depth.fitted_encoder import encode as encode
     from rgbdet.inference.loading import load as load
     from rgbdet.inference.model import Model as Model
-    from rgbdet.inference.predictor import Prediction as Prediction
+    from rgbdet.inference.prediction import Prediction as Prediction
     from rgbdet.inference.predictor import Predictor as Predictor
+    from rgbdet.inference.tracking.tracker import Tracker as Tracker
+    from rgbdet.structures import Boxes3D as Boxes3D
     from rgbdet.structures import Camera as Camera
     from rgbdet.structures import DepthMap as DepthMap
     from rgbdet.structures import Detections as Detections
@@ -48,6 +51,7 @@ _NAMES = {
     "api.estimating": ("estimate_depth", "evaluate_depth", "train_depth"),
     "api.exporting": ("export",),
     "api.extracting": ("extract",),
+    "api.locating": ("locate",),
     "api.predicting": ("predict", "predictions"),
     "api.reporting": ("report",),
     "api.scoring": ("evaluate",),
@@ -56,8 +60,10 @@ _NAMES = {
     "depth.files": ("read_depth",),
     "inference.loading": ("load",),
     "inference.model": ("Model",),
-    "inference.predictor": ("Prediction", "Predictor"),
-    "structures": ("Camera", "DepthMap", "Detections"),
+    "inference.prediction": ("Prediction",),
+    "inference.predictor": ("Predictor",),
+    "inference.tracking.tracker": ("Tracker",),
+    "structures": ("Boxes3D", "Camera", "DepthMap", "Detections"),
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names}
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from os import fspath
 from pathlib import Path
 from typing import Any, cast
@@ -17,10 +17,14 @@ from rgbdet.base.errors import PartlyDone, RgbdetError
 from rgbdet.config.options import DepthOptions, EstimatorOptions, Runtime, build, require_known
 from rgbdet.config.predicting import PredictOptions
 from rgbdet.config.recordings import RecordingOptions
+from rgbdet.data.discovery.naming import natural
 from rgbdet.data.frames.frame import Frame
 from rgbdet.data.inputs.streams import Stream, open_stream
 from rgbdet.inference.loading import as_model
+from rgbdet.inference.poses import Poses, read_poses, time_in_name
 from rgbdet.inference.predictor import Predictor
+from rgbdet.inference.selection import Filter
+from rgbdet.inference.tracking.tracker import Tracker
 from rgbdet.inference.writers import WRITERS, FrameResult, OutputSpec
 from rgbdet.parallel.threads import prefetch_map
 from rgbdet.progress import note, track
@@ -40,7 +44,8 @@ def predict(
     """Detect objects in images, a video, a recording or a webcam, and write what `save` names.
 
     Gives one dict an object: image, label, score, box (x1, y1, x2, y2), distance_m, position_m,
-    size_m, and for video its frame. out: by default a new folder under `runs`.
+    size_m, box3d, and for video its frame; with `track` its track_id, and with `pose` its
+    robot_position_m and robot_box3d. out: by default a new folder under `runs`.
     Bad frames raise an error at the end, when all the others are written.
     """
     return list(predictions(model, source, out, **options))
@@ -56,10 +61,14 @@ def predictions(
     require_known(
         options, DepthOptions, RecordingOptions, EstimatorOptions, PredictOptions, Runtime
     )
+    # These two also take Python's objects, which no flag could spell.
+    pose, classes = options.pop("pose", None), options.pop("classes", None)
     reading, wanted = build(DepthOptions, options), build(PredictOptions, options)
+    poses = None if pose is None else read_poses(pose)
     estimation = given_for(EstimatorOptions, options)
     require_free(out)
     loaded = as_model(model, build(Runtime, options).device, **estimation)
+    kept = Filter.of(loaded.classes, classes, wanted.min_distance, wanted.max_distance)
     opening = open_stream(
         source if isinstance(source, int) else fspath(source),
         reading,
@@ -70,12 +79,16 @@ def predictions(
     tally, stops = _Tally(), list[BaseException]()
     with opening as stream, ExitStack() as held:
         settings = loaded.run, loaded.folder.suffix, reading, wanted, estimation
-        job = fingerprint("predict", *settings, stream.digest)
+        extra = [part for part in (kept.labels, poses) if part is not None]
+        job = fingerprint("predict", *settings, stream.digest, *extra)
+        if wanted.track or (poses and not poses.fixed):
+            stream = _as_sequence(stream, poses)
         folder = held.enter_context(claim(out or first_free("predict", job), job))
         images = Path("images" if stream.rate else stream.home)
         target = OutputSpec(folder, loaded.classes, stream.rate, stream.title, images)
+        target = target._replace(tracked=bool(wanted.track), posed=poses is not None)
         writers = [held.enter_context(WRITERS[name](target)) for name in dict.fromkeys(wanted.save)]
-        results = _results(loaded, stream, wanted, reading.depth != "none", tally)
+        results = _results(loaded, stream, wanted, reading.depth != "none", tally, kept, poses)
         try:
             # A writer's error passes, so that the files it leaves unfinished are discarded.
             for result in _until_error(results, stops):
@@ -89,6 +102,21 @@ def predictions(
     tally.report(folder)
     if stops or tally.failures:
         raise stops[0] if stops else tally.failure(stream.home)
+
+
+def _as_sequence(stream: Stream, poses: Poses | None) -> Stream:
+    """With its images in the order of their numbers, and checked against the poses."""
+    frames = iter(stream.frames)
+    if not stream.rate:
+        frames = iter(sorted(frames, key=lambda entry: natural(entry[0].name)))
+    first = list(itertools.islice(frames, 1))
+    if poses and first and (poses.times is None or _time_of(first[0][0]) is None):
+        poses.require_count(stream.count)
+    return replace(stream, frames=itertools.chain(first, frames))
+
+
+def _time_of(frame: Frame) -> float | None:
+    return time_in_name(frame.name) if frame.time is None else frame.time
 
 
 def _until_error(
@@ -135,7 +163,13 @@ class _Tally:
 
 
 def _results(
-    model: Predictor, stream: Stream, wanted: PredictOptions, estimate: bool, tally: _Tally
+    model: Predictor,
+    stream: Stream,
+    wanted: PredictOptions,
+    estimate: bool,
+    tally: _Tally,
+    kept: Filter,
+    poses: Poses | None,
 ) -> Iterator[FrameResult]:
     def load(entry: tuple[Frame, str]) -> tuple[Frame, str, Sample | RgbdetError]:
         try:
@@ -148,11 +182,14 @@ def _results(
     is_video = stream.rate and not stream.is_recording
     loaded = map(load, frames) if is_video else prefetch_map(load, frames)
     count = min(filter(None, (stream.count, wanted.frames)), default=None)
-    for frame, stem, sample in track(loaded, "predicting", count):
+    tracker = Tracker() if wanted.track else None
+    for number, (frame, stem, sample) in enumerate(track(loaded, "predicting", count)):
         try:
             if isinstance(sample, RgbdetError):
                 raise sample
+            pose = poses.of_frame(number, _time_of(frame)) if poses else None
             found = model.answer(sample, wanted.threshold, estimate)
+            found = model.finish(found, kept, pose, tracker)
         except RgbdetError as error:
             tally.failures, tally.first_failure = tally.failures + 1, tally.first_failure or error
             if count != 1:

@@ -99,7 +99,7 @@ COMMANDS = {
         _action("scoring:evaluate", printing.scores),
     ),
     "predict": Command(
-        "detect objects and draw them",
+        "detect objects, place them in 3D, track and draw them",
         {
             "model": "a run, an exported file, or a transformers detector's hub id or folder",
             "source": "an image, a folder, a quoted pattern, a video, a recording or a webcam's "

@@ -168,15 +168,25 @@ def study_plan(document: Document) -> None:
 
 def predictions(records: Iterator[Document]) -> None:
     """A line for each object as it is found, so no column can wait for its widest cell."""
-    line = "{:<16} {:>5} {:>19} {:>12} {:>17}  {}".format
     for number, record in enumerate(records):
-        if not number:
-            print(line("label", "score", "box", "distance (m)", "x y z (m)", "image"))
-        box = " ".join(f"{side:.0f}" for side in record["box"])
-        position = record["position_m"] and " ".join(f"{n:.2f}" for n in record["position_m"])
         image = record["image"] + (f", frame {record['frame']}" if "frame" in record else "")
-        cells = record["label"], record["score"], box, record["distance_m"], position, image
-        print(line(*map(_cell, cells)), flush=True)
+        cells = [("label", "<16", record["label"]), ("score", ">5", record["score"])]
+        if "track_id" in record:
+            cells.append(("id", ">4", str(record["track_id"])))
+        cells.append(("box", ">19", " ".join(f"{side:.0f}" for side in record["box"])))
+        cells.append(("distance (m)", ">12", record["distance_m"]))
+        for key, title in (("position_m", "x y z (m)"), ("robot_position_m", "robot x y z (m)")):
+            if key in record:
+                place = record[key] and " ".join(f"{n:.2f}" for n in record[key])
+                cells.append((title, ">17", place))
+        if not number:
+            print(*(format(title, width) for title, width, _ in cells), " image")
+        print(
+            *(format(_cell(value), width) for _, width, value in cells),
+            "",
+            _cell(image),
+            flush=True,
+        )
 
 
 def json_list(records: Iterator[Document]) -> None:

@@ -13,6 +13,7 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from rgbdet.cli.commands import COMMANDS
 from rgbdet.config.options import DepthRecipe, Recipe
+from rgbdet.config.predicting import PredictOptions
 from rgbdet.data.checks.inspection import DepthSummary
 from rgbdet.data.checks.problems import Problem
 from rgbdet.data.discovery.inventory import Inventory
@@ -36,6 +37,8 @@ RECORDS = (
 NOT_RETURNED = {"details"}
 PATH_METAVARS = {"PATH", "FILE", "DATA", "NAME|FILE"}
 NAMES_OR_PATHS = {"backbone", "detector", "estimator", "results"}
+IN_PYTHON = {"estimator": " | Callable[..., Any]", "pose": " | Any"}
+"""What a keyword takes besides its flag's values."""
 
 
 def _spell(hint: Any, text: str = "str") -> str:
@@ -55,7 +58,9 @@ def _spell(hint: Any, text: str = "str") -> str:
 def _keyword_type(spec: Field[Any], hint: Any) -> str:
     is_path = spec.metadata["metavar"] in PATH_METAVARS or spec.name in NAMES_OR_PATHS
     spelt = _spell(hint, "PathArg" if is_path else "str").removesuffix(" | None")
-    return spelt + " | Callable[..., Any]" * (spec.name == "estimator") + " | None"
+    if spec in fields(PredictOptions) and spec.name == "classes":
+        spelt += " | Sequence[str]"
+    return spelt + IN_PYTHON.get(spec.name, "") + " | None"
 
 
 def _classes() -> Iterator[str]:

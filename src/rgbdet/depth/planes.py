@@ -56,12 +56,17 @@ def fit_plane(points: np.ndarray) -> Plane | None:
     return Plane(normal, offset) if (offset := -float(normal @ centre)) > 0.1 * centre[2] else None
 
 
-def support_plane(depth: DepthMap, boxes: np.ndarray) -> Plane | None:
-    """The plane around and below these boxes (N, 4), which are in the depth map's pixels."""
+def surroundings(depth: DepthMap, boxes: np.ndarray) -> np.ndarray:
+    """(H, W) bool: known pixels around and below these boxes (N, 4), in the depth map's pixels."""
     around = np.full(depth.size, not len(boxes))
     reach = np.tile(boxes[:, 2:] - boxes[:, :2], 2) * (-0.4, 0.2, 0.4, 0.5)
     for regions, value in ((boxes + reach, True), (boxes, False)):
         for left, top, right, bottom in regions.round().astype(int).clip(0):
             around[top:bottom, left:right] = value
-    around &= depth.known
+    return around & depth.known
+
+
+def support_plane(depth: DepthMap, boxes: np.ndarray) -> Plane | None:
+    """The plane in the `surroundings` of these boxes."""
+    around = surroundings(depth, boxes)
     return fit_plane(pixel_rays(depth)[around] * depth.values[around, None])

@@ -12,7 +12,8 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from rgbdet.storage.files import replacing
-from rgbdet.structures import DepthMap, Detections, Size, box_scale
+from rgbdet.structures import Boxes3D, Camera, DepthMap, Detections, Size, box_scale
+from rgbdet.structures.boxes3d import EDGES
 
 # Okabe and Ito's colours, then Tol's light ones: distinct with any common colour blindness.
 PALETTE = (
@@ -32,14 +33,45 @@ def resized(picture: np.ndarray, size: Size) -> np.ndarray:
     return cv2.resize(picture, size[::-1], interpolation=cv2.INTER_AREA)
 
 
+def _draw_solid(
+    canvas: np.ndarray, corners: np.ndarray, camera: Camera, colour: tuple[int, int, int]
+) -> None:
+    """A 3D box's edges, in pieces since a lens bends them. Those at its back are thinner."""
+    size = canvas.shape[0], canvas.shape[1]
+    camera, width = camera.at(size), max(2, round(max(size) / 500))
+    axes = corners[[4, 2, 1]] - corners[0]
+    # A lens model folds back outside the view, and would bring far points into it.
+    view = camera.rays(np.array([0, size[1]] * 2), np.repeat([0, size[0]], 2))
+    reach = 1.05 * np.nan_to_num(np.hypot(*view), nan=2).max()
+    for a, b in EDGES:
+        line = np.linspace(corners[a], corners[b], 12)
+        line = line[np.hypot(line[:, 0], line[:, 1]) < reach * line[:, 2]]
+        faces = (
+            axis if a & bit else -axis
+            for bit, axis in zip((4, 2, 1), axes, strict=True)
+            if bit != a ^ b
+        )
+        front = any(normal @ corners[a] < 0 for normal in faces)
+        pixels = (16 * camera.project(line).T).astype(np.int32, order="C")
+        cv2.polylines(canvas, [pixels], False, colour, width if front else 1, cv2.LINE_AA, 4)
+
+
 def draw_detections(
-    image: np.ndarray, found: Detections, size: Size | None = None, scores: bool = True
+    image: np.ndarray,
+    found: Detections,
+    size: Size | None = None,
+    scores: bool = True,
+    solids: tuple[Boxes3D, Camera] | None = None,
 ) -> np.ndarray:
-    """A copy of `image`, (H, W, 3) uint8, at `size` if given, with the objects drawn on it."""
+    """A copy of `image`, (H, W, 3) uint8, at `size` if given, with the objects drawn on it.
+
+    solids: their 3D boxes, which are drawn in place of the 2D ones where they are known.
+    """
     size = size or (image.shape[0], image.shape[1])
     boxes = found.boxes * box_scale(image.shape[:2], size)
     canvas = resized(image, size)
-    colours = [PALETTE[label % len(PALETTE)] for label in found.labels]
+    kinds = found.labels if found.track_ids is None else found.track_ids
+    colours = [PALETTE[kind % len(PALETTE)] for kind in kinds]
     masks = found.masks.cropped(size) if found.masks else ()
     for (window, inside), colour in zip(masks, colours, strict=False):
         if not inside.size:
@@ -47,15 +79,22 @@ def draw_detections(
         tint = np.column_stack([np.eye(3) * (1 - MASK_OPACITY), np.multiply(colour, MASK_OPACITY)])
         cv2.copyTo(cv2.transform(canvas[window], tint), inside.view(np.uint8), canvas[window])
 
+    rows = np.argsort(found.scores, kind="stable")  # The best object is drawn last, on top.
+    solid = solids[0].known if solids else np.zeros(len(found), bool)
+    if solids:
+        corners = solids[0].corners
+        for row in rows[solid[rows]]:
+            _draw_solid(canvas, corners[row], solids[1], colours[row])
+
     picture = Image.fromarray(canvas)
     pen, letters = ImageDraw.Draw(picture), font(max(11, round(max(size) / 44)))
-    rows = np.argsort(found.scores, kind="stable")  # The best object is drawn last, on top.
-    for row in rows:
+    for row in rows[~solid[rows]]:
         pen.rectangle(
             boxes[row].tolist(), outline=colours[row], width=max(2, round(max(size) / 350))
         )
     for row in rows:
         text = " ".join(found.classes[found.labels[row]].name.split())
+        text += "" if found.track_ids is None else f" #{found.track_ids[row]}"
         text += f" {found.scores[row]:.2f}" if scores else ""
         if found.distances is not None and not np.isnan(found.distances[row]):
             text += f", {found.distances[row]:.2f} m"

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import io
+import itertools
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, fields, replace
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypedDict, cast, overload
@@ -22,13 +22,15 @@ from rgbdet.data.splitting.subset import spread_evenly
 from rgbdet.depth.calibration.cameras import CameraLike
 from rgbdet.depth.files import DepthLike
 from rgbdet.depth.units import Unit
-from rgbdet.draw.overlays import draw_detections
-from rgbdet.inference.positions import locate
+from rgbdet.inference.poses import PoseLike, read_pose, read_poses
+from rgbdet.inference.prediction import Prediction
 from rgbdet.inference.run import Run
+from rgbdet.inference.selection import Filter, best_labels
+from rgbdet.inference.tracking.tracker import Tracker
 from rgbdet.models.fusions import FUSIONS
 from rgbdet.progress import note
 from rgbdet.storage.arrays import as_array
-from rgbdet.structures import Camera, Category, DepthMap, Detections, Sample, Size, same_shape
+from rgbdet.structures import Camera, Category, DepthMap, Detections, Pose, Sample, Size, same_shape
 from rgbdet.types.generated import PathArg
 from rgbdet.types.results import EvaluateResult
 
@@ -54,25 +56,24 @@ class FrameKwargs(TypedDict, total=False):
     camera: CameraLike | None
     depth_unit: Unit
     threshold: float | None
+    classes: str | Sequence[str] | None
+    min_distance: float | None
+    max_distance: float | None
+    pose: PoseLike | None
+    track: bool | Tracker
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Prediction(Detections):
-    """Detections that know their image. A notebook shows it, with them drawn."""
-
-    source: Sample | None = None
-
-    def draw(self) -> np.ndarray:
-        """(H, W, 3) uint8 RGB."""
-        assert self.source is not None
-        return draw_detections(self.source.image, self)
-
-    def _repr_jpeg_(self) -> bytes:
-        Image.fromarray(self.draw()).save(data := io.BytesIO(), "JPEG", quality=90)
-        return data.getvalue()
-
-    def __repr__(self) -> str:
-        return f"<{len(self)} objects: {', '.join(self.names[:8])}{', ...' * (len(self) > 8)}>"
+def _paired(
+    images: Iterable[Any], others: Iterable[Any], option: str, noun: str
+) -> Iterator[tuple[Any, Any]]:
+    """Each image with the next of `others`, which must be as many unless they repeat forever."""
+    ended, pending = object(), iter(others)
+    for image in images:
+        if (own := next(pending, ended)) is ended:
+            raise RgbdetError(option, f"there are fewer {noun} than images", "Give one for each.")
+        yield image, own
+    if not isinstance(pending, itertools.repeat) and next(pending, ended) is not ended:
+        raise RgbdetError(option, f"there are more {noun} than images", "Give one for each.")
 
 
 class Predictor:
@@ -148,26 +149,43 @@ class Predictor:
         camera: CameraLike | None = None,
         depth_unit: Unit = None,
         threshold: float | None = None,
+        classes: str | Sequence[str] | None = None,
+        min_distance: float | None = None,
+        max_distance: float | None = None,
+        pose: PoseLike | None = None,
+        track: bool | Tracker = False,
     ) -> Prediction | list[Prediction]:
         """The objects in one image, best first, in its own pixels. For several, a list of those.
 
         image: a file, a Pillow image, or an array or tensor in RGB order; or a list or batch.
         depth: a file, an array or a DepthMap, or one for each image; "none" withholds it. For an
             image file it is looked for beside the image by default, and so is `camera`.
+        classes, min_distance, max_distance: keep only these names, and this range in metres.
+        pose: the camera's in the robot's frame, as a 4x4 matrix, a ROS transform or a file.
+        track: a `Tracker`, the same in each call, which gives `track_ids`. For a list, True.
         """
-        settings: FrameKwargs = {
-            "camera": camera,
-            "depth_unit": depth_unit,
-            "threshold": threshold,
-        }
         if isinstance(image, list | tuple) or (getattr(image, "ndim", 0) == 4 and len(image) > 1):
-            return list(self.stream(image, depth, **settings))
+            settings: FrameKwargs = {
+                "camera": camera,
+                "depth_unit": depth_unit,
+                "threshold": threshold,
+                "classes": classes,
+                "min_distance": min_distance,
+                "max_distance": max_distance,
+            }
+            return list(self.stream(image, depth, **settings | {"pose": pose, "track": track}))
+        if track and not isinstance(track, Tracker):
+            cure = "Pass one rgbdet.Tracker() in each call, or use model.stream."
+            raise RgbdetError("track", "one image has no past", cure)
+        wanted = Filter.of(self.classes, classes, min_distance, max_distance)
+        placed = None if pose is None else read_pose(pose)
         # The unit named for training is how this camera stores depth; float arrays are metres.
         raw = isinstance(depth, str | PathLike | None) or as_array(depth).dtype == np.uint16
         unit = replace(self.run.unit_hints, given=depth_unit)
         unit = unit if raw else replace(unit, given_in_training=None)
         sample = gather(image, depth, camera, unit, self.run.estimator is not None)
-        return self.answer(sample, threshold, estimate=not withheld(depth))
+        found = self.answer(sample, threshold, estimate=not withheld(depth))
+        return self.finish(found, wanted, placed, track if isinstance(track, Tracker) else None)
 
     def stream(
         self,
@@ -175,31 +193,47 @@ class Predictor:
         depths: Iterable[DepthLike | Array | None] | None = None,
         **settings: Unpack[FrameKwargs],
     ) -> Iterator[Prediction]:
-        """`predict` for each image as it comes, with one of `depths` each, in constant memory."""
+        """`predict` for each image as it comes, with one of `depths` each, in constant memory.
+
+        pose: one for all, or a list, file or iterator with one each. track: True to follow objects.
+        """
+        if settings.get("track") and not isinstance(settings["track"], Tracker):
+            settings["track"] = Tracker()
         if depths is None or withheld(depths):
-            depth = None if depths is None else "none"
-            yield from (self.predict(image, depth, **settings) for image in images)
-            return
-        if isinstance(depths, str | PathLike | DepthMap) or getattr(depths, "ndim", 3) < 3:
+            depths = itertools.repeat(None if depths is None else "none")
+        elif isinstance(depths, str | PathLike | DepthMap) or getattr(depths, "ndim", 3) < 3:
             raise RgbdetError("depth", "it is one map, for several images", "Give one for each.")
-        ended: Any = object()
-        pending = iter(depths)
-        for image in images:
-            if (own := next(pending, ended)) is ended:
-                raise RgbdetError("depth", "there are fewer maps than images", "Give one for each.")
-            yield self.predict(image, own, **settings)
-        if next(pending, ended) is not ended:
-            raise RgbdetError("depth", "there are more maps than images", "Give one for each.")
+        poses = settings.get("pose")
+        if poses is None:
+            poses = itertools.repeat(None)
+        elif not isinstance(poses, Iterator):
+            known = read_poses(poses)
+            known.require_count(len(images) if isinstance(images, Sized) else None)
+            poses = itertools.repeat(known) if known.fixed else iter(known.matrices)
+        for (image, depth), pose in _paired(
+            _paired(images, depths, "depth", "maps"), poses, "pose", "poses"
+        ):
+            yield self.predict(image, depth, **settings | {"pose": pose})
 
     def answer(
         self, sample: Sample, threshold: float | None = None, estimate: bool = True
     ) -> Prediction:
-        """`predict` for a loaded sample. A sensor's depth, if it has one, gives the positions."""
+        """All detections in a loaded sample. A sensor's depth, if it has one, gives positions."""
         least = self.threshold if threshold is None else threshold
         found, estimated = self._detect_and_estimate(sample, least, estimate)
-        found = locate(found, sample.depth or estimated, sample.size)
-        columns = {field.name: getattr(found, field.name) for field in fields(found)}
-        return Prediction(**columns, source=sample)
+        return Prediction.located(found, sample.depth or estimated, sample.size, sample)
+
+    def finish(
+        self, found: Prediction, wanted: Filter, pose: Pose | None, tracker: Tracker | None
+    ) -> Prediction:
+        """What `predict` makes of an `answer`. Objects are tracked also while they are filtered."""
+        if len(self.classes) > 1 and not (kept := best_labels(found)).all():
+            found = found[kept]
+        if pose is not None:
+            found = replace(found, pose=pose)
+            if found.depth is None or found.depth.kind != "metres" or not found.depth.camera:
+                self._say_once("without depth in metres and intrinsics, a pose places nothing")
+        return wanted.apply(tracker.update(found) if tracker else found)
 
     def milliseconds(self, frames: list[Frame]) -> float:
         """The median time of `answer` on a few of these frames, once they are decoded."""

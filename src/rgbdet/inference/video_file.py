@@ -59,7 +59,8 @@ def _is_complete(path: Path) -> bool:
             file.seek(start)
             header = file.read(16)
             length, kind = int.from_bytes(header[:4], "big"), header[4:8]
-            length = int.from_bytes(header[8:], "big") if length == 1 else length  # Over 4 GB.
+            if length == 1:  # Over 4 GB.
+                length = int.from_bytes(header[8:], "big")
             if length < 8:
                 return False
             start += length

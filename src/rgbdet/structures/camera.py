@@ -59,3 +59,9 @@ class Camera:
         """(X/Z, Y/Z) of N pixels, as (2, N). NaN outside the range of the distortion model."""
         points = np.stack([(xs - self.cx) / self.fx, (ys - self.cy) / self.fy])
         return self.distortion.remove(points) if self.distortion else points
+
+    def project(self, points: np.ndarray) -> np.ndarray:
+        """The pixels x and y, (2, N), of (N, 3) points in front of the camera."""
+        rays = points[:, :2].T / points[:, 2]
+        x, y = self.distortion.apply(rays) if self.distortion else rays
+        return np.array([x * self.fx + self.cx, y * self.fy + self.cy])

@@ -15,6 +15,13 @@ if TYPE_CHECKING:
     import supervision
 
 
+def known_cell(column: np.ndarray | None, row: int) -> Any:
+    """A row of numbers for JSON, or None if it is unknown."""
+    if column is None or np.isnan(column[row]).any():
+        return None
+    return column[row].astype(float).round(4).tolist()
+
+
 @dataclass(frozen=True, slots=True)
 class Category:
     """A class under the id and name that the user's data gives it."""
@@ -35,6 +42,7 @@ class Detections:
     distances: (N,) metres along the optical axis, NaN where unknown.
     positions: (N, 3) metres in the camera's frame (x right, y down, z forward), NaN likewise.
     sizes: (N, 3) metres along those axes, of the part that the camera sees; NaN likewise.
+    track_ids: (N,) from 1, the same for one object in all frames of a sequence.
     """
 
     boxes: np.ndarray
@@ -48,6 +56,7 @@ class Detections:
     distances: np.ndarray | None = None
     positions: np.ndarray | None = None
     sizes: np.ndarray | None = None
+    track_ids: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.boxes)
@@ -81,21 +90,16 @@ class Detections:
 
     def to_records(self) -> list[dict[str, Any]]:
         """One plain dict an object, fit for JSON. What is unknown is None."""
-
-        def known(column: np.ndarray | None, row: int) -> Any:
-            if column is None or np.isnan(column[row]).any():
-                return None
-            return column[row].astype(float).round(4).tolist()
-
         return [
             {
                 "label": name,
-                "score": known(self.scores, row),
-                "box": known(self.boxes, row),
-                "distance_m": known(self.distances, row),
-                "position_m": known(self.positions, row),
-                "size_m": known(self.sizes, row),
+                "score": known_cell(self.scores, row),
+                "box": known_cell(self.boxes, row),
+                "distance_m": known_cell(self.distances, row),
+                "position_m": known_cell(self.positions, row),
+                "size_m": known_cell(self.sizes, row),
             }
+            | ({} if self.track_ids is None else {"track_id": int(self.track_ids[row])})
             for row, name in enumerate(self.names)
         ]
 
@@ -106,6 +110,7 @@ class Detections:
             mask=None if self.masks is None else np.asarray(self.masks),
             confidence=self.scores,
             class_id=self.labels,
+            tracker_id=self.track_ids,
             data={"class_name": np.array(self.names, str)}
             | {name: column for name, column in metric.items() if column is not None},
         )

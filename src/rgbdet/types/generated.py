@@ -102,7 +102,12 @@ class ScoreOptionsKwargs(TypedDict, total=False):
 
 class PredictOptionsKwargs(TypedDict, total=False):
     threshold: float | None
-    save: Sequence[Literal["pictures", "json", "csv", "coco", "yolo", "cvat", "labelstudio"]] | None
+    classes: str | Sequence[str] | None
+    min_distance: float | None
+    max_distance: float | None
+    track: bool | None
+    pose: PathArg | Any | None
+    save: Sequence[Literal["pictures", "json", "csv", "ply", "coco", "yolo", "cvat", "labelstudio"]] | None
     frames: int | None
 
 class ExportOptionsKwargs(TypedDict, total=False):

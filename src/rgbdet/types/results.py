@@ -17,6 +17,14 @@ from rgbdet.types.generated import (
 )
 
 
+class Box3DRecord(TypedDict):
+    """In metres. The columns of the 3x3 rotation are the box's axes, and size is along them."""
+
+    centre: list[float]
+    size: list[float]
+    rotation: list[list[float]]
+
+
 class ObjectRecord(TypedDict):
     """box: x1, y1, x2, y2 in pixels. The rest is in metres, or None where unknown."""
 
@@ -26,6 +34,10 @@ class ObjectRecord(TypedDict):
     distance_m: float | None
     position_m: list[float] | None
     size_m: list[float] | None
+    box3d: Box3DRecord | None
+    track_id: NotRequired[int]
+    robot_position_m: NotRequired[list[float] | None]
+    robot_box3d: NotRequired[Box3DRecord | None]
 
 
 class PredictRecord(ObjectRecord):

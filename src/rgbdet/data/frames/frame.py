@@ -88,6 +88,7 @@ class Frame:
     size: the image that the labels were drawn on; None where there are no labels.
     labels: the file that `truth` came from.
     recording: shared by frames known to come from one recording, which no seeded split parts.
+    time: its stamp in seconds, in a bag.
     """
 
     id: int | str
@@ -99,6 +100,7 @@ class Frame:
     depth: DepthSource | None = None
     camera: CameraLike | None = None
     recording: str | None = None
+    time: float | None = None
 
     def load(self, with_depth: bool = True) -> Sample:
         image, turn = self.load_image()

@@ -14,6 +14,7 @@ WRITERS: dict[str, Callable[[OutputSpec], AbstractContextManager[Write]]] = {
     "pictures": results.overlays,
     "json": results.records_json,
     "csv": results.records_csv,
+    "ply": results.point_clouds,
     "coco": drafts.coco,
     "yolo": drafts.yolo,
     "cvat": cvat.draft,

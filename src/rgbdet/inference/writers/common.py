@@ -10,7 +10,7 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from rgbdet.inference.predictor import Prediction
+from rgbdet.inference.prediction import Prediction
 from rgbdet.storage.files import replacing
 from rgbdet.structures import Category, Size
 
@@ -21,6 +21,7 @@ class OutputSpec(NamedTuple):
     """rate: frames a second, or None for still images. title: the stem of the output video.
 
     images: the folder that the frames' names are relative to.
+    tracked, posed: whether the records have track ids, and places in the robot's frame.
     """
 
     folder: Path
@@ -28,6 +29,8 @@ class OutputSpec(NamedTuple):
     rate: float | None = None
     title: str = "video"
     images: Path = Path("images")
+    tracked: bool = False
+    posed: bool = False
 
 
 class FrameResult(NamedTuple):

@@ -43,6 +43,7 @@ def coco(target: OutputSpec) -> Iterator[Write]:
                     | {"category_id": target.classes[found.labels[row]].id}
                     | {"area": round(box[2] * box[3], 2), "score": result.records[row]["score"]}
                     | ({"segmentation": found.masks.rle(row)} if found.masks else {})
+                    | ({"track_id": result.records[row]["track_id"]} if target.tracked else {})
                 )
 
         yield write

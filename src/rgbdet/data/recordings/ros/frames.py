@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -81,7 +82,7 @@ def open_bag(
                 paired = RecordedDepth(where, decode, unit_of(nearest), rig)
             decode = partial(images.decode, own.message)
             image = RecordedImage(where, decode, images.as_jpeg(own.message))
-            yield recording.frame(number, image, paired, camera)
+            yield replace(recording.frame(number, image, paired, camera), time=clock(own) / 1e9)
         recording.truncated = not bag.intact
         if depth and not recording.gaps_ms:
             cause = f"no depth image is within {max_gap:g} ms of a colour image"

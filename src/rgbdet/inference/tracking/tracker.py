@@ -1,0 +1,202 @@
+"""Ids that stay with objects, kept as places in 3D that move with the camera's motion."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from rgbdet.inference.geometry.rays import rays_at
+from rgbdet.inference.prediction import Prediction
+from rgbdet.inference.tracking.odometry import Keyframe, camera_motion
+from rgbdet.structures import Camera, DepthMap, Pose, Size
+
+MEMORY = 300
+MEMORY_A_SIGHTING = 20
+"""What was found in few frames may be a false alarm, and is forgotten sooner."""
+GATE = 1.0
+"""The greatest cost of a match. Costs are distances, in sizes of the object."""
+OTHER_LABEL, OTHER_SIZE, UNSEEN = 0.5, 0.2, 0.1
+"""The costs of another label, of a size that differs by a factor e, and of a lost track."""
+DRIFT = 0.02
+"""How much less sure a place gets in each frame without its object, up to twice."""
+DEPTH_ERROR = 0.05
+
+
+class Sightings(NamedTuple):
+    """places: (N, 3) on the rays through the boxes' middles. extents: (N, 2) their sides there.
+
+    ranged: (N,) whether depth gave the distance. cut: (N, 2) whether the image's edge cuts a side.
+    """
+
+    places: np.ndarray
+    extents: np.ndarray
+    ranged: np.ndarray
+    cut: np.ndarray
+    names: np.ndarray
+
+
+@dataclass
+class Track:
+    """An object as last sighted, in the latest camera's frame.
+
+    velocity: (3,) a frame, by itself. jitter: how far it usually is from where that predicts.
+    hits: the frames that it was found in. missed: those since the last of them.
+    """
+
+    id: int
+    place: np.ndarray
+    extent: np.ndarray
+    ranged: bool
+    names: Counter[str]
+    velocity: np.ndarray = field(default_factory=lambda: np.zeros(3))
+    jitter: float = 0.0
+    hits: int = 1
+    missed: int = 0
+
+    @property
+    def travel(self) -> np.ndarray:
+        """How far it has gone since, if it moves and has kept moving."""
+        moves = not self.missed or math.hypot(*self.velocity) > self.jitter
+        return self.velocity * (self.missed + 1) * moves
+
+    def correct(self, seen: Sightings, row: int) -> np.ndarray:
+        """Take in a sighting, and give how far the object has moved."""
+        place, extent, ranged = seen.places[row], seen.extents[row], bool(seen.ranged[row])
+        if not ranged:
+            place, extent = (part * self.place[2] / place[2] for part in (place, extent))
+        elif not self.ranged or abs(place[2] - self.place[2]) > 2 * self.extent.max():
+            scale = place[2] / self.place[2]  # A jump in depth is a misreading, not a speed.
+            self.place, self.extent = self.place * scale, self.extent * scale
+        # A box that shrinks on one side is being covered or cut, and has not moved.
+        offset = place - self.place
+        slack = np.append(np.abs(extent - self.extent) / 2, 0)
+        moved = offset - offset.clip(-slack, slack)
+        rates = np.where(extent > self.extent, 1, np.where(seen.cut[row], 0, 0.3))
+        self.place = self.place + moved + (offset - moved) * np.append(rates, 0)
+        self.extent = self.extent + rates * (extent - self.extent)
+        surprise, gain = moved / (self.missed + 1) - self.velocity, max(1 / self.hits, 0.25)
+        self.velocity = self.velocity + gain * surprise
+        self.jitter += gain * (math.hypot(*surprise) / (1 + (self.hits == 1)) - self.jitter)
+        self.names[seen.names[row]] += 1
+        self.ranged, self.hits, self.missed = self.ranged or ranged, self.hits + 1, 0
+        return moved
+
+
+def _costs(tracks: list[Track], seen: Sightings) -> np.ndarray:
+    """(tracks, sightings)."""
+    places, travels, extents = (
+        np.array([getattr(track, name) for track in tracks])[:, None]
+        for name in ("place", "travel", "extent")
+    )
+    ranged, missed, hits = (
+        np.array([getattr(track, name) for track in tracks])[:, None]
+        for name in ("ranged", "missed", "hits")
+    )
+    # It may have stopped anywhere on its way.
+    lengths = (travels**2).sum(2) + 1e-12
+    both = ranged & seen.ranged
+    level = np.where(both, 1, (places + travels)[..., 2] / seen.places[:, 2])[..., None]
+    gone = (((seen.places * level - places) * travels).sum(2) / lengths).clip(0, 1)
+    places = places + gone[..., None] * travels
+    depths = np.maximum(places[..., 2], 1e-3)
+    scales = (depths / seen.places[:, 2])[..., None]
+    offsets, own = np.abs(seen.places[:, :2] * scales - places[..., :2]), seen.extents * scales
+    offsets -= 0.7 * np.minimum(offsets, np.abs(own - extents) / 2)
+    sizes = np.sqrt(np.maximum(own, extents).prod(2))
+    # The speed of a new object is unknown.
+    reach = sizes * (np.minimum(1 + DRIFT * missed, 2) + ((hits == 1) & (missed == 0)))
+    along = both * np.abs(seen.places[:, 2] - depths) / (reach + DEPTH_ERROR * depths)
+    # From one frame to the next, a box that stays where it was outweighs a misread depth.
+    along = np.where(missed == 0, np.minimum(along, 0.7 * GATE), along)
+    labels = np.array([[track.names[name] for name in seen.names] for track in tracks]) / hits
+    return (
+        np.hypot(np.linalg.norm(offsets, axis=2) / reach, along)
+        + UNSEEN * (1 - gone) * np.minimum(np.sqrt(lengths) / sizes, 2)
+        + UNSEEN * ((missed > 0) + 1 / hits)
+        + OTHER_SIZE * np.abs(np.log(own / extents) * ~seen.cut).mean(2)
+        + OTHER_LABEL * (1 - np.sqrt(labels)) * np.minimum(1 + DRIFT * 5 * missed, 2)
+    )
+
+
+class Tracker:
+    """Gives each object of a sequence a `track_id`, from 1. Use one tracker for one camera.
+
+    memory: for how many frames an object that is hidden or out of view keeps its id.
+    """
+
+    def __init__(self, memory: int = MEMORY) -> None:
+        self.memory = memory
+        self._tracks: list[Track] = []
+        self._ids = itertools.count(1)
+        self._keyframe: Keyframe | None = None
+        self._pose: Pose | None = None
+        self._distance = 1.0
+
+    def update(self, found: Prediction) -> Prediction:
+        """The next frame's objects, from `predict` or `locate`, with their `track_ids`."""
+        from scipy.optimize import linear_sum_assignment
+
+        assert found.scene is not None
+        size, depth = found.scene.size, found.depth
+        camera = (depth and depth.camera) or (found.source and found.source.camera)
+        camera = (camera or Camera.typical(size)).at(size)
+        depth = depth if depth and depth.kind == "metres" else None
+        seen, tracks = self._sightings(found, camera, size), self._tracks
+        if (motion := self._motion(found, depth, camera)) is not None:
+            for track in tracks:
+                track.place, track.velocity = (
+                    motion.apply(track.place),
+                    motion.rotation @ track.velocity,
+                )
+
+        ids, moves, lost = np.zeros(len(found), int), [], set(range(len(tracks)))
+        if tracks and len(found):
+            costs = np.minimum(_costs(tracks, seen), GATE)
+            for number, row in zip(*linear_sum_assignment(costs), strict=True):
+                if costs[number, row] < GATE:
+                    ids[row] = tracks[number].id
+                    moves.append(tracks[number].correct(seen, row))
+                    lost.remove(number)
+        # Where the camera's motion is unknown, what most objects do together stands in for it.
+        shift = np.median(moves, 0) if motion is None and len(moves) > 2 else 0
+        for number in lost:
+            tracks[number].place = tracks[number].place + shift
+            tracks[number].missed += 1
+        for row in np.flatnonzero(ids == 0):
+            ids[row], names = next(self._ids), Counter([seen.names[row]])
+            state = seen.places[row], seen.extents[row], bool(seen.ranged[row])
+            tracks.append(Track(int(ids[row]), *state, names))
+        self._tracks = [
+            t for t in tracks if t.missed <= min(self.memory, MEMORY_A_SIGHTING * t.hits)
+        ]
+        return replace(found, track_ids=ids)
+
+    def _sightings(self, found: Prediction, camera: Camera, size: Size) -> Sightings:
+        assert found.distances is not None
+        if (ranged := np.isfinite(found.distances)).any():
+            self._distance = float(np.median(found.distances[ranged]))
+        depths = np.where(ranged, found.distances, self._distance)[:, None]
+        starts, ends = found.boxes[:, :2], found.boxes[:, 2:]
+        middles = (starts + ends - 1) / 2
+        rays = rays_at(camera, size, *middles.T).T
+        plain = replace(camera, distortion=None).rays(*middles.T).T
+        rays = np.column_stack([np.where(np.isnan(rays), plain, rays), np.ones(len(found))])
+        extents = np.maximum(ends - starts, 1) / (camera.fx, camera.fy)
+        cut = (starts < 2) | (ends > np.array(size[::-1]) - 2)
+        return Sightings(rays * depths, extents * depths, ranged, cut, np.array(found.names))
+
+    def _motion(self, found: Prediction, depth: DepthMap | None, camera: Camera) -> Pose | None:
+        """From poses where they change, else from images: a fixed pose may be on a moving robot."""
+        earlier, before = self._pose, self._keyframe
+        self._pose, self._keyframe = found.pose, None
+        if depth and earlier and found.pose and (earlier.matrix != found.pose.matrix).any():
+            return Pose(np.linalg.inv(found.pose.matrix) @ earlier.matrix)
+        if found.source is None:
+            return None
+        self._keyframe = Keyframe.of(found.source.image, depth, camera, found.boxes, self._distance)
+        return before and camera_motion(before, self._keyframe)
