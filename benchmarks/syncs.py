@@ -1,5 +1,6 @@
 """How often one training step of `--preset full` makes the host wait for a GPU.
 
+Usage: syncs.py [DETECTOR].
 It needs no GPU: the tests' stand-in marks the tensors that would be on one.
 """
 
@@ -54,7 +55,8 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         dataset = open_dataset(write_synthetic(Path(folder), train=8, val=2, size=(96, 128)))
         data = prepare(dataset, DataOptions(), Selection())
-        run = plan(data, choose_recipe({"preset": "full", "size": 96}, has_gpu=True))
+        given = {"preset": "full", "size": 96, "detector": next(iter(sys.argv[1:]), None)}
+        run = plan(data, choose_recipe(given, has_gpu=True))
         recipe = run.recipe
         samples = DetectionSet(data, data.train, Preprocessor(96, 128, run.encoder), recipe)
         keys = next(batch_sampler(len(samples), recipe))
