@@ -53,7 +53,7 @@ ROWS = [
 def main(data, *studies):
     dataset = open_dataset(data)
     frames = dataset.splits["val"]
-    stats = inspect({"val": frames}, dataset.problems, dataset.notes)
+    stats = inspect({"val": frames}, dataset.problems, dataset.notes, aligned=1)
     bootstrap = EvalSet(frames, stats, {}, {}).bootstrap
     for row, metric, pairs in ROWS:
         seeds = defaultdict(list)
