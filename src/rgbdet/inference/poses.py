@@ -63,8 +63,6 @@ class Poses:
         return Pose(self.matrices[number])
 
     def _at(self, time: float, times: np.ndarray) -> Pose:
-        from scipy.spatial.transform import Rotation, Slerp
-
         after = int(np.clip(times.searchsorted(time), 1, len(times) - 1))
         (start, end), pair = times[after - 1 : after + 1], self.matrices[after - 1 : after + 1]
         bracketed = start <= time <= end and end - start <= MAX_GAP_S
@@ -75,9 +73,7 @@ class Poses:
                 "Give a trajectory of these frames, on their clock.",
             )
         share = float(np.clip((time - start) / (end - start), 0, 1))
-        matrix = (1 - share) * pair[0] + share * pair[1]
-        matrix[:3, :3] = Slerp([0, 1], Rotation.from_matrix(pair[:, :3, :3]))(share).as_matrix()
-        return Pose(matrix)
+        return Pose(pair[0]).towards(Pose(pair[1]), share)
 
 
 def time_in_name(name: str) -> float | None:
@@ -127,7 +123,7 @@ def _read(path: Path) -> tuple[Any, np.ndarray | None]:
     if table.shape[1] == 8:
         if not (np.diff(table[:, 0]) > 0).all():
             raise ValueError("its times do not rise")
-        return _joined(table[:, 1:4], _from_quaternions(table[:, 4:])), table[:, 0]
+        return np.array([_from_quaternion(row[1:4], row[4:]) for row in table]), table[:, 0]
     if table.shape[1] == 4 and len(table) % 4 == 0:
         return table.reshape(-1, 4, 4), None
     return table, None
@@ -166,7 +162,7 @@ def _matrices(value: Any) -> np.ndarray:
     if (inner := _field(value, *WRAPPERS))[0]:
         return _matrices(inner[1])
     if (flat := _numbers(value, ("x", "y", "z", "qx", "qy", "qz", "qw"))) is not None:
-        return _joined(flat[:3], _from_quaternions(flat[3:]))
+        return _from_quaternion(flat[:3], flat[3:])
     (_, shift), (name, turn) = _field(value, *TRANSLATIONS), _field(value, *ROTATIONS)
     if shift is None or turn is None:
         raise ValueError("it lacks a translation or a rotation")
@@ -177,8 +173,10 @@ def _matrices(value: Any) -> np.ndarray:
         raise ValueError("w may be first or last, so call it quaternion_xyzw or quaternion_wxyz")
     if xyzw is None and np.size(turn) != 9:
         raise ValueError("its rotation is neither a quaternion nor a 3x3 matrix")
-    rotation = np.array(turn, float).reshape(3, 3) if xyzw is None else _from_quaternions(xyzw)
-    return _joined(np.array(shift if xyz is None else xyz, float).reshape(3), rotation)
+    xyz = np.array(shift if xyz is None else xyz, float).reshape(3)
+    if xyzw is None:
+        return _joined(xyz, np.array(turn, float).reshape(3, 3))
+    return _from_quaternion(xyz, xyzw)
 
 
 def _is_numeric(value: Any) -> bool:
@@ -200,12 +198,10 @@ def _from_array(array: np.ndarray) -> np.ndarray:
     raise ValueError(f"its numbers have the shape {array.shape}")
 
 
-def _from_quaternions(xyzw: np.ndarray) -> np.ndarray:
-    from scipy.spatial.transform import Rotation
-
-    if not (np.abs(np.linalg.norm(xyzw, axis=-1) - 1) < RIGID).all():
+def _from_quaternion(translation: np.ndarray, xyzw: np.ndarray) -> np.ndarray:
+    if not abs(np.linalg.norm(xyzw) - 1) < RIGID:
         raise ValueError("a quaternion's length is not 1")
-    return Rotation.from_quat(xyzw).as_matrix()
+    return Pose.of(translation, xyzw.reshape(4)).matrix
 
 
 def _joined(translations: np.ndarray, rotations: np.ndarray) -> np.ndarray:

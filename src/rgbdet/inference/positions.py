@@ -86,9 +86,9 @@ def _in_view(
         x, y = xs @ weights / (total := weights.sum()), ys @ weights / total
         middle = [(x - camera.cx) / camera.fx, (y - camera.cy) / camera.fy]
         return middle, [(right - left) / camera.fx, (bottom - top) / camera.fy]
-    rays, right, below = (
-        rays_at(camera, size, xs + x, ys + y) for x, y in ((0, 0), (2, 0), (0, 2))
-    )
+    ys, xs, weights = (column[:: len(column) // 250 + 1] for column in pixels)
+    places = np.concatenate([xs, xs + 2, xs]), np.concatenate([ys, ys, ys + 2])
+    rays, right, below = rays_at(camera, size, *places).reshape(2, 3, -1).swapaxes(0, 1)
     # Where the lens compresses the view, a pixel covers more of the object.
     (a, c), (b, d) = right - rays, below - rays
     weights = weights * np.abs(a * d - b * c)

@@ -1,4 +1,4 @@
-"""Oriented boxes in metres, and the rigid transforms that move them."""
+"""Oriented boxes in metres."""
 
 from __future__ import annotations
 
@@ -6,25 +6,13 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
+import cv2
 import numpy as np
+
+from rgbdet.structures.pose import Pose
 
 CORNERS = np.array(list(product((-0.5, 0.5), repeat=3)))
 EDGES = [(a, a | bit) for a in range(8) for bit in (1, 2, 4) if not a & bit]
-
-
-@dataclass(frozen=True, eq=False)
-class Pose:
-    """matrix: (4, 4), which takes a point of the camera's optical frame to the robot's frame."""
-
-    matrix: np.ndarray
-
-    @property
-    def rotation(self) -> np.ndarray:
-        return self.matrix[:3, :3]
-
-    def apply(self, points: np.ndarray) -> np.ndarray:
-        """Of (..., 3) points."""
-        return points @ self.rotation.T + self.matrix[:3, 3]
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,11 +51,11 @@ class Boxes3D:
     @property
     def quaternions(self) -> np.ndarray:
         """(N, 4) the rotations as x, y, z, w, which is ROS's order."""
-        from scipy.spatial.transform import Rotation
-
-        quaternions, known = np.full((len(self), 4), np.nan), self.known
-        if known.any():
-            quaternions[known] = Rotation.from_matrix(self.rotations[known]).as_quat()
+        quaternions = np.full((len(self), 4), np.nan)
+        for row in np.flatnonzero(self.known):
+            half = cv2.Rodrigues(self.rotations[row])[0].ravel() / 2
+            angle = np.linalg.norm(half)
+            quaternions[row] = *half * np.sinc(angle / np.pi), np.cos(angle)
         return quaternions
 
     def moved(self, pose: Pose) -> Boxes3D:

@@ -26,10 +26,12 @@ def rays_at(camera: Camera, size: Size, xs: np.ndarray, ys: np.ndarray) -> np.nd
     if camera.distortion is None or not len(xs):
         return camera.rays(xs, ys)
     table, step = _table(camera, size)
-    places = (np.column_stack([xs, ys]) / step + 1).astype(np.float32)
-    parts = np.split(places, range(30_000, len(xs), 30_000))  # OpenCV's limit is 32,767.
-    none = np.empty(0)
-    return np.hstack([cv2.remap(table, p[None], none, cv2.INTER_LINEAR)[0].T for p in parts])
+    # OpenCV takes maps of fewer than 32,767 columns, so many pixels go in as rows of 1,024.
+    columns = min(len(xs), 1024)
+    places = np.zeros((2, -(-len(xs) // columns) * columns), np.float32)
+    places[0, : len(xs)], places[1, : len(xs)] = xs / step + 1, ys / step + 1
+    across, down = places.reshape(2, -1, columns)
+    return cv2.remap(table, across, down, cv2.INTER_LINEAR).reshape(-1, 2)[: len(xs)].T
 
 
 def unproject(

@@ -14,11 +14,11 @@ from rgbdet.inference.geometry.regions import in_box, weighted_median
 from rgbdet.structures import Camera, DepthMap
 from rgbdet.structures.masks import Patch
 
-EDGE = 0.004
+EDGE = 0.003
 """In radians: how far a sensor's edges lie from the image's, and blur into what is behind."""
 NOISE = 0.005
 """As a share of the depth: what a sensor's noise stays within."""
-STEEPEST = 6.0
+STEEPEST = 8.0
 """Depth over sideways distance. A pixel on a steeper slope flies between two surfaces."""
 LEAST_POINTS = 8
 STRAY_SHARE = 0.05
@@ -75,6 +75,10 @@ class Surface:
     silhouette: Patch
 
 
+def thinned(points: np.ndarray, count: int) -> np.ndarray:
+    return points[:: len(points) // count + 1]
+
+
 def _grown(box: tuple[float, ...], margin: float, depth: DepthMap) -> tuple[slice, slice]:
     left, top, right, bottom = box
     rows, columns = (
@@ -111,7 +115,7 @@ def surface_under(
             trusted = _narrowed(trusted, raised)
     depths = grid.depths[trusted]
     breadth = max(right - left, bottom - top) / camera.fx
-    near, far = _main_range(depths, breadth, (inner & (inset > edge))[trusted])
+    near, far = _main_range(depths, breadth)
     trusted &= (grid.depths >= near) & (grid.depths <= far)
 
     contours, _ = cv2.findContours(whole, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
@@ -139,7 +143,7 @@ def _narrowed(pixels: np.ndarray, *conditions: np.ndarray) -> np.ndarray:
     return pixels
 
 
-def _main_range(depths: np.ndarray, breadth: float, deep: np.ndarray) -> tuple[float, float]:
+def _main_range(depths: np.ndarray, breadth: float) -> tuple[float, float]:
     """The least and greatest depth that is the object's. breadth: its angle in the image.
 
     Gaps part the depths into layers. One that is large and near, such as a mug's far wall, counts.

@@ -25,6 +25,7 @@ OTHER_LABEL, OTHER_SIZE, UNSEEN = 0.5, 0.2, 0.1
 DRIFT = 0.02
 """How much less sure a place gets in each frame without its object, up to twice."""
 DEPTH_ERROR = 0.05
+MOST_VOTERS = 12
 
 
 class Sightings(NamedTuple):
@@ -123,6 +124,24 @@ def _costs(tracks: list[Track], seen: Sightings) -> np.ndarray:
     )
 
 
+def _common_shift(tracks: list[Track], seen: Sightings) -> np.ndarray:
+    """(3,) the least shift that puts the most of the latest objects on sightings, if it puts 3."""
+    latest = [track for track in tracks if track.missed < 3][:MOST_VOTERS]
+    if min(len(latest), len(seen.places)) < 3:
+        return np.zeros(3)
+    places = np.array([track.place + track.travel for track in latest])
+    offsets = seen.places[:MOST_VOTERS] - places[:, None]
+    alike = np.array([[name in t.names for name in seen.names[:MOST_VOTERS]] for t in latest])
+    shifts = np.concatenate([np.zeros((1, 3)), offsets[alike]])
+    reach = np.array([[0.7 * track.extent.mean()] for track in latest])
+    near = alike & (((offsets - shifts[:, None, None]) ** 2).sum(3) < reach**2)
+    votes = np.minimum(near.any(2).sum(1), near.any(1).sum(1))
+    # One more vote is no reason to move: a row of like objects also fits itself one place on.
+    if votes.max() < max(3, votes[0] + 2):
+        return np.zeros(3)
+    return min(shifts[votes == votes.max()], key=np.linalg.norm)
+
+
 class Tracker:
     """Gives each object of a sequence a `track_id`, from 1. Use one tracker for one camera.
 
@@ -139,30 +158,27 @@ class Tracker:
 
     def update(self, found: Prediction) -> Prediction:
         """The next frame's objects, from `predict` or `locate`, with their `track_ids`."""
-        from scipy.optimize import linear_sum_assignment
-
         assert found.scene is not None
         size, depth = found.scene.size, found.depth
         camera = (depth and depth.camera) or (found.source and found.source.camera)
         camera = (camera or Camera.typical(size)).at(size)
         depth = depth if depth and depth.kind == "metres" else None
         seen, tracks = self._sightings(found, camera, size), self._tracks
-        if (motion := self._motion(found, depth, camera)) is not None:
-            for track in tracks:
-                track.place, track.velocity = (
-                    motion.apply(track.place),
-                    motion.rotation @ track.velocity,
-                )
+        # Where the camera's motion is unknown, what most objects do together stands in for it.
+        motion = self._motion(found, depth, camera)
+        step = motion or Pose.of(_common_shift(tracks, seen), np.eye(3))
+        for track in tracks:
+            track.place, track.velocity = step.apply(track.place), step.rotation @ track.velocity
 
         ids, moves, lost = np.zeros(len(found), int), [], set(range(len(tracks)))
-        if tracks and len(found):
-            costs = np.minimum(_costs(tracks, seen), GATE)
-            for number, row in zip(*linear_sum_assignment(costs), strict=True):
-                if costs[number, row] < GATE:
-                    ids[row] = tracks[number].id
-                    moves.append(tracks[number].correct(seen, row))
-                    lost.remove(number)
-        # Where the camera's motion is unknown, what most objects do together stands in for it.
+        costs = _costs(tracks, seen) if tracks and len(found) else np.zeros((0, 0))
+        for number, row in sorted(
+            np.argwhere(costs < GATE).tolist(), key=lambda at: costs[tuple(at)]
+        ):
+            if number in lost and not ids[row]:
+                ids[row] = tracks[number].id
+                moves.append(tracks[number].correct(seen, row))
+                lost.remove(number)
         shift = np.median(moves, 0) if motion is None and len(moves) > 2 else 0
         for number in lost:
             tracks[number].place = tracks[number].place + shift

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
 
-import cv2
 import numpy as np
 
 from rgbdet.data.recordings.ros.bag import TF_MESSAGE, Bag
 from rgbdet.data.recordings.ros.topics import ImageTopic
+from rgbdet.structures import Pose
 
 # Drivers that publish a camera's fixed transforms on /tf repeat them within seconds.
 TF_MESSAGES_READ = 5000
@@ -60,9 +60,5 @@ def _ancestors(
 
 
 def _matrix(transform: Any) -> np.ndarray:
-    q, t, matrix = transform.rotation, transform.translation, np.eye(4)
-    axis = np.array([q.x, q.y, q.z])
-    if sine := np.linalg.norm(axis):
-        matrix[:3, :3] = cv2.Rodrigues(axis / sine * 2 * np.arctan2(sine, q.w))[0]
-    matrix[:3, 3] = t.x, t.y, t.z
-    return matrix
+    q, t = transform.rotation, transform.translation
+    return Pose.of((t.x, t.y, t.z), np.array([q.x, q.y, q.z, q.w], float)).matrix
