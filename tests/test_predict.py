@@ -131,6 +131,21 @@ def test_a_folder_gives_records_and_drawn_pictures(model, scenes, shell):
     assert np.abs(drawn - plain).max() > 60
 
 
+def test_the_command_tracks_filters_and_places(model, scenes, shell):
+    Path("pose.txt").write_text("1 0 0 5\n0 1 0 0\n0 0 1 0\n0 0 0 1")
+    options = {"pose": "pose.txt", "classes": "can,ball", "max_distance": 1.2, "threshold": 0.05}
+    arguments = "predict", model.folder, scenes / "images", "--track", "--frames=3"
+    code, records, _ = shell(*arguments, "--json", **options)
+    assert code == 0
+    assert records
+    for record in records:
+        assert record["label"] != "cube"
+        assert record["distance_m"] <= 1.2
+        assert record["robot_position_m"][0] == pytest.approx(record["position_m"][0] + 5, abs=1e-3)
+    header, first, *_ = shell(*arguments, **options)[1].splitlines()
+    assert first.split()[header.split().index("id")] == str(records[0]["track_id"])
+
+
 def test_pictures_with_one_stem_do_not_overwrite_each_other(model, frame, tmp_path):
     (tmp_path / "in").mkdir()
     for name in ("a.jpg", "a.png"):

@@ -182,7 +182,7 @@ def _matrices(value: Any) -> np.ndarray:
 def _is_numeric(value: Any) -> bool:
     """Of nested lists. YAML gives numbers as text."""
     if isinstance(value, list | tuple):
-        return bool(value) and _is_numeric(value[0])
+        return all(map(_is_numeric, value))
     if isinstance(value, str):
         return bool(re.fullmatch(r"[-+]?[\d.]+(e[-+]?\d+)?", value, re.IGNORECASE))
     return isinstance(value, int | float | np.number | np.ndarray)

@@ -58,7 +58,7 @@ def in_box(box: np.ndarray, values: np.ndarray) -> Pixels:
     depths = values[(down * rows)[:, None], across * columns]
     known = (depths > 0) & rows[:, None] & columns
     inside, off_centre = INSIDE[known], OFF_CENTRE[known]
-    if not inside.any():
+    if not inside.any() or (box[2:] <= box[:2]).any():
         return Pixels(down[:0], across[:0], np.zeros(0))
     logs = np.log(depths[known])
     bins = ((logs - logs.min()) / BIN).astype(int)

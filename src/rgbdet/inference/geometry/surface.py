@@ -14,8 +14,8 @@ from rgbdet.inference.geometry.regions import in_box, weighted_median
 from rgbdet.structures import Camera, DepthMap
 from rgbdet.structures.masks import Patch
 
-EDGE = 0.003
-"""In radians: how far a sensor's edges lie from the image's, and blur into what is behind."""
+EDGE, LEAST_EDGE_PX = 0.003, 2
+"""In radians and in pixels: how far a sensor's edges lie from the image's, and blur into what is behind."""
 NOISE = 0.005
 """As a share of the depth: what a sensor's noise stays within."""
 STEEPEST = 8.0
@@ -92,7 +92,7 @@ def surface_under(
     mask: Patch, depth: DepthMap, camera: Camera, plane: Plane | None, samples: int | None
 ) -> Surface | None:
     """samples: about how many pixels to read, or None for all. None if none has depth."""
-    area, edge = np.count_nonzero(mask.pixels), max(1, round(EDGE * camera.fx))
+    area, edge = np.count_nonzero(mask.pixels), max(LEAST_EDGE_PX, round(EDGE * camera.fx))
     step = max(1, round(math.sqrt(area / samples))) if samples else 1
     left, top, right, bottom = mask.box
     window = _grown(mask.box, 2 * edge + 0.2 * math.sqrt(area), depth)

@@ -25,7 +25,7 @@ OTHER_LABEL, OTHER_SIZE, UNSEEN = 0.5, 0.2, 0.1
 DRIFT = 0.02
 """How much less sure a place gets in each frame without its object, up to twice."""
 DEPTH_ERROR = 0.05
-MOST_VOTERS = 12
+DOUBTS, MOST_VOTERS = 6, 12
 
 
 class Sightings(NamedTuple):
@@ -47,6 +47,7 @@ class Track:
 
     velocity: (3,) a frame, by itself. jitter: how far it usually is from where that predicts.
     hits: the frames that it was found in. missed: those since the last of them.
+    doubts: the latest sightings in a row whose depth was far from its own.
     """
 
     id: int
@@ -58,6 +59,7 @@ class Track:
     jitter: float = 0.0
     hits: int = 1
     missed: int = 0
+    doubts: int = 0
 
     @property
     def travel(self) -> np.ndarray:
@@ -68,10 +70,13 @@ class Track:
     def correct(self, seen: Sightings, row: int) -> np.ndarray:
         """Take in a sighting, and give how far the object has moved."""
         place, extent, ranged = seen.places[row], seen.extents[row], bool(seen.ranged[row])
-        if not ranged:
+        # A jump in depth is no speed, but a misreading of something in front, unless it lasts.
+        jumps = ranged and abs(place[2] - self.place[2]) > 2 * self.extent.max()
+        self.doubts = (self.doubts + 1) * jumps
+        if not ranged or (jumps and self.ranged and self.doubts < min(self.hits, DOUBTS)):
             place, extent = (part * self.place[2] / place[2] for part in (place, extent))
-        elif not self.ranged or abs(place[2] - self.place[2]) > 2 * self.extent.max():
-            scale = place[2] / self.place[2]  # A jump in depth is a misreading, not a speed.
+        elif jumps or not self.ranged:
+            scale = place[2] / self.place[2]
             self.place, self.extent = self.place * scale, self.extent * scale
         # A box that shrinks on one side is being covered or cut, and has not moved.
         offset = place - self.place
