@@ -71,6 +71,8 @@ def draw_detections(
     boxes = found.boxes * box_scale(image.shape[:2], size)
     canvas = resized(image, size)
     kinds = found.labels if found.track_ids is None else found.track_ids
+    if solids and found.track_ids is None and len(found.classes) == 1:
+        kinds = np.arange(len(found))  # Wireframes of one colour cannot be told apart.
     colours = [PALETTE[kind % len(PALETTE)] for kind in kinds]
     masks = found.masks.cropped(size) if found.masks else ()
     for (window, inside), colour in zip(masks, colours, strict=False):

@@ -15,7 +15,7 @@ from rgbdet.structures import Camera, DepthMap
 from rgbdet.structures.masks import Patch
 
 EDGE, LEAST_EDGE_PX = 0.003, 2
-"""In radians and in pixels: how far a sensor's edges lie from the image's, and blur into what is behind."""
+"""In radians and in pixels: how far a sensor's edges are blurred, or off the image's."""
 NOISE = 0.005
 """As a share of the depth: what a sensor's noise stays within."""
 STEEPEST = 8.0

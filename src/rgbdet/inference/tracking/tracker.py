@@ -114,15 +114,16 @@ def _costs(tracks: list[Track], seen: Sightings) -> np.ndarray:
     offsets, own = np.abs(seen.places[:, :2] * scales - places[..., :2]), seen.extents * scales
     offsets -= 0.7 * np.minimum(offsets, np.abs(own - extents) / 2)
     sizes = np.sqrt(np.maximum(own, extents).prod(2))
-    # The speed of a new object is unknown.
-    reach = sizes * (np.minimum(1 + DRIFT * missed, 2) + ((hits == 1) & (missed == 0)))
+    way = np.minimum(np.sqrt(lengths) / sizes, 2)
+    # A new object's speed is unknown, and one that was lost on the move may have turned.
+    reach = sizes * (np.minimum(1 + DRIFT * missed, 2) + np.where(missed, way / 2, hits == 1))
     along = both * np.abs(seen.places[:, 2] - depths) / (reach + DEPTH_ERROR * depths)
     # From one frame to the next, a box that stays where it was outweighs a misread depth.
     along = np.where(missed == 0, np.minimum(along, 0.7 * GATE), along)
     labels = np.array([[track.names[name] for name in seen.names] for track in tracks]) / hits
     return (
         np.hypot(np.linalg.norm(offsets, axis=2) / reach, along)
-        + UNSEEN * (1 - gone) * np.minimum(np.sqrt(lengths) / sizes, 2)
+        + UNSEEN * (1 - gone) * way
         + UNSEEN * ((missed > 0) + 1 / hits)
         + OTHER_SIZE * np.abs(np.log(own / extents) * ~seen.cut).mean(2)
         + OTHER_LABEL * (1 - np.sqrt(labels)) * np.minimum(1 + DRIFT * 5 * missed, 2)
