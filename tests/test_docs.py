@@ -44,7 +44,7 @@ def my_data(scenes, quick, monkeypatch, traced_export):
     "page",
     [
         "README.md",
-        *(f"docs/{name}.md" for name in ["data", "training", "verdict", "deployment"]),
+        *(f"docs/{name}.md" for name in ["data", "training", "verdict", "deployment", "objects"]),
         *(pytest.param(f"docs/{name}.md", marks=pytest.mark.slow) for name in ["depth", "studies"]),
     ],
 )

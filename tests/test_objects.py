@@ -25,8 +25,8 @@ def solid(shape, size, at=(0, 0), lift=0.0, rotation=None):
     return shape, np.array([*at, lift + np.abs(rotation[2]) @ size / 2]), size, rotation
 
 
-def view(*things, pitch=35, camera=CAMERA, table=True):
-    pose = solids.looking_at(np.array([0, 0, 0.06]), 0.7, pitch)
+def view(*things, pitch=35, camera=CAMERA, table=True, target=0.0):
+    pose = solids.looking_at(np.array([0, target, 0.06]), 0.7 + target / 2, pitch)
     depth, owners = solids.render(things, pose, camera, table)
     depth = DepthMap(solids.sensed(depth, camera, np.random.default_rng(0)), camera=camera)
     return owners == np.arange(len(things))[:, None, None], depth, solids.in_camera(things, pose)
@@ -44,6 +44,13 @@ CASES = {
     "stacked, from above": (
         [solid("flat box", (9, 6, 6), lift=0.06), solid("flat box", (20, 16, 6))],
         {"pitch": 90},
+    ),
+    "below the plane": (
+        [
+            solid("carton", (24, 16, 30), (0, 0.9), -0.35),
+            *(solid("can", (8, 8, 9), (x, 0.3)) for x in (-0.2, 0.2)),
+        ],
+        {"pitch": 55, "target": 0.6},
     ),
     "held in the air": ([solid("flat box", (12, 9, 7), lift=0.1)], {}),
     "its foot hidden": ([CARTON, solid("carton", (22, 3, 13), (0, -0.15), 0, np.eye(3))], {}),

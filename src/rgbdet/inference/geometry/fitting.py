@@ -108,8 +108,10 @@ def _completed(surface: Surface, axes: np.ndarray, hidden: Hidden, noise: float)
 
 
 def _base(surface: Surface, box: Box, floor: float, hidden: Hidden, noise: float) -> float | None:
-    """The height of an upright object's bottom. None if the floor is too far to be holding it."""
+    """The height of an upright object's bottom. None if the floor cannot be holding it."""
     axes, low, high = box
+    if floor - low[2] > max(2 * noise, 0.25 * (high[2] - low[2])):
+        return None
     drop = max(low[2] - _support(surface.around, box, floor, noise), 0)
     if drop > 3 * (high - low)[:2].min() + high[2] - low[2]:
         return None

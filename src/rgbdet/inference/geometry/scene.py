@@ -74,7 +74,7 @@ class Scene:
         return surface.points.astype(np.float32), pixels.astype(int)
 
     def boxes(self, rows: np.ndarray) -> Boxes3D:
-        """The third axis is up, and the first is the longer of the others and points right."""
+        """The third axis points away from the plane. The first is the longer of the others."""
         for row in set(rows.tolist()) - self._fitted:
             if surface := self._surface(row, BOX_SAMPLES):
                 hidden = partial(self._hidden, surface.silhouette)
