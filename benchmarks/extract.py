@@ -1,7 +1,8 @@
 """`extract` beside a plain rosbags loop that writes PNGs, which neither pairs nor registers.
 
 Run: python benchmarks/extract.py REALSENSE.bag [FRAMES]. The bag's first images are repeated to
-make longer bags, since compression takes most of the time and needs real pixels.
+make bags of ten seconds and of a minute, or of FRAMES, since compression takes most of the time and
+needs real pixels.
 """
 
 import shutil
@@ -58,7 +59,7 @@ def plain_loop(bag, out):
             cv2.imwrite(out / f"{connection.id}-{now}.png", pixels)
 
 
-def measure(name, bag, out):
+def measure(name, bag, out, repeats):
     cpu = {}
 
     def run(work):
@@ -67,13 +68,14 @@ def measure(name, bag, out):
         work(bag, out)
         cpu[work] = time.process_time() - start
 
-    show(name, *seconds(3, lambda: run(extract), lambda: run(plain_loop)), "rosbags loop")
+    show(name, *seconds(repeats, lambda: run(extract), lambda: run(plain_loop)), "rosbags loop")
     show("  CPU time", cpu[extract], cpu[plain_loop], "rosbags loop")
 
 
 if __name__ == "__main__":
-    frames = int(sys.argv[2]) if sys.argv[2:] else 300
-    for kind in ("uncompressed", "lz4"):
+    short = int(sys.argv[2]) if sys.argv[2:] else 300
+    long = [] if sys.argv[2:] else [(1800, "lz4", 1)]
+    for frames, kind, repeats in [(short, "uncompressed", 3), (short, "lz4", 3), *long]:
         with tempfile.TemporaryDirectory() as scratch:
             lengthen(Path(sys.argv[1]), bag := Path(scratch, "a.bag"), frames, kind == "lz4")
-            measure(f"extract {frames} frames, {kind}", bag, Path(scratch, "out"))
+            measure(f"extract {frames} frames, {kind}", bag, Path(scratch, "out"), repeats)

@@ -1,4 +1,4 @@
-"""Print what a RealSense camera sees, and where. Usage: realsense.py RUN_OR_ONNX_FILE"""
+"""Print what a RealSense camera sees: ids and boxes in 3D. Usage: realsense.py MODEL.onnx"""
 
 import sys
 
@@ -8,23 +8,33 @@ import pyrealsense2 as rs
 import rgbdet
 
 
+def camera_of(frame):
+    lens = frame.profile.as_video_stream_profile().intrinsics
+    fields = {name: getattr(lens, name) for name in ("width", "height", "fx", "fy", "ppx", "ppy")}
+    return fields | {"model": str(lens.model), "coeffs": list(lens.coeffs)}
+
+
 def main(path):
-    model, pipeline, config = rgbdet.load(path), rs.pipeline(), rs.config()
+    model, tracker = rgbdet.load(path), rgbdet.Tracker()
+    pipeline, config = rs.pipeline(), rs.config()
     config.enable_stream(rs.stream.color, 640, 480, rs.format.rgb8, 30)
     config.enable_stream(rs.stream.depth, 640, 480, rs.format.z16, 30)
     unit = pipeline.start(config).get_device().first_depth_sensor().get_depth_scale()
     align = rs.align(rs.stream.color)  # Depth must show the colour camera's view.
     try:
         while True:
-            frames = align.process(pipeline.wait_for_frames())
+            frames = align.process(pipeline.wait_for_frames())  # The pipeline keeps the newest.
             colour, depth = frames.get_color_frame(), frames.get_depth_frame()
             if not (colour and depth):
                 continue
-            lens = colour.profile.as_video_stream_profile().intrinsics
-            camera = rgbdet.Camera(lens.fx, lens.fy, lens.ppx, lens.ppy, (lens.height, lens.width))
-            image, values = np.asanyarray(colour.get_data()), np.asanyarray(depth.get_data())
-            for record in model.predict(image, values, camera=camera, depth_unit=unit).to_records():
-                print(record["label"], record["score"], record["position_m"])
+            # Copies, since the SDK wants its buffers back.
+            image, values = np.array(colour.get_data()), np.array(depth.get_data())
+            camera = camera_of(colour)
+            found = model.predict(image, values, camera=camera, depth_unit=unit, track=tracker)
+            for record in found.to_records():
+                print(record["track_id"], record["label"], record["score"], record["box3d"])
+    except KeyboardInterrupt:
+        pass
     finally:
         pipeline.stop()
 

@@ -14,6 +14,7 @@ import numpy as np
 
 import rgbdet
 from rgbdet.cli.main import main
+from rgbdet.ros.main import main as ros_main
 
 GRAPH = """
 <ir_version: 8, opset_import: ["" : 17]>
@@ -72,6 +73,23 @@ def predicts_on_video(scenes):
     assert list(Path("video").glob("*.mp4"))
 
 
+def places_and_tracks(scenes):
+    pose = {"translation": [0, 0, 1], "rotation": {"x": 0, "y": 0, "z": 1, "w": 0}}
+    Path("pose.json").write_text(json.dumps(pose))
+    options = "--track", "--pose", "pose.json", "--frames", "3", "--save", "json", "ply"
+    assert main(["predict", "model.onnx", scenes, "--out", "tracks", *options]) == 0
+    first, *_ = json.loads(Path("tracks/predictions.json").read_text())
+    assert first["track_id"] == 1
+    x, y, z = first["position_m"]
+    assert np.allclose(first["robot_position_m"], (-x, -y, z + 1), atol=1e-3)
+
+    depth, mask = np.full((96, 128), 1.0, np.float32), np.zeros((96, 128), bool)
+    mask[30:60, 40:90], depth[30:60, 40:90] = True, 0.9
+    found = rgbdet.locate([mask], depth, camera=rgbdet.Camera.typical((96, 128)))
+    assert 0.9 <= found.to_records()[0]["box3d"]["centre"][2] < 1
+    assert np.isclose(np.linalg.norm(found.boxes3d.quaternions), 1)
+
+
 def registers():
     lens = {"width": 64, "height": 48, "fy": 50, "cx": 31.5, "cy": 23.5, "fx": 50}
     moved = {"rotation": np.eye(3).tolist(), "translation": [0, 0, 0.1]}
@@ -99,10 +117,14 @@ def names_the_install_for_the_rest(scenes):
         assert '"rgbdet[formats]"' in refusal(rgbdet.read_depth, name)
     Path("a.bag").write_bytes(b"#ROSBAG V2.0\n")
     assert '"rgbdet[recordings]"' in complaint("predict", "model.onnx", "a.bag")
+    with contextlib.redirect_stderr(text := io.StringIO()):
+        assert ros_main(["model.onnx"]) == 1
+    assert "setup.bash" in text.getvalue()
 
 
 if __name__ == "__main__":
     predicts(sys.argv[1])
     predicts_on_video(sys.argv[1])
+    places_and_tracks(sys.argv[1])
     registers()
     names_the_install_for_the_rest(sys.argv[1])

@@ -217,3 +217,8 @@ def test_exif_orientation_turns_depth_and_camera(scenes, tmp_path, code, depth_u
         np.testing.assert_allclose(
             off_axis(depth.camera), turn.pixels(off_axis(read_camera(fields))), atol=1e-6
         )
+
+
+def test_a_matrix_that_a_spreadsheet_quoted(tmp_path):
+    (path := tmp_path / "k.csv").write_text('"410","0","322"\n"0","412","237"\n"0","0","1"\n')
+    assert read_camera(path) == Camera(410, 412, 322, 237)

@@ -361,9 +361,9 @@ def test_frames_picks_one_sharp_frame_of_each_scene():
 
 
 def test_what_is_no_recording(shell):
+    assert "not one recording" in shell("extract", ".")[2]
     Path("a.bag").write_text("some text")
     assert "neither a ROS 1 bag" in shell("extract", "a.bag")[2]
-    assert "not one recording" in shell("extract", ".")[2]
     assert "no such file" in shell("extract", "b.bag")[2]
 
 
@@ -383,3 +383,12 @@ def test_one_recording_never_gets_the_depth_of_another():
     for image in Path("data/images").glob(f"{first['recording']}*"):
         image.unlink()
     assert [frame.depth for frame in open_dataset("data").frames] == [None] * 4
+
+
+def test_a_folder_stands_for_its_only_bag(tmp_path):
+    (folder := tmp_path / "bags").mkdir()
+    write_bag(folder / "a.bag", frames=range(2))
+    assert extract(folder, "one")["frames"] == 2
+    write_bag(folder / "b.bag", frames=range(2))
+    with pytest.raises(RgbdetError, match=r"2 bags.*a\.bag"):
+        extract(folder, "two")

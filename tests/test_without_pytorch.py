@@ -9,7 +9,7 @@ from pathlib import Path
 import light
 import tomllib
 
-from rgbdet.base.installs import CURES
+from rgbdet.base.installs import CURES, ROS
 
 ROOT = Path(__file__).parents[1]
 COMPLETE, LIGHT = (
@@ -34,7 +34,7 @@ def test_each_library_that_is_left_out_has_a_cure():
         {re.split("[<>=;]", line)[0].replace("-", "_") for line in project["dependencies"]}
         for project in (COMPLETE, LIGHT)
     )
-    assert complete - own == set(map(str.lower, CURES))
+    assert complete - own == {name.lower() for name, cure in CURES.items() if cure != ROS}
     assert LIGHT["scripts"] == COMPLETE["scripts"]
     assert LIGHT["optional-dependencies"].keys() <= COMPLETE["optional-dependencies"].keys()
 

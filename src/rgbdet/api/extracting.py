@@ -70,7 +70,7 @@ def extract(
     if damaged:
         notes.append(f"{damaged} frames could not be read. The first: {first_error}")
     if wanted.frames and written < wanted.frames:
-        notes.append(f"it has only {written} frames to give, and not {wanted.frames}")
+        notes.append(f"it has only {written} of the {wanted.frames} frames that were asked for")
     if not source.has_depth and reading[0].depth != "none":
         notes.append("the recording has no depth")
     return {

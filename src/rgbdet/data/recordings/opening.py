@@ -50,6 +50,10 @@ def open_recording(
     parse_unit(reading.depth_unit)
     if not path.exists():
         raise RgbdetError(path, "no such file or folder", "Check the path.")
+    if path.is_dir() and not is_recording(path) and (bags := sorted(path.glob("[!.]*.bag"))):
+        if len(bags) > 1:
+            raise RgbdetError(path, f"it holds {len(bags)} bags", f"Give one, such as {bags[0]}.")
+        (path,) = bags
     files, opener = bag_files(path), _scan_opener(path)
     opener = stray_scanner.open_video if is_video(path) else opener
     if not files and opener is None:

@@ -102,7 +102,7 @@ def _document(path: Path, text: str) -> Any:
         return size | {key: rows[key] for key in ("fx", "fy", "ppx", "ppy")}
     kitti = kitti_matrices(text)
     return {
-        "K": kitti.get("P2") or kitti.get("P_rect_02") or re.sub(r"#.*|[][,;]", " ", text).split()
+        "K": kitti.get("P2") or kitti.get("P_rect_02") or re.sub(r'#.*|[][,;"]', " ", text).split()
     }
 
 

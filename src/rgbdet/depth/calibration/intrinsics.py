@@ -232,6 +232,6 @@ def _cropped(camera: Camera, fields: Fields) -> Camera:
     x, y, width, height = (number(roi[key]) for key in ("x_offset", "y_offset", "width", "height"))
     if not (width and height):
         return camera
-    return checked(
-        camera.fx, camera.fy, camera.cx - x, camera.cy - y, size=(int(height), int(width))
-    )
+    if min(x, y, width, height) < 0:
+        raise ValueError("its region of interest has a negative number")
+    return replace(camera, cx=camera.cx - x, cy=camera.cy - y, size=(int(height), int(width)))

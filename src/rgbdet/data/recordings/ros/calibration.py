@@ -1,27 +1,25 @@
-"""A bag's cameras, and whether its depth is still to be registered."""
+"""The cameras of a bag or a running system, and whether depth is still to be registered."""
 
 from __future__ import annotations
 
 import re
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from rgbdet.base.errors import RgbdetError
 from rgbdet.data.recordings.ros import transforms
 from rgbdet.data.recordings.ros.bag import Bag
+from rgbdet.data.recordings.ros.camera_info import CAMERA_INFO, camera_of, info_fields
 from rgbdet.data.recordings.ros.topics import ImageTopic
 from rgbdet.depth.calibration.cameras import camera_for, read_rig
 from rgbdet.depth.calibration.devices import rigid
-from rgbdet.depth.calibration.documents import from_document
 from rgbdet.depth.calibration.rig import Rig, Transform
 from rgbdet.storage.files import parsing
 from rgbdet.structures import Camera, same_shape
 
-CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
 CURE = "Give the calibration with --camera."
 REALSENSE_STREAM = re.compile(r"(/device_\d+/sensor_\d+)/\w+/image/data")
 MESSAGES_PROBED = 10
@@ -41,8 +39,43 @@ def realsense_depth_unit(bag: Bag, depth: ImageTopic) -> float | None:
     return None
 
 
+class Calibration(Protocol):
+    """What a bag, or a running system, states of its cameras."""
+
+    def info(self, image: ImageTopic) -> dict[str, Any] | None:
+        """The `info_fields` of its CameraInfo."""
+
+    def transform(self, depth: ImageTopic, colour: ImageTopic) -> np.ndarray | None:
+        """(4, 4), from the depth camera to the colour camera."""
+
+
+class BagCalibration(NamedTuple):
+    bag: Bag
+
+    def info(self, image: ImageTopic) -> dict[str, Any] | None:
+        """Of the topic that is named after the image's, or else the only one in its frame."""
+        bag, topics = self.bag, self.bag.topics(CAMERA_INFO)
+        names = (
+            f"{image.base}/camera_info",
+            f"{image.base.removesuffix('/image/data')}/info/camera_info",
+            f"{image.base.rpartition('image')[0]}camera_info",
+            f"{image.namespace}/camera_info",
+        )
+        found = [topic for name in names for topic in topics if topic.name == name]
+        if not found and not is_realsense(image):
+            frames = ((t, bag.first(t)) for t in topics)
+            found = [t for t, m in frames if m and m.header.frame_id.strip("/") == image.frame_id]
+            found = found if len(found) == 1 else []
+        probed = islice(bag.messages(found[0]), MESSAGES_PROBED) if found else ()
+        return next(filter(None, (info_fields(logged.message) for logged in probed)), None)
+
+    def transform(self, depth: ImageTopic, colour: ImageTopic) -> np.ndarray | None:
+        find = transforms.from_realsense if is_realsense(depth) else transforms.from_tf
+        return find(self.bag, depth, colour)
+
+
 def calibrate(
-    bag: Bag,
+    source: Calibration,
     path: Path,
     colour: ImageTopic,
     depth: ImageTopic | None,
@@ -56,7 +89,7 @@ def calibrate(
         rig = given.undistorted() if colour.is_rectified else given
         camera = camera_for(rig.rgb_at(colour.size), colour.size, option)
     else:
-        camera = _camera(bag, path, colour, strict=option is None)
+        camera = _camera(source, path, colour, strict=option is None)
     if depth is None or (given and given.registered):
         return camera, None
     fits = same_shape(depth.size, colour.size)
@@ -66,7 +99,7 @@ def calibrate(
     one_frame = depth.frame_id == colour.frame_id and not is_realsense(depth)
     own = given and given.depth_at(depth.size)
     transform = given.depth_to_rgb if given and own else None
-    own = own or _camera(bag, path, depth, strict=option is None)
+    own = own or _camera(source, path, depth, strict=option is None)
     if camera is None or own is None:
         if fits and (one_frame or option):
             return camera, None
@@ -78,9 +111,9 @@ def calibrate(
             "the colour camera's alone, or --camera none.",
         )
     if transform is None and not one_frame:
-        transform = _transform(bag, path, depth, colour)
+        transform = _transform(source, path, depth, colour)
     # The bag's own colour camera is the one that a driver registered depth to.
-    target = (given and _camera(bag, path, colour, strict=False)) or camera
+    target = (given and _camera(source, path, colour, strict=False)) or camera
     moves = transform is not None and not np.allclose(transform, np.eye(3, 4).ravel(), atol=1e-5)
     if not moves and fits and _same_view(own, target, depth, colour):
         return camera, None
@@ -98,50 +131,24 @@ def _same_view(own: Camera, camera: Camera, depth: ImageTopic, colour: ImageTopi
     return same_lens and np.allclose((a.fx, a.fy, a.cx, a.cy), (b.fx, b.fy, b.cx, b.cy), atol=0.5)
 
 
-def _transform(bag: Bag, path: Path, depth: ImageTopic, colour: ImageTopic) -> Transform | None:
-    find = transforms.from_realsense if is_realsense(depth) else transforms.from_tf
+def _transform(
+    source: Calibration, path: Path, depth: ImageTopic, colour: ImageTopic
+) -> Transform | None:
     with parsing(path, "the transform between its cameras", CURE):
-        matrix = find(bag, depth, colour)
+        matrix = source.transform(depth, colour)
         # At right angles, one frame is a link's (x forward), as simulators often have it.
         if matrix is None or matrix[2, 2] < 0.5:
             return None
         return rigid(matrix[:3, :3], matrix[:3, 3])
 
 
-def _camera(bag: Bag, path: Path, image: ImageTopic, strict: bool) -> Camera | None:
+def _camera(source: Calibration, path: Path, image: ImageTopic, strict: bool) -> Camera | None:
     """At the image's size. Unless `strict`, a camera_info that is wrong counts as none."""
     try:
         with parsing(where := f"{path}, camera_info of {image.name}", "intrinsics", CURE):
-            if (fields := _camera_info(bag, image)) is None:
-                return None
-            rig = from_document(fields)
-            camera = (rig.undistorted() if image.is_rectified else rig).colour[0]
-            return camera_for(replace(camera, size=camera.size or image.size), image.size, where)
+            fields = source.info(image)
+            return camera_of(fields, image, where) if fields else None
     except RgbdetError:
         if strict:
             raise
         return None
-
-
-def _camera_info(bag: Bag, image: ImageTopic) -> dict[str, Any] | None:
-    """The topic that is named after the image's, or else the only one in the image's frame."""
-    topics = bag.topics(CAMERA_INFO)
-    names = (
-        f"{image.base}/camera_info",
-        f"{image.base.removesuffix('/image/data')}/info/camera_info",
-        f"{image.base.rpartition('image')[0]}camera_info",
-        f"{image.namespace}/camera_info",
-    )
-    found = [topic for name in names for topic in topics if topic.name == name]
-    if not found and not is_realsense(image):
-        frames = ((t, bag.first(t)) for t in topics)
-        found = [t for t, m in frames if m and m.header.frame_id.strip("/") == image.frame_id]
-        found = found if len(found) == 1 else []
-    for logged in islice(bag.messages(found[0]), MESSAGES_PROBED) if found else ():
-        # ROS 1 has K, D and P where ROS 2 has k, d and p.
-        fields = {name.lower(): value for name, value in vars(logged.message).items()}
-        if fields["k"].any() or fields["p"].any():  # An uncalibrated camera leaves them at zero.
-            keys = ["distortion_model", *(("height", "width") if fields["height"] else ())]
-            matrices = {key: fields[key].tolist() for key in "kdp"}
-            return {key: fields[key] for key in keys} | matrices | {"roi": vars(fields["roi"])}
-    return None

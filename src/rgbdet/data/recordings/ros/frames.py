@@ -18,7 +18,12 @@ from rgbdet.data.recordings.names import recording_id
 from rgbdet.data.recordings.recording import RecordedDepth, RecordedImage, Recording
 from rgbdet.data.recordings.ros import images, pairing
 from rgbdet.data.recordings.ros.bag import Bag, Logged
-from rgbdet.data.recordings.ros.calibration import calibrate, is_realsense, realsense_depth_unit
+from rgbdet.data.recordings.ros.calibration import (
+    BagCalibration,
+    calibrate,
+    is_realsense,
+    realsense_depth_unit,
+)
 from rgbdet.data.recordings.ros.topics import choose_colour, choose_depth, image_topics
 from rgbdet.depth.units import Unit
 
@@ -34,7 +39,7 @@ def open_bag(
     colour = choose_colour(path, topics, options)
     depth = None if reading.depth == "none" else choose_depth(path, topics, colour, options)
     notes: list[str] = []
-    camera, rig = calibrate(bag, path, colour, depth, reading.camera, notes)
+    camera, rig = calibrate(BagCalibration(bag), path, colour, depth, reading.camera, notes)
     camera = None if reading.camera == "none" else camera
     sensor_unit = depth and realsense_depth_unit(bag, depth)
 

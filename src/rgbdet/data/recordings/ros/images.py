@@ -27,6 +27,8 @@ ENCODINGS: dict[str, tuple[str, int, int | None]] = {
     "rgba8": ("u1", 4, cv2.COLOR_RGBA2RGB),
     "rgb16": ("u2", 3, None),
     "bgr16": ("u2", 3, cv2.COLOR_BGR2RGB),
+    "rgba16": ("u2", 4, cv2.COLOR_RGBA2RGB),
+    "bgra16": ("u2", 4, cv2.COLOR_BGRA2RGB),
     "nv12": ("u1", 1, cv2.COLOR_YUV2RGB_NV12),
     "nv21": ("u1", 1, cv2.COLOR_YUV2RGB_NV21),
     **{
@@ -44,7 +46,7 @@ def decode(message: Any) -> np.ndarray:
     """(H, W, 3) RGB, or (H, W) grey or depth, in the message's own number type."""
     if not hasattr(message, "format"):
         return _raw(message)
-    data, encoding = message.data.data, message.format.partition(";")[0].strip().lower()
+    data, encoding = memoryview(message.data), message.format.partition(";")[0].strip().lower()
     if "compressedDepth" in message.format:
         return _compressed_depth(data, encoding, "rvl" in message.format)
     pixels = decode_image_file(data)
@@ -57,7 +59,7 @@ def as_jpeg(message: Any) -> bytes | memoryview | None:
     """The message's own bytes, if they are a JPEG of the image that `decode` gives."""
     if not hasattr(message, "format") or _is_swapped(message) or "bayer" in message.format:
         return None
-    return plain_jpeg(message.data.data)
+    return plain_jpeg(memoryview(message.data))
 
 
 def _is_swapped(message: Any) -> bool:
@@ -73,7 +75,8 @@ def _raw(message: Any) -> np.ndarray:
     dtype = np.dtype((">" if message.is_bigendian else "<") + kind)
     height = message.height * 3 // 2 if encoding.startswith("nv") else message.height
     # Rows may be padded. The data's length tells, since publishers often get `step` wrong.
-    rows = message.data.reshape(height, -1)[:, : message.width * channels * dtype.itemsize]
+    rows = np.frombuffer(message.data, np.uint8).reshape(height, -1)
+    rows = rows[:, : message.width * channels * dtype.itemsize]
     pixels = np.ascontiguousarray(rows).view(dtype).astype(kind, copy=False)
     shape = (height, message.width, channels)
     return _to_rgb(pixels.reshape(shape if channels > 1 else shape[:2]), encoding)

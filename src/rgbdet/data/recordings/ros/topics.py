@@ -7,7 +7,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path, PurePosixPath
-from typing import Literal
+from typing import Any, Literal
+
+import numpy as np
 
 from rgbdet.base.errors import RgbdetError, nearest
 from rgbdet.config.recordings import RecordingOptions
@@ -28,13 +30,17 @@ MESSAGES_PROBED = 3
 
 @dataclass(frozen=True)
 class ImageTopic:
-    """kind: by its pixels. A topic that cannot be decoded has the reason in `problem`."""
+    """kind: by its pixels. A topic that cannot be decoded has the reason in `problem`.
+
+    rectified: overrules what its name says.
+    """
 
     topic: Topic
     kind: Literal["colour", "grey", "depth", "unreadable"]
     size: Size = (0, 0)
     frame_id: str = ""
     problem: str = ""
+    rectified: bool | None = None
 
     @property
     def name(self) -> str:
@@ -55,7 +61,8 @@ class ImageTopic:
 
     @property
     def is_rectified(self) -> bool:
-        return not RECTIFIED_WORDS.isdisjoint(self.words)
+        named = not RECTIFIED_WORDS.isdisjoint(self.words)
+        return named if self.rectified is None else self.rectified
 
     def is_registered_to(self, colour: ImageTopic) -> bool:
         """Whether its name says so, as `aligned_depth_to_color` does."""
@@ -63,6 +70,14 @@ class ImageTopic:
 
     def __str__(self) -> str:
         return f"{self.name} ({self.problem or f'{self.kind}, {self.size[1]}x{self.size[0]}'})"
+
+
+def describe(topic: Topic, message: Any, pixels: np.ndarray) -> ImageTopic:
+    """By one of its messages, and that message's decoded pixels."""
+    size, frame_id = pixels.shape[:2], message.header.frame_id.strip("/")
+    if pixels.ndim == 3:
+        return ImageTopic(topic, "colour", size, frame_id)
+    return ImageTopic(topic, "grey" if pixels.itemsize == 1 else "depth", size, frame_id)
 
 
 def image_topics(bag: Bag) -> list[ImageTopic]:
@@ -78,10 +93,7 @@ def _probe(bag: Bag, topic: Topic) -> ImageTopic:
             form = getattr(logged.message, "format", None)
             problem = str(error) if form is None else f"its {form!r} images cannot be decoded"
             continue
-        size, frame_id = pixels.shape[:2], logged.message.header.frame_id.strip("/")
-        if pixels.ndim == 3:
-            return ImageTopic(topic, "colour", size, frame_id)
-        return ImageTopic(topic, "grey" if pixels.itemsize == 1 else "depth", size, frame_id)
+        return describe(topic, logged.message, pixels)
     return ImageTopic(topic, "unreadable", problem=problem)
 
 
