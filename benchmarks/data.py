@@ -7,9 +7,12 @@ import os
 import subprocess
 import sys
 import time
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from plain_hha import plain_hha
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 from timing import SIZE, seconds, show
@@ -17,6 +20,7 @@ from timing import SIZE, seconds, show
 import rgbdet
 from rgbdet.data.synthetic import render
 
+NYU_FRAME = Path(__file__).resolve().parents[2] / "shared/data/samples/hha"
 INDEX = """
 import sys, time
 from rgbdet.data.dataset import open_dataset
@@ -27,9 +31,16 @@ print(time.perf_counter() - start, open("/proc/self/status").read().split("VmHWM
 
 
 def encodings(folder):
+    """A rendered frame with holes, and where it is at hand an NYU frame without and with them."""
     _, metres, _ = render(np.random.default_rng(0), SIZE)
-    depth = rgbdet.read_depth(metres * 3, camera=rgbdet.Camera.typical(SIZE))
-    show("hha, 640x480", *seconds(40, lambda: rgbdet.encode(depth, "hha")))
+    maps = {"rendered": rgbdet.read_depth(metres * 3, camera=rgbdet.Camera.typical(SIZE))}
+    for path in sorted(NYU_FRAME.glob("*depth.png")):
+        maps[f"NYU's {path.name}"] = rgbdet.read_depth(path, 0.0001, NYU_FRAME / "camera.json")
+    for name, depth in maps.items():
+        ours, peer = partial(rgbdet.encode, depth, "hha"), partial(plain_hha, depth)
+        repeated, once = seconds(3, lambda ours=ours: [ours() for _ in range(50)], peer)
+        show(f"hha, 640x480, {name}", repeated / 50, once, "plain NumPy and SciPy")
+        print(f"  {np.mean(np.abs(ours() - peer()) <= 1):.2%} of values are within one level")
 
 
 def many_frames(root, count, layout):

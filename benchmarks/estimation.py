@@ -31,9 +31,16 @@ def estimation(folder):
     def peer():
         estimate = pipeline("depth-estimation", str(name), device=choose_device())
         for path, result in zip(pictures, estimate(list(map(str, pictures))), strict=True):
-            millimetres = (1000 * result["predicted_depth"]).cpu().numpy().astype(np.uint16)
+            millimetres = (1000 * result["predicted_depth"]).round().cpu().numpy().astype(np.uint16)
             Image.fromarray(millimetres).save(folder / f"{path.stem}.png")
 
     assert os.environ["RGBDET_CACHE"].startswith(str(folder))
     times = (time / len(pictures) for time in seconds(1, ours, peer))
-    return show("depth estimate, an image of 544x416", *times, "the transformers pipeline")
+    show("depth estimate, an image of 544x416", *times, "the transformers pipeline")
+    own, theirs = (
+        np.stack([rgbdet.read_depth(home / f"{path.stem}.png").values for path in pictures])
+        for home in (folder / "ours", folder)
+    )
+    errors = np.abs(own / theirs - 1)
+    worst = errors.mean((1, 2)).max()
+    return print(f"  depth differs by {errors.mean():.2%}, and by {worst:.2%} in the worst image")

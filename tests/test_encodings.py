@@ -50,6 +50,18 @@ def test_holes_stay_zero_and_harm_no_neighbour():
     assert (np.abs(whole - holed)[~holes] <= 1).mean() > 0.98
 
 
+def test_the_arithmetic_of_exports_and_gpus_equals_the_cpus(monkeypatch):
+    depth, _ = room()
+    holes = np.random.default_rng(0).random(SIZE) < np.linspace(0, 1, SIZE[1])
+    maps, encoder = (
+        [depth, replace(depth, values=depth.values * ~holes)],
+        Encoder("surface", "metres", (1, 5)),
+    )
+    on_cpu = encoder.batch_levels(maps)
+    monkeypatch.setattr(torch.jit, "is_tracing", lambda: True)
+    torch.testing.assert_close(encoder.batch_levels(maps), on_cpu, atol=0.1, rtol=0)
+
+
 def test_hha_equals_matlab(shared):
     folder = shared / "samples/hha"
     depth = rgbdet.read_depth(folder / "depth.png", unit=0.0001, camera=folder / "camera.json")

@@ -3,6 +3,7 @@
 import json
 import pickle
 import shutil
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -79,6 +80,18 @@ def test_a_hub_model_equals_the_pipeline_with_near_and_far_in_order(tiny_estimat
     assert np.corrcoef(inverse.ravel(), 1 / depth.values.ravel())[0, 1] > 0.97
     assert Image.open("out/previews/0020.jpg").size == (128, 96)
     assert rgbdet.encode(depth, "hha").std() > 0
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="no oneDNN")
+@pytest.mark.parametrize("family", ["depth-anything", "dpt", "zoedepth"])
+def test_onednn_gives_pytorchs_depth(family, tiny_estimator, tmp_path, monkeypatch):
+    name = tiny_estimator if family == "depth-anything" else saved_family(family, tmp_path / "m")
+    images = [render(np.random.default_rng(seed), (96, 128))[0] for seed in (1, 2)]
+    estimator, maps = opened(name), []
+    for is_amd in (False, True):
+        monkeypatch.setattr("rgbdet.estimation.onednn._is_amd", partial(bool, is_amd))
+        maps.append(estimator.estimate(images))
+    np.testing.assert_allclose(*maps, rtol=2e-3)
 
 
 def saved_family(family, folder):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import torch
 
@@ -42,7 +43,7 @@ class Encoder(EncoderSpec):
 
     def apply(self, values: torch.Tensor, cameras: Sequence[Camera]) -> torch.Tensor:
         """Depth (B, H, W) of this encoder's kind to its levels (B, C, H, W)."""
-        known = (values > 0).float()
+        known = values.sign().clamp_min_(0)
         if self.encoding.needs_metres_and_camera and self.kind == "relative":
             logs = (values.clamp_min(1e-30).log() * known).sum((1, 2), keepdim=True)
             values = (
@@ -95,10 +96,11 @@ def encode(depth: DepthMap, encoding: str, span: tuple[float, float] | None = No
         raise RgbdetError("encode", "it takes a DepthMap", "Pass the result of rgbdet.read_depth.")
     encoder = Encoder(encoding, depth.kind, span or depth.span or (1.0, 2.0))
     levels = encoder.levels(depth)
-    encoder.report_saturation(levels[::4, ::4][depth.known[::4, ::4]])
+    encoder.report_saturation(levels[::8, ::8][depth.known[::8, ::8]])
     return as_image(levels)
 
 
 def as_image(levels: np.ndarray) -> np.ndarray:
-    planes = [plane.round().clip(0, 255).astype(np.uint8) for plane in np.moveaxis(levels, 2, 0)]
-    return planes[0] if len(planes) == 1 else np.dstack(planes)
+    """Rounded and clipped to uint8."""
+    planes = [cv2.convertScaleAbs(plane.clip(0)) for plane in np.moveaxis(levels, 2, 0)]
+    return planes[0] if len(planes) == 1 else cv2.merge(planes)

@@ -15,6 +15,7 @@ from transformers.utils import logging
 
 from rgbdet.config.options import EstimateKind
 from rgbdet.estimation.estimator import Estimator, require_kind, working_size
+from rgbdet.estimation.onednn import fastest_products
 from rgbdet.estimation.processing import postprocess, preprocess, variable_head_size
 from rgbdet.models.backbone import downloading
 from rgbdet.models.devices import autocast
@@ -54,7 +55,10 @@ class HubEstimator(Estimator):
                 raise ValueError("it has no weights for estimating depth")
         self.model: Any = model.to(memory_format=torch.channels_last)
         self.can_boost = bool(dict(self.processor.size or {}).get("height"))
-        if backbone := getattr(self.model, "backbone", None):
+        if config.model_type == "depth_anything":
+            model.forward = partial(_with_autocast, model.forward)
+            model.head.conv3.forward = partial(_in_float32, model.head.conv3.forward)
+        elif backbone := getattr(model, "backbone", None):
             backbone.forward = partial(_with_autocast, backbone.forward)
 
     def infer(self, images: Tensor, zoom: int = 1) -> Tensor:
@@ -66,7 +70,8 @@ class HubEstimator(Estimator):
             input_data_format="channels_first",
             **({"size": sizes} if zoom > 1 else {}),
         )["pixel_values"]
-        output = self.model(pixels.to(images.device, memory_format=torch.channels_last))
+        with fastest_products(images.device):
+            output = self.model(pixels.to(images.device, memory_format=torch.channels_last))
         finish = processor.post_process_depth_estimation
         if "source_sizes" in inspect.signature(finish).parameters:  # ZoeDepth pads its input.
             finished = finish(output, source_sizes=[size] * len(images))
@@ -95,3 +100,8 @@ class HubEstimator(Estimator):
 
 def _with_autocast(forward: Any, pixels: Tensor, *more: Any, **named: Any) -> Any:
     return autocast(lambda: forward(pixels, *more, **named), pixels)
+
+
+def _in_float32(forward: Any, maps: Tensor) -> Tensor:
+    with torch.autocast(maps.device.type, enabled=False):
+        return forward(maps.float())
