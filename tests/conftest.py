@@ -129,7 +129,8 @@ def tiny_estimator(tmp_path_factory):
 @pytest.fixture(scope="session")
 def quick(tiny_dinov2):
     """Options under which a run takes about a second."""
-    return {"backbone": str(tiny_dinov2), "size": 96, "steps": 3, "batch_size": 4, "device": "cpu"}
+    small = {"backbone": str(tiny_dinov2), "size": 96, "steps": 3, "batch_size": 4}
+    return small | {"preset": "quick", "device": os.environ.get("RGBDET_TEST_DEVICE", "cpu")}
 
 
 @pytest.fixture(scope="session")

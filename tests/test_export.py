@@ -18,7 +18,8 @@ from rgbdet import RgbdetError
 from rgbdet.data.loading import resizing
 from rgbdet.data.synthetic import render
 from rgbdet.exporting import operators
-from rgbdet.exporting.depth_unit import to_metres
+from rgbdet.exporting.depth_unit import units_per_metre
+from rgbdet.inference.exported import inputs_for
 from rgbdet.structures.resampling import resize_nearest
 
 SMALL = {"backbone": "test_resnet", "pretrained": False, "heads": "light", "size": 96}
@@ -48,7 +49,11 @@ def test_the_file_is_valid_onnx_with_the_documented_signature(exported):
         "boxes": ["objects", 4],
         "scores": ["objects"],
         "labels": ["objects"],
-        "masks": ["objects", "height", "width"],
+        "masks": ["full_masks", "height", "width"],
+        "distances": ["objects"],
+        "positions": ["objects", 3],
+        "roi_masks": ["objects", "roi_height", "roi_width"],
+        "roi_windows": ["objects", 4],
     }
     assert str(Path(rgbdet.__file__).parent).encode() not in exported.read_bytes()
 
@@ -85,7 +90,9 @@ def test_onnx_runtime_alone_gives_final_detections_at_any_size(model, exported, 
     depth[:9, :9] = np.nan
     feed = {"image": image, "depth": depth, "intrinsics": matrix * camera}
     assert (session.run(None, feed)[1] >= model.threshold).all()
-    boxes, scores, labels, masks = session.run(None, feed | {"threshold": np.array(0, np.float32)})
+    outputs = session.run(None, feed | {"threshold": np.array(0, np.float32)})
+    boxes, scores, labels, masks, _, positions, *_ = outputs
+    assert camera or np.isnan(positions).all()
     own = model.predict(image, depth, camera=matrix if camera else None, threshold=0)[:2]
     assert scores[:2] == pytest.approx(own.scores, abs=0.02)
     for box, score, label, mask in zip(own.boxes, own.scores, own.labels, own.masks, strict=True):
@@ -94,6 +101,28 @@ def test_onnx_runtime_alone_gives_final_detections_at_any_size(model, exported, 
         assert boxes[row] == pytest.approx(box, abs=1)
         assert (labels[row], scores[row]) == (label, pytest.approx(score, abs=0.02))
         assert (masks[row] != mask).mean() < 0.004
+
+
+@pytest.mark.parametrize("per_metre", [1, 1000])
+def test_the_files_positions_are_those_of_predict(model, exported, scenes, per_metre):
+    own = rgbdet.load(exported).predict(scenes / "images/0020.jpg")
+    feed = inputs_for(model, own.source)
+    feed["depth"] = feed["depth"] * per_metre
+    session = onnxruntime.InferenceSession(exported)
+    distances, positions = session.run(["distances", "positions"], feed)
+    assert len(own) > 0
+    assert distances == pytest.approx(own.distances, abs=0.03)
+    assert positions == pytest.approx(own.positions, abs=0.03)
+
+
+def test_a_threshold_saves_work_and_changes_no_detection(model, exported, scenes):
+    image = scenes / "images/0020.jpg"
+    for one in (model, rgbdet.load(exported)):
+        everything = one.predict(image, threshold=0)
+        for threshold in (everything.scores[2] - 1e-3, 1):
+            assert one.predict(image, threshold=threshold).boxes == pytest.approx(
+                everything[everything.scores >= threshold].boxes, abs=0.01
+            )
 
 
 def test_the_file_takes_millimetres_and_refuses_other_units(exported, scenes):
@@ -114,8 +143,8 @@ def test_the_file_takes_millimetres_and_refuses_other_units(exported, scenes):
 
 def test_depth_that_fits_both_units_is_refused():
     for value, metres, clear in ((30.0, 30, True), (3000.0, 3, True), (150.0, 150, False)):
-        depth, unit_is_clear = to_metres(torch.full((2, 2), value), (0.1, 80))
-        assert (depth.mean(), unit_is_clear) == (metres, clear)
+        per_metre, unit_is_clear = units_per_metre(torch.full((2, 2), value), (0.1, 80))
+        assert (value / float(per_metre), unit_is_clear) == (metres, clear)
 
 
 @pytest.mark.parametrize("size", [(48, 64), (97, 131), (20, 31), (240, 33)])
@@ -128,6 +157,17 @@ def test_the_graphs_resizing_is_opencvs(size, monkeypatch):
     assert np.array_equal(nearest, resize_nearest(image, size))
     smooth = operators.resize_images(images, size) - resizing.resize_images(images, size)
     assert smooth.abs().max() <= 1
+
+
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
+@pytest.mark.parametrize("size", [(21, 28), (48, 30)])
+def test_the_graphs_antialiasing_is_pytorchs(mode, size):
+    maps = torch.rand(1, 2, 37, 37, generator=torch.Generator().manual_seed(0))
+    ours, theirs = (
+        resize(maps, size, mode=mode, antialias=True)
+        for resize in (operators.interpolate, torch.nn.functional.interpolate)
+    )
+    assert torch.allclose(ours, theirs, atol=1e-5)
 
 
 def test_the_graphs_unfold_is_pytorchs():
@@ -211,3 +251,13 @@ def test_int8_prints_its_speed_and_cost(model, scenes, exported, graph, shell):
 def test_a_missing_extra_is_named(model, monkeypatch, shell):
     monkeypatch.setitem(sys.modules, "onnx", None)
     assert 'pip install "rgbdet[onnx]"' in shell("export", model.folder)[2]
+
+
+@pytest.mark.slow
+def test_the_fast_preset_is_exported_in_8_bits(scenes):
+    small = {"size": 96, "steps": 30, "batch_size": 4, "score_subset": 1, "views": 0}
+    model = rgbdet.train(scenes, preset="fast", pretrained=False, **small)
+    result, image = rgbdet.export(model), scenes / "images/0020.jpg"
+    assert result["bytes"] < 40e6
+    own, theirs = (m.predict(image, threshold=0) for m in (model, rgbdet.load(result["file"])))
+    assert theirs.scores[:3] == pytest.approx(own.scores[:3], abs=0.1)

@@ -18,6 +18,7 @@ from rgbdet.inference.predictor import Predictor
 from rgbdet.inference.pytorch_models import open_model
 from rgbdet.inference.run import Run, read_run
 from rgbdet.inference.study_folder import run_folder
+from rgbdet.progress import note
 from rgbdet.storage.files import replacing
 from rgbdet.types.generated import ExportKwargs, PathArg
 from rgbdet.types.results import ExportCost, ExportResult
@@ -30,17 +31,25 @@ def export(
 ) -> ExportResult:
     """Write one ONNX file with all of prediction inside, and check it against the run.
 
-    out: by default model.onnx, or with `int8` model-int8.onnx, in the run's folder.
+    out: by default in the run's folder: model.onnx, model-int8.onnx or model-640x480.onnx.
     """
     require_known(options, ExportOptions, DataOptions)
-    data, reading = build(ExportOptions, options).int8, build(DataOptions, options)
+    settings, reading = build(ExportOptions, options), build(DataOptions, options)
+    data, static = settings.int8, None
+    if settings.static:
+        if data:
+            cure = "Leave out --int8: TensorRT and OpenVINO choose their own precision."
+            raise RgbdetError("--static", "it cannot be combined with --int8", cure)
+        width, height = map(int, settings.static.split("x"))
+        static = height, width
     for module in ("onnx", "onnxruntime", "onnxscript"):
         optional(module, "onnx", "export")
     from rgbdet.exporting.checksum import append_checksum, keep_if_unverified, require_unchanged
-    from rgbdet.exporting.export import write_onnx
+    from rgbdet.exporting.export import quantise_if_close, write_onnx
 
     folder = run.folder if isinstance(run, Predictor) else run_folder(Path(run))
-    stored, name = read_run(folder), "model-int8.onnx" if data else "model.onnx"
+    stored, form = read_run(folder), "int8" if data else settings.static
+    name = f"model-{form}.onnx" if form else "model.onnx"
     if stored.estimator and stored.estimator.file is None:
         cause = f"its depth comes from the Python function {stored.estimator.name}"
         raise RgbdetError(folder, cause, "Train with an estimator that is a file or a folder.")
@@ -51,7 +60,9 @@ def export(
         require_unchanged(path)
     dataset = data and open_dataset(data, reading, unit=stored.unit_hints, all_cameras=True)
     with replacing(path) as scratch:
-        write_onnx(open_model(str(folder), "cpu"), scratch)
+        write_onnx(model := open_model(str(folder), "cpu"), scratch, static, settings.proposals)
+        if stored.recipe.preset == "fast" and not form and not quantise_if_close(model, scratch):
+            note("note: 8 bits would change this model's scores, so it keeps 32 and is slower")
         costs = _to_int8(scratch, dataset, reading) if dataset else None
         append_checksum(scratch)
         keep_if_unverified(path)
@@ -89,5 +100,5 @@ def _to_int8(
     before = cost(model := ExportedModel(path, "cpu"))
     frames = spread_evenly(dataset.splits.get("train", dataset.frames), CALIBRATION_FRAMES)
     with replacing(path) as scratch:
-        quantise(path, scratch, (inputs_for(model, f.load(), model.threshold) for f in frames))
+        quantise(path, scratch, (inputs_for(model, frame.load()) for frame in frames))
     return {"float32": before, "int8": cost(ExportedModel(path, "cpu"))}

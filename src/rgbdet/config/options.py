@@ -167,6 +167,12 @@ class Recipe(Schedule):
     max_candidates: Annotated[int, Meta(ge=10, le=1000)] = option(
         500, "closeup: most proposals a frame, where more are confident", "N"
     )
+    refinements: Annotated[int, Meta(ge=1, le=4)] = option(
+        2, "closeup: passes of the RoI head in prediction, each on the last one's boxes", "N"
+    )
+    prune: bool = option(
+        False, "closeup: drop proposals that overlap more or score less, which is faster", "BOOL"
+    )
     matcher: Literal["mask", "box"] = option(
         "mask", "closeup: an object's cells lie on its mask, or about the centre of its box"
     )
@@ -272,6 +278,12 @@ class ExportOptions:
 
     int8: str | None = option(
         None, "use 8 bits, calibrated on this dataset's frames, and measure the cost", "DATA"
+    )
+    static: Annotated[str, Meta(pattern=r"^[1-9]\d{1,3}x[1-9]\d{1,3}$")] | None = option(
+        None, "fix all shapes for images of this size, such as 640x480, as TensorRT needs", "WxH"
+    )
+    proposals: Annotated[int, Meta(ge=10, le=300)] = option(
+        64, "with --static: proposals a frame, which limits the objects", "N"
     )
 
 

@@ -33,6 +33,8 @@ OPTIONS_OF_0_3_0 = {
     "max_candidates": 10,
     "views": 0,
     "compose": 0.0,
+    "refinements": 2,
+    "prune": False,
 }
 """The values that 0.3.0 had in place of the options that it lacks."""
 
@@ -51,6 +53,12 @@ class Preset:
 
 
 PRESETS = {
+    "fast": Preset(
+        16,
+        320,
+        "a small frozen backbone and one pass of the RoI head: real time on a small computer",
+        {"backbone": "dinov2-mobilenet", "encoding": "log", "refinements": 1, "prune": True},
+    ),
     "quick": Preset(16, 336, "a frozen backbone: minutes on a laptop"),
     "full": Preset(
         48,

@@ -52,14 +52,14 @@ class Encoder(EncoderSpec):
         return self.encoding.apply(values, cameras, self.span) * known[:, None]
 
     def standardise(self, levels: torch.Tensor, known: torch.Tensor) -> torch.Tensor:
-        """(H, W, C + 1): `levels` (H, W, C) at zero mean and unit spread, then 1; 0 at holes."""
-        levels = (levels - torch.tensor(self.mean)) / torch.tensor(self.std)
-        return torch.cat([levels, torch.ones_like(levels[..., :1])], 2) * known[..., None]
+        """(C + 1, H, W): `levels` (C, H, W) at zero mean and unit spread, then 1; 0 at holes."""
+        mean, std = (torch.tensor(values)[:, None, None] for values in (self.mean, self.std))
+        return torch.cat([(levels - mean) / std * known, known[None]])
 
     def standardised(self, depth: DepthMap, where: str = "depth") -> np.ndarray:
-        """`standardise` of a depth map, as float16."""
-        levels, known = map(torch.from_numpy, (self.levels(depth, where), depth.known))
-        return self.standardise(levels, known).half().contiguous().numpy()
+        """`standardise` of a depth map, as (H, W, C + 1) float16."""
+        levels, known = self.batch_levels([depth], where)[0], torch.from_numpy(depth.known).float()
+        return self.standardise(levels, known).half().permute(1, 2, 0).contiguous().numpy()
 
     def fitted(self, maps: Iterable[tuple[str, DepthMap]]) -> Encoder:
         """With the mean and spread of these named training maps."""

@@ -13,6 +13,7 @@ from rgbdet.inference.predictor import BEYOND_TRAINING
 METRES_MARGIN = 1.1 * BEYOND_TRAINING
 # Narrower, since cameras also count in tenths and quarters of a millimetre.
 MILLIMETRES_MARGIN = 2.0
+SAMPLING = 7  # A prime, so that the pixels come from all rows of a scanner's pattern.
 # ONNX has no assertion, but every runtime refuses to reshape one number into four. Both sides
 # vary, since ONNX Runtime's optimiser turns a single variable side into -1.
 UNIT_CHECK = """
@@ -25,16 +26,17 @@ unit_check (float threshold, bool unit_is_clear) => (float checked_threshold)
 """
 
 
-def to_metres(depth: Tensor, span: Span) -> tuple[Tensor, Tensor]:
-    """(H, W) in metres, and whether its median told the unit. A map that is all holes passes.
+def units_per_metre(depth: Tensor, span: Span) -> tuple[Tensor, Tensor]:
+    """1 or 1000, and whether the median of (H, W) told it. A map that is all holes passes.
 
     span: the least and greatest training depth.
     """
+    depth = depth.flatten()[::SAMPLING]
     metres = _median_in_range(depth, span, METRES_MARGIN)
     millimetres = _median_in_range(depth / 1000, span, MILLIMETRES_MARGIN)
     ambiguous = metres & _median_in_range(depth / 1000, span, 1.0) & (depth.max() > 0)
     scale = torch.where(metres, depth.new_ones(()), depth.new_full((), 1000))
-    return depth / scale, (metres | millimetres) & ~ambiguous
+    return scale, (metres | millimetres) & ~ambiguous
 
 
 def _median_in_range(depth: Tensor, span: Span, margin: float) -> Tensor:

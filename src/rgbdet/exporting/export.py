@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +14,8 @@ import onnx
 
 from rgbdet.base.errors import RgbdetError, explaining
 from rgbdet.data.synthetic import render
-from rgbdet.exporting.graph import build_graph
+from rgbdet.exporting.graph import build_graph, needs_torchscript
+from rgbdet.exporting.quantising import quantise_transformer
 from rgbdet.inference.exported import ExportedModel, inputs_for
 from rgbdet.inference.model import Model
 from rgbdet.inference.run import RUN_FORMAT
@@ -25,6 +27,7 @@ from rgbdet.structures.resampling import resize_nearest
 SIZES = (300, 400), (270, 190), (500, 700)
 TOP_K, MIN_SCORE_SHARE, MIN_MATCHED = 10, 0.1, 0.7
 SCORE_TOLERANCE, PIXEL_TOLERANCE, BOX_TOLERANCE, MASK_IOU = 0.02, 1.5, 0.02, 0.8
+INT8_TOLERANCE = 0.1
 DEPTH_TOLERANCE = 0.1
 """The mean gap between two estimates of depth, over the mean deviation within the run's."""
 
@@ -45,12 +48,19 @@ def _test_frames(model: Model, sizes: tuple[Size, ...]) -> Iterator[Sample]:
 
 
 @float32_only()  # As the file computes. In bfloat16 the run itself would be the inexact one.
-def write_onnx(model: Model, path: Path) -> None:
-    """Export `model` to `path`, and compare the two on frames of other sizes."""
-    (sample,) = _test_frames(model, SIZES[:1])
+def write_onnx(model: Model, path: Path, static: Size | None, proposals: int) -> None:
+    """Export `model` to `path`, and compare the two on other frames.
+
+    static: the image size for a graph of fixed shapes, with that many `proposals`.
+    """
+    if static and needs_torchscript(model):
+        cause = "only closeup, without a depth estimator, has a form of fixed shapes"
+        raise RgbdetError(model.folder, cause, "Export it without --static.")
+    sizes = (static,) * len(SIZES) if static else SIZES
+    (sample,) = _test_frames(model, sizes[:1])
     cure = "Predict from the run itself, or train closeup or one of the studies' detectors."
     with explaining(model.folder, "it cannot be exported", cure):
-        exported = build_graph(model, sample)
+        exported = build_graph(model, sample, proposals if static else None)
     metadata = {
         "classes": json.dumps([category.name for category in model.classes]),
         "threshold": str(model.threshold),
@@ -62,7 +72,7 @@ def write_onnx(model: Model, path: Path) -> None:
     path.write_bytes(exported.SerializeToString())
 
     matched, opened = [], ExportedModel(path, "cpu")
-    for sample in _test_frames(model, SIZES):
+    for sample in _test_frames(model, sizes):
         with explaining(model.folder, "it cannot be exported", cure):
             actual = opened.answer(sample, 0.0)
         if (error := _estimate_error(model, opened, sample)) > DEPTH_TOLERANCE:
@@ -78,11 +88,27 @@ def write_onnx(model: Model, path: Path) -> None:
         raise RgbdetError(model.folder, cause, f"No file was written. {cure}")
 
 
+def quantise_if_close(model: Model, path: Path) -> bool:
+    """Give the file's transformer 8 bits, unless that moves its best scores on the test frames."""
+
+    def best_scores(file: Path) -> np.ndarray:
+        opened = ExportedModel(file, "cpu")
+        frames = _test_frames(model, SIZES)
+        return np.array([np.resize(opened.detect(one).scores, TOP_K) for one in frames])
+
+    with tempfile.TemporaryDirectory() as scratch:
+        quantise_transformer(path, smaller := Path(scratch, path.name))
+        close = np.abs(best_scores(smaller) - best_scores(path)).mean() < INT8_TOLERANCE
+        if close:
+            path.write_bytes(smaller.read_bytes())
+    return bool(close)
+
+
 def _estimate_error(model: Model, exported: ExportedModel, sample: Sample) -> float:
     """Compared by itself, since a detector that relies on RGB hides a wrong estimate."""
     if not model.uses_depth or (depth := model.estimated(sample)) is None:
         return 0.0
-    (actual,) = exported.session.run(["estimated_depth"], inputs_for(exported, sample, 1.0))
+    (actual,) = exported.session.run(["estimated_depth"], inputs_for(exported, sample))
     if actual.shape != depth.size or not np.isfinite(actual).all():
         return np.inf
     mean = depth.values.mean()

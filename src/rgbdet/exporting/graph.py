@@ -7,6 +7,7 @@ an input of plain variable size, and not the long expression that computes that 
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 import onnx
 import torch
@@ -21,19 +22,20 @@ from rgbdet.inference.model import Model
 from rgbdet.structures import Sample
 
 
-def build_graph(model: Model, sample: Sample) -> onnx.ModelProto:
-    """`sample` is the example input. `threshold` is optional, and by default the model's."""
-    feed = inputs_for(model, sample, model.threshold)
-    inputs: list[str] = [
-        name for name in ("image", "depth", "intrinsics", "threshold") if name in feed
-    ]
-    outputs = ["boxes", "scores", "labels", *["masks"] * model.run.masks]
-    example = {name: torch.tensor(feed[name]) for name in inputs}
-    threshold = example.pop("threshold")
-    # A graph that needs TorchScript for one stage uses it for all, since it is much faster.
-    needs_torchscript = model.run.recipe.detector != "closeup" or model.estimator is not None
-    export_stage = (torchscript if needs_torchscript else torch_export).export_stage
-    graph, renamed = onnx.GraphProto(name="rgbdet"), {}
+def needs_torchscript(model: Model) -> bool:
+    """A graph that needs it for one stage uses it for all, since it is much faster."""
+    return model.run.recipe.detector != "closeup" or model.estimator is not None
+
+
+def build_graph(model: Model, sample: Sample, proposals: int | None = None) -> onnx.ModelProto:
+    """`sample` is the example input. With a number of `proposals`, all shapes are fixed to it."""
+    static = proposals is not None
+    export_stage = torchscript.export_stage
+    if static or not needs_torchscript(model):
+        export_stage = partial(torch_export.export_stage, static=static)
+    example = {name: torch.tensor(value) for name, value in inputs_for(model, sample).items()}
+    inputs, graph, renamed = dict(example), onnx.GraphProto(name="rgbdet"), {}
+    defaults = {"threshold": torch.tensor(model.threshold), "full_masks": torch.tensor(True)}
 
     if model.uses_depth and model.estimator and (estimate := model.estimated(sample)):
         _append(graph, "estimator", torchscript.export_estimator(model.estimator, example["image"]))
@@ -42,21 +44,34 @@ def build_graph(model: Model, sample: Sample) -> onnx.ModelProto:
 
     stage = Preprocessing(model)
     _append(graph, "preprocessing", export_stage(stage, example, stage.outputs), renamed)
-    if model.run.encoder and "unit_is_clear" in stage.outputs:
-        _append(graph, "unit_check", unit_check(model.run.encoder.span))
-        renamed["threshold"] = "checked_threshold"
 
-    batch = model.preprocessor.batch([model.preprocessor.view(sample)])
-    example = {"image": example["image"], "threshold": threshold}
-    example["batch_image"] = batch.image.float().contiguous()
+    detection, batch = Detection(model, proposals), model.preprocessor.view(sample)
+    batch = model.preprocessor.batch([batch])
+    given = {"image": example["image"], "batch_image": batch.image.float().contiguous()} | defaults
     if model.uses_depth and batch.depth is not None:
-        example["batch_depth"] = batch.depth.contiguous()
-    detection = Detection(model.detector, model.run.calibration)
-    _append(graph, "detection", export_stage(detection, example, outputs), renamed)
+        given["batch_depth"] = batch.depth.contiguous()
+    if detection.locates:
+        given |= {name: example[name] for name in ("depth", "intrinsics")}
+    if model.run.encoder and "unit_is_clear" in stage.outputs:
+        given["per_metre"] = torch.tensor(1.0)
+        if static:
+            given["unit_is_clear"] = torch.tensor(True)
+        else:
+            _append(graph, "unit_check", unit_check(model.run.encoder.span))
+            renamed["threshold"] = "checked_threshold"
+    last = export_stage(detection, given, detection.outputs)
+    outputs = list(last.output) if static else declare(detection.outputs)
+    _append(graph, "detection", last, renamed)
 
-    graph.input.extend(declare(inputs))
-    graph.output.extend(declare([*outputs, *["estimated_depth"] * ("depth" in renamed)]))
-    graph.initializer.append(onnx.numpy_helper.from_array(feed["threshold"], "threshold"))
+    if "depth" in renamed:
+        outputs.insert(3 + model.run.masks, *declare(["estimated_depth"]))
+    if "masks" not in detection.outputs:
+        del defaults["full_masks"]
+    shapes = {name: list(value.shape) for name, value in inputs.items()}
+    graph.input.extend(declare(inputs, shapes) if static else declare([*inputs, *defaults]))
+    graph.output.extend(outputs)
+    for name, value in defaults.items():
+        graph.initializer.append(onnx.numpy_helper.from_array(value.numpy(), name))
     opsets = [onnx.helper.make_opsetid("", OPSET)]
     return onnx.helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION)
 

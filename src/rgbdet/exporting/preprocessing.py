@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from rgbdet.exporting.depth_unit import to_metres
+from rgbdet.exporting.depth_unit import units_per_metre
 from rgbdet.exporting.operators import OnnxOperators, resize_images, resize_nearest
 from rgbdet.inference.model import Model
 from rgbdet.models.boxes import vector
@@ -23,7 +23,7 @@ class Preprocessing(nn.Module):
         if encoder and model.uses_depth:
             self.outputs.append("batch_depth")
             if encoder.kind == "metres" and model.estimator is None:
-                self.outputs.append("unit_is_clear")
+                self.outputs += ["per_metre", "unit_is_clear"]
 
     def forward(
         self, image: Tensor, depth: Tensor | None = None, intrinsics: Tensor | None = None
@@ -31,7 +31,7 @@ class Preprocessing(nn.Module):
         """The tensors that `outputs` names. The batch's image is float."""
         size = real(image.shape[0]), real(image.shape[1])
         input_size = self.preprocessor.input_size(size)
-        images = resize_images(image.permute(2, 0, 1)[None], input_size)
+        images = resize_images(image.float().permute(2, 0, 1)[None], input_size)
         encoder = self.preprocessor.encoder
         if encoder is None or depth is None or intrinsics is None:
             return (images,)
@@ -41,14 +41,15 @@ class Preprocessing(nn.Module):
             depth = resize_nearest(depth[None, None], reduced)[0, 0]
         known = (depth > 0) & (depth < 1e7)  # False for NaN too.
         depth = torch.where(known, depth, torch.zeros_like(depth))
-        checks: list[Tensor] = []
+        checks: tuple[Tensor, ...] = ()
         if "unit_is_clear" in self.outputs:
-            depth, *checks = to_metres(depth, encoder.span)
+            checks = units_per_metre(depth, encoder.span)
+            depth = depth / checks[0]
         camera = self._camera(intrinsics, size, (real(depth.shape[0]), real(depth.shape[1])))
         with OnnxOperators():
             levels = encoder.apply(depth[None], [camera])
-        encoded = encoder.standardise(levels[0].permute(1, 2, 0), known.float()).half().float()
-        return images, resize_nearest(encoded.permute(2, 0, 1)[None], input_size), *checks
+        encoded = encoder.standardise(levels[0], known.float()).half().float()
+        return images, resize_nearest(encoded[None], input_size), *checks
 
     def _camera(self, matrix: Any, image_size: Any, size: Any) -> Camera:
         """At `size`. Zeros mean the training camera if its aspect fits, else a typical lens."""
@@ -60,7 +61,7 @@ class Preprocessing(nn.Module):
         default = numbers(Camera.typical(size))
         if self.camera and (trained := self.camera.size):
             same_aspect = abs(size[0] / size[1] * trained[1] / trained[0] - 1) < 0.01
-            default = torch.where(same_aspect, numbers(self.camera), default)
+            default = torch.where(torch.as_tensor(same_aspect), numbers(self.camera), default)
         given = Camera(matrix[0, 0], matrix[1, 1], matrix[0, 2], matrix[1, 2], image_size)
         chosen: Any = torch.where(matrix[0, 0] > 0, numbers(given), default)
         return Camera(chosen[0], chosen[1], chosen[2], chosen[3], size)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
+
 import onnx
 from onnx import TensorProto
 
@@ -13,10 +15,15 @@ TENSORS: dict[str, tuple[int, list[int | str]]] = {
     "depth": (TensorProto.FLOAT, ["depth_height", "depth_width"]),
     "intrinsics": (TensorProto.FLOAT, [3, 3]),
     "threshold": (TensorProto.FLOAT, []),
+    "full_masks": (TensorProto.BOOL, []),
     "boxes": (TensorProto.FLOAT, ["objects", 4]),
     "scores": (TensorProto.FLOAT, ["objects"]),
     "labels": (TensorProto.INT64, ["objects"]),
-    "masks": (TensorProto.BOOL, ["objects", "height", "width"]),
+    "masks": (TensorProto.BOOL, ["full_masks", "height", "width"]),
+    "distances": (TensorProto.FLOAT, ["objects"]),
+    "positions": (TensorProto.FLOAT, ["objects", 3]),
+    "roi_masks": (TensorProto.FLOAT, ["objects", "roi_height", "roi_width"]),
+    "roi_windows": (TensorProto.FLOAT, ["objects", 4]),
     "estimated_depth": (TensorProto.FLOAT, ["depth_height", "depth_width"]),
 }
 VARIABLE_AXES = {
@@ -28,5 +35,13 @@ VARIABLE_AXES = {
 """Of the stages' inputs. The last two are a `Batch`'s, and stay inside the file."""
 
 
-def declare(names: list[str]) -> list[onnx.ValueInfoProto]:
-    return [onnx.helper.make_tensor_value_info(name, *TENSORS[name]) for name in names]
+def declare(
+    names: Iterable[str], shapes: Mapping[str, list[int]] | None = None
+) -> list[onnx.ValueInfoProto]:
+    """`shapes` fixes theirs."""
+    return [
+        onnx.helper.make_tensor_value_info(
+            name, TENSORS[name][0], shapes[name] if shapes else TENSORS[name][1]
+        )
+        for name in names
+    ]

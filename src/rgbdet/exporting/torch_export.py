@@ -18,7 +18,7 @@ from rgbdet.exporting.signature import OPSET, VARIABLE_AXES
 
 
 def export_stage(
-    stage: nn.Module, inputs: dict[str, Tensor], outputs: Sequence[str]
+    stage: nn.Module, inputs: dict[str, Tensor], outputs: Sequence[str], static: bool = False
 ) -> onnx.GraphProto:
     """`stage` takes `inputs` as keywords, and gives a tensor for each name in `outputs`."""
     axes = {
@@ -31,7 +31,7 @@ def export_stage(
             kwargs=inputs,
             input_names=list(inputs),
             output_names=list(outputs),
-            dynamic_shapes=axes,
+            dynamic_shapes=None if static else axes,
             opset_version=OPSET,
             # Its rewriting is slow, and ONNX Runtime does the same when it opens the file.
             optimize=False,

@@ -10,11 +10,13 @@ import numpy as np
 
 from rgbdet.base.errors import RgbdetError, explaining
 from rgbdet.data.splitting.provenance import Provenance
+from rgbdet.inference.paste import paste_masks
 from rgbdet.inference.predictor import Predictor
 from rgbdet.inference.run import parse_run
 from rgbdet.storage.files import parsing
 from rgbdet.storage.onnx_session import open_session
-from rgbdet.structures import DepthMap, Detections, Masks, Sample
+from rgbdet.structures import DepthMap, Detections, Masks, Sample, Size
+from rgbdet.structures.resampling import resize_nearest
 
 
 class ExportedModel(Predictor):
@@ -25,6 +27,9 @@ class ExportedModel(Predictor):
             raise RgbdetError(path, "rgbdet did not write it", "Give a file of `rgbdet export`.")
         with parsing(path, "an exported model", "Export it again."):
             super().__init__(path, parse_run(json.loads(self._stated["run"]), path))
+        self._output_names = [output.name for output in self.session.get_outputs()]
+        height, width, _ = self.session.get_inputs()[0].shape
+        self.static_size: Size | None = (height, width) if isinstance(height, int) else None
 
     @property
     def estimator_trained_on(self) -> frozenset[str]:
@@ -48,26 +53,45 @@ class ExportedModel(Predictor):
     def _outputs(
         self, sample: Sample, threshold: float, masks: bool
     ) -> tuple[Detections, DepthMap | None]:
-        names = [output.name for output in self.session.get_outputs()]
-        feed = inputs_for(self, sample, threshold)
+        names, feed = self._output_names, inputs_for(self, sample)
+        if self.static_size:
+            feed = self._fitted(feed, sample)
+        else:
+            feed["threshold"] = np.array(threshold, np.float32)
+            feed |= {"full_masks": np.array(False)} if "roi_masks" in names else {}
         with explaining(sample.name, "the exported model refused it", "Check its depth's unit."):
             given = dict(zip(names, self.session.run(names, feed), strict=True))
-        pixels = (
-            Masks.from_pixels(given["masks"], sample.size) if masks and "masks" in given else None
-        )
-        found = Detections(
-            given["boxes"].astype(float), given["labels"], given["scores"], self.classes, pixels
-        )
+            if self.static_size and given["count"] < 0:
+                raise ValueError("the unit of its depth is wrong or unclear")
+        boxes, pixels = given["boxes"].astype(float), None
+        if masks and "roi_masks" in given:
+            pixels = paste_masks(given["roi_masks"], given["roi_windows"], boxes, sample.size)
+        elif masks and "masks" in given:  # The files of 0.3.0 have only these.
+            pixels = Masks.from_pixels(given["masks"], sample.size)
+        found = Detections(boxes, given["labels"], given["scores"], self.classes, pixels)
+        if self.static_size:
+            found = found[found.scores >= threshold]
         if (values := given.get("estimated_depth")) is None:
             return found, None
         assert self.run.encoder is not None
         camera = sample.camera and sample.camera.at(values.shape)
         return found, DepthMap(values, self.run.encoder.kind, camera, estimated=True)
 
+    def _fitted(self, feed: dict[str, np.ndarray], sample: Sample) -> dict[str, np.ndarray]:
+        """For a file of fixed shapes, whose depth has the image's size."""
+        assert self.static_size is not None
+        if sample.size != self.static_size:
+            found, wanted = (f"{w}x{h}" for h, w in (sample.size, self.static_size))
+            cause = f"it is {found}, and {self.folder} takes {wanted} alone"
+            raise RgbdetError(sample.name, cause, f"Export the run with --static {found}.")
+        if "depth" in feed:
+            feed["depth"] = resize_nearest(feed["depth"], sample.size)
+        return feed
 
-def inputs_for(model: Predictor, sample: Sample, threshold: float) -> dict[str, np.ndarray]:
+
+def inputs_for(model: Predictor, sample: Sample) -> dict[str, np.ndarray]:
     """What `model`'s export takes. Intrinsics are at the image's size, and zeros if unknown."""
-    feed = {"image": sample.image, "threshold": np.array(threshold, np.float32)}
+    feed = {"image": sample.image}
     camera = sample.camera
     if not model.uses_depth:
         return feed

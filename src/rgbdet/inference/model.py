@@ -57,7 +57,8 @@ class Model(Predictor):
         batch = self.preprocessor.batch(
             [self.preprocessor.view(replace(sample, depth=self.usable_depth(sample)))]
         )
-        (found,) = self.detector.predict(batch.to(self.device))
+        least = float(self.run.calibration.least_raw_score(torch.tensor(float(threshold))))
+        (found,) = self.detector.predict(replace(batch, min_score=least).to(self.device))
         found = found._replace(
             scores=self.run.calibration.apply(found.scores), masks=found.masks if masks else None
         )

@@ -39,6 +39,13 @@ class Calibration:
         scores = scores.clamp(1e-7, 1 - 1e-7)
         return (self.slope * (scores / (1 - scores)).log() + self.shift).sigmoid()
 
+    def least_raw_score(self, threshold: Tensor) -> Tensor:
+        """A little under the score that `apply` takes to `threshold`."""
+        if self.slope <= 0:
+            return threshold * 0
+        inverse = Calibration(1 / self.slope, -self.shift / self.slope)
+        return 0.999 * inverse.apply(threshold) * (threshold > 0)
+
 
 @dataclass(frozen=True)
 class OwnEstimator:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -16,10 +17,15 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from rgbdet.base.errors import explaining
-from rgbdet.models.backbone_specs import DINOV2, DINOV2_DEFAULTS, BackboneSpec
+from rgbdet.models.backbone_specs import DINOV2, DINOV2_DEFAULTS, BackboneSpec, timm_spec
 from rgbdet.models.convs import fold_norms
 from rgbdet.models.timm_probe import feature_maps, probe
 from rgbdet.structures.batch import GRID
+
+# A backbone has no classifier, and timm would warn of that part of each checkpoint.
+logging.getLogger("timm.models._builder").addFilter(
+    lambda record: not record.getMessage().startswith("Unexpected keys")
+)
 
 IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
 
@@ -57,7 +63,9 @@ def backbone_weights(network: nn.Module) -> list[nn.Parameter]:
 
 def build_backbone(spec: BackboneSpec, load: bool, strides: tuple[int, ...]) -> Backbone:
     """The maps at `strides`. `load` fetches starting weights, which a saved run does not need."""
-    return Dinov2(spec, load) if spec.architecture == DINOV2 else TimmFeatures(spec, load, strides)
+    if spec.architecture != DINOV2:
+        return TimmFeatures(spec, load, strides)
+    return Hybrid(spec, load) if "detail" in spec.settings else Dinov2(spec, load)
 
 
 def offered_strides(spec: BackboneSpec, multiple: int = GRID) -> tuple[int, ...]:
@@ -152,8 +160,11 @@ class Dinov2(Backbone):
                 self.body.load_state_dict(_timm_names(load_file(_weights_file(spec.weights))))
 
     def forward(self, image: Tensor) -> list[Tensor]:
-        cells = [side // GRID for side in image.shape[2:]]
-        image = _resize_to_patches(image, self.patch)
+        return [self.encode(_resize_to_patches(image, self.patch))]
+
+    def encode(self, image: Tensor) -> Tensor:
+        """A map with a cell for each patch of `image`."""
+        cells = [side // self.patch for side in image.shape[2:]]
         body: Any = self.body
         tokens = body.patch_embed.proj(image) + self._position_embedding(*cells)
         first = (body.cls_token + body.pos_embed[:, :1]).expand(image.shape[0], -1, -1)
@@ -161,7 +172,7 @@ class Dinov2(Backbone):
         for number, block in enumerate(body.blocks):
             tokens = block(tokens)
             kept += [body.norm(tokens[:, 1:])] if number in self.layers else []
-        return [torch.cat(kept, 2).reshape(-1, *cells, *self.channels).permute(0, 3, 1, 2)]
+        return torch.cat(kept, 2).reshape(-1, *cells, *self.channels).permute(0, 3, 1, 2)
 
     def _position_embedding(self, rows: int, columns: int) -> Tensor:
         """Resized to an image's grid of patches: (1, width, rows, columns)."""
@@ -170,6 +181,36 @@ class Dinov2(Backbone):
         return F.interpolate(
             grid.float(), [rows, columns], mode="bicubic", antialias=self.antialias
         )
+
+
+class Hybrid(Backbone):
+    """DINOv2 at stride 32 says what things are, and a small CNN at stride 16 where they end.
+
+    The ViT has a quarter of the tokens, and so takes a fifth of the time.
+    """
+
+    def __init__(self, spec: BackboneSpec, load: bool) -> None:
+        super().__init__()
+        self.context = Dinov2(spec, load)
+        detail = timm_spec(spec.settings["detail"])
+        strides = tuple(spec.settings.get("strides", (GRID,)))
+        self.detail = TimmFeatures(detail if spec.weights else detail.untrained(), load, strides)
+        self.stride = spec.settings.get("stride", 32)
+        fine = sum(c * (GRID // s) ** 2 for c, s in zip(self.detail.channels, strides))
+        self.channels = (self.context.channels[0] + fine * ("off" not in spec.settings),)
+        self.strides, self.settings = (GRID,), spec.settings
+
+    def forward(self, image: Tensor) -> list[Tensor]:
+        size = [
+            (side + self.stride // 2) // self.stride * self.context.patch
+            for side in image.shape[2:]
+        ]
+        context = self.context.encode(F.interpolate(F.avg_pool2d(image, 2), size, mode="bilinear"))
+        details = [
+            F.pixel_unshuffle(m, GRID // s) for m, s in zip(self.detail(image), self.detail.strides)
+        ]
+        context = F.interpolate(context, details[-1].shape[2:], mode="bilinear")
+        return [context if "off" in self.settings else torch.cat([context, *details], 1)]
 
 
 def _weights_file(weights: str) -> str | Path:

@@ -12,6 +12,7 @@ from typing import Any
 from rgbdet.storage.manifest import file_digest
 
 DINOV2 = "dinov2"
+MOBILENET = "mobilenetv4_conv_small.e2400_r224_in1k"
 DINOV2_SIZES = "hidden_size", "num_hidden_layers", "num_attention_heads"
 DINOV2_DEFAULTS = {"mlp_ratio": 4, "patch_size": 14, "image_size": 518}
 
@@ -37,13 +38,13 @@ class BackboneSpec:
         return replace(self, weights=None, digest=None)
 
 
-def _dinov2(size: str, width: int, layers: int) -> BackboneSpec:
+def _dinov2(size: str, width: int, layers: int, **more: Any) -> BackboneSpec:
     settings = {
         "hidden_size": width,
         "num_hidden_layers": layers,
         "num_attention_heads": width // 64,
     }
-    return BackboneSpec(DINOV2, f"facebook/dinov2-{size}", settings)
+    return BackboneSpec(DINOV2, f"facebook/dinov2-{size}", settings | more)
 
 
 def timm_spec(name: str) -> BackboneSpec:
@@ -54,6 +55,10 @@ BACKBONES: dict[str, BackboneSpec] = {
     "dinov2-small": _dinov2("small", 384, 12),
     "dinov2-base": _dinov2("base", 768, 12),
     "dinov2-large": _dinov2("large", 1024, 24),
+    "dinov2-mobilenet": _dinov2("small", 384, 12, detail=MOBILENET),
+    "h8": _dinov2("small", 384, 12, detail=MOBILENET, strides=[8, 16]),
+    "h48": _dinov2("small", 384, 12, detail=MOBILENET, stride=40, strides=[8, 16]),
+    "hoff": _dinov2("small", 384, 12, detail=MOBILENET, off=1),
     "resnet18": timm_spec("resnet18.a1_in1k"),
     "resnet50": timm_spec("resnet50.a1_in1k"),
     "resnet101": timm_spec("resnet101.a1_in1k"),

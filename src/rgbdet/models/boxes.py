@@ -19,8 +19,11 @@ def corners(centre: Tensor, size: Tensor) -> Tensor:
 
 def intersection(a: Tensor, b: Tensor) -> Tensor:
     """The shared area of boxes (..., 4), which broadcast."""
-    sides = torch.minimum(a[..., 2:], b[..., 2:]) - torch.maximum(a[..., :2], b[..., :2])
-    return sides[..., 0].clamp_min(0) * sides[..., 1].clamp_min(0)
+    width, height = (
+        (a[..., n + 2].minimum(b[..., n + 2]) - a[..., n].maximum(b[..., n])).clamp_min(0)
+        for n in (0, 1)
+    )
+    return width * height
 
 
 def area(boxes: Tensor) -> Tensor:

@@ -69,6 +69,7 @@ class Batch:
         A frame with depth withheld is all holes. None for a model without depth.
     sizes: each image's size before padding.
     seeds: in training, one per image, so that its random draws do not depend on its batch.
+    min_score: in prediction, a detector may skip the work on detections that cannot reach this.
     """
 
     image: Tensor
@@ -76,6 +77,7 @@ class Batch:
     sizes: list[Size]
     targets: list[Target]
     seeds: list[int] = field(default_factory=list)
+    min_score: float | Tensor = 0.0
 
     @property
     def inside(self) -> Tensor:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from rgbdet.config.presets import FEWEST_CANDIDATES
 from rgbdet.models.boxes import clip, vector
@@ -11,7 +11,12 @@ from rgbdet.models.closeup.dense_head import WIDTH, DenseHead, DenseOutput
 from rgbdet.models.closeup.losses import dense_losses, mask_loss, roi_losses, semantic_loss
 from rgbdet.models.closeup.matcher import mask_coverage, match_cells, match_rois
 from rgbdet.models.closeup.postprocess import detections
-from rgbdet.models.closeup.proposals import sample_rois, select_proposals
+from rgbdet.models.closeup.proposals import (
+    NMS_ROUNDS,
+    fixed_proposals,
+    sample_rois,
+    select_proposals,
+)
 from rgbdet.models.closeup.roi_head import RoiHead, RoiSources
 from rgbdet.models.closeup.targets import PaddedTargets
 from rgbdet.models.feature_cache import CachedBackbone
@@ -21,18 +26,23 @@ from rgbdet.structures.batch import GRID, Batch, Losses, RawDetections
 
 ROI_SCORE_WEIGHT = 0.7
 """A score is the geometric mean of both stages' scores, with this weight on the second."""
+MOST_RAISED = 2
+"""With `prune`, a score is at most this times the first stage's, so weak proposals need no RoI."""
 FEATURE_DROPOUT = 0.1
-REFINEMENTS = 2
 
 
 class CloseUpDetector(Detector):
+    static_proposals: int | None = None
+    """If set, it looks at just this many, and all shapes are fixed."""
+
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__()
         recipe = spec.recipe
         self.classes, self.masks, self.nms = spec.classes, spec.masks, recipe.nms
-        self.anchored = recipe.matcher == "mask"
+        self.refinements, self.anchored = recipe.refinements, recipe.matcher == "mask"
         # With anchor points, overlapping proposals can stand for different objects.
-        self.proposal_iou = 0.7 if self.anchored else 0.55
+        self.proposal_iou = (0.6 if recipe.prune else 0.7) if self.anchored else 0.55
+        self.prune = recipe.prune
         self.min_proposals = recipe.candidates or FEWEST_CANDIDATES
         self.max_proposals = max(self.min_proposals, recipe.max_candidates)
         self.feature_extractor = CachedBackbone(spec.backbone(), recipe.backbone_rate == 0)
@@ -72,16 +82,24 @@ class CloseUpDetector(Detector):
 
     def predict(self, batch: Batch) -> list[RawDetections]:
         dense, sources = self.first_stage(batch)
-        return [self._predict_one(dense, sources, index) for index in range(len(batch.sizes))]
+        images = range(len(batch.sizes))
+        return [self._predict_one(dense, sources, index, batch.min_score) for index in images]
 
-    def _predict_one(self, dense: DenseOutput, sources: RoiSources, index: int) -> RawDetections:
+    def _predict_one(
+        self, dense: DenseOutput, sources: RoiSources, index: int, min_score: float | Tensor
+    ) -> RawDetections:
         sources = sources.of_image(index)
         logits, boxes = dense.logits[index], dense.boxes[index]
-        cells = select_proposals(
-            logits, boxes, self.min_proposals, self.max_proposals, self.proposal_iou
-        )
+        if self.static_proposals:
+            cells = fixed_proposals(dense, self.static_proposals, self.proposal_iou, NMS_ROUNDS)
+            cells = cells[index]
+        else:
+            counts = self.min_proposals, self.max_proposals
+            least = min_score ** (1 / (1 - ROI_SCORE_WEIGHT))  # Even with a perfect second score.
+            least = min_score / MOST_RAISED if self.prune else least
+            cells = select_proposals(logits, boxes, *counts, self.proposal_iou, least)
         boxes = clip(boxes[cells][None], sources.limits)
-        for _ in range(REFINEMENTS):
+        for _ in range(self.refinements):
             output = self.roi_head(sources, boxes, dense.centres[cells][None])
             boxes = clip(output.boxes, sources.limits)
         scores = logits[cells].sigmoid() ** (1 - ROI_SCORE_WEIGHT)
@@ -89,7 +107,10 @@ class CloseUpDetector(Detector):
         if self.masks:
             masks = output.masks[0].sigmoid()
             scores = scores * self.roi_head.maskness(masks)[:, None]
-        return detections(scores, boxes[0], masks, output.windows[0], sources.limits[0], self.nms)
+        if self.prune:
+            scores = scores.minimum(MOST_RAISED * logits[cells].sigmoid())
+        rois = boxes[0], masks, output.windows[0], sources.limits[0]
+        return detections(scores, *rois, self.nms, None if self.static_proposals else min_score)
 
     def shared_map(self) -> tuple[nn.Module, int, int]:
         return self.dense_head.mix, WIDTH, GRID

@@ -71,7 +71,7 @@ def mask_loss(output: RoiOutput, objects: Tensor, matched: Tensor, targets: list
     for index, target in enumerate(targets):
         if target.masks.numel():
             height, width = target.masks.shape[1:]
-            x, y = at[index].unbind(-1)
+            x, y = at[index, :, 0, None], at[index, :, 1, :, None]
             inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)
             rows = objects[index].clamp_max(len(target.masks) - 1)
             where = rows[:, None, None], y.clamp(0, height - 1), x.clamp(0, width - 1)

@@ -7,6 +7,7 @@ from torch import Tensor
 from torchvision import ops
 
 from rgbdet.models.boxes import iou
+from rgbdet.models.closeup.proposals import NMS_ROUNDS, at_least, survivors
 from rgbdet.models.interface import MAX_DETECTIONS
 from rgbdet.models.solo.matrix_nms import decayed
 from rgbdet.structures.batch import RawDetections
@@ -19,22 +20,40 @@ MASK_CELLS = 64
 
 
 def detections(
-    scores: Tensor, boxes: Tensor, masks: Tensor | None, windows: Tensor, limits: Tensor, nms: str
+    scores: Tensor,
+    boxes: Tensor,
+    masks: Tensor | None,
+    windows: Tensor,
+    limits: Tensor,
+    nms: str,
+    min_score: float | Tensor | None,
 ) -> RawDetections:
-    """scores: (K, classes). limits: the image's width and height. nms: as `Recipe.nms`."""
+    """scores: (K, classes). limits: the image's width and height. nms: as `Recipe.nms`.
+
+    min_score: None keeps all shapes fixed.
+    """
     rois, classes = scores.shape
     most = larger(rois, MAX_DETECTIONS)
     best, flat = scores.flatten().topk(smaller(4 * most, rois * classes))
+    if min_score is not None:
+        hopeful = at_least(best, min_score)
+        best, flat = best[hopeful], flat[hopeful]
     rows, labels = flat // classes, flat % classes
-    if nms == "hard":
+    if nms == "hard" and min_score is not None:
         # Not `batched_nms`, which branches on the number of boxes and so cannot be exported.
         apart = boxes[rows] + labels[:, None] * (boxes[rows].max() + 1)
         keep = ops.nms(apart, best, BOX_NMS_IOU)[:most]
     else:
         overlap = iou(boxes[:, None], boxes[None])
-        if masks is not None:
+        if masks is not None and nms == "matrix":
             overlap = _mask_overlap(masks, windows / limits.repeat(2), overlap)
-        best = decayed(best, overlap[rows][:, rows], labels, MATRIX_NMS_SIGMA)
+        overlap = overlap.index_select(0, rows).index_select(1, rows)
+        if nms == "matrix":
+            best = decayed(best, overlap, labels, MATRIX_NMS_SIGMA)
+        else:
+            best = best * survivors(
+                (overlap > BOX_NMS_IOU) & (labels == labels[:, None]), NMS_ROUNDS
+            )
         keep = best.topk(smaller(best.shape[0], most)).indices
     rows = rows[keep]
     own = None if masks is None else masks[rows]

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from rgbdet.models.boxes import centre_and_size, corners, vector
+from rgbdet.structures.batch import GRID
 
 CONTEXT = 1.5
 SIDE = 32
@@ -24,24 +25,45 @@ def steps(count: int, like: Tensor) -> Tensor:
 
 
 def points(regions: Tensor, side: int) -> Tensor:
-    """An even grid over each region (B, K, 4): (B, K, side, side, 2) as x, y in pixels."""
-    centre, size = centre_and_size(regions[:, :, None, None])
-    x, y = torch.meshgrid(steps(side, regions), steps(side, regions), indexing="xy")
-    return centre + size * torch.stack([x, y], -1)
+    """An even grid over each region (B, K, 4): (B, K, 2, side), its columns' x and its rows' y."""
+    centre, size = centre_and_size(regions)
+    return centre[..., None] + size[..., None] * steps(side, regions)
 
 
-def sample(maps: Tensor, at: Tensor, stride: int = 1) -> Tensor:
+def outer(factors: Tensor) -> Tensor:
+    """(B * K, 1, side, side), from a factor for each column and row: (B, K, 2, side)."""
+    x, y = factors.flatten(0, 1).unbind(1)
+    return (y[:, :, None] * x[:, None])[:, None]
+
+
+def feature_crops(maps: Tensor, regions: Tensor, side: int) -> Tensor:
+    """`sample` of maps at stride 16, at the `points` of regions.
+
+    Bilinear weights are separable, and on a small map two products beat a gather for each channel.
+    """
+    x, y = (points(regions, side) / GRID - 0.5).unbind(2)
+    images, channels, height, width = maps.shape
+    down, across = (
+        (1 - (at[..., None] - torch.arange(n, device=at.device).float()).abs()).relu()
+        for at, n in ((y, height), (x, width))
+    )
+    rows = down.flatten(1, 2) @ maps.permute(0, 2, 3, 1).reshape(images, height, width * channels)
+    crops = across.flatten(0, 1)[:, None] @ rows.reshape(-1, side, width, channels)
+    return crops.permute(0, 3, 1, 2)
+
+
+def sample(maps: Tensor, at: Tensor) -> Tensor:
     """Maps (B, C, h, w) at `points`, bilinearly, 0 outside: (B * K, C, side, side)."""
-    extent = vector([maps.shape[3], maps.shape[2]], at) * stride
-    crops = F.grid_sample(maps, (at * (2 / extent) - 1).flatten(1, 2), align_corners=False)
-    return crops.permute(0, 2, 3, 1).reshape(-1, *at.shape[2:4], maps.shape[1]).permute(0, 3, 1, 2)
+    extent = vector([maps.shape[3], maps.shape[2]], at)
+    x, y = (at * (2 / extent[:, None]) - 1).unbind(2)
+    grid = torch.stack(torch.broadcast_tensors(x[:, :, None], y[..., None]), -1)
+    crops, side = F.grid_sample(maps, grid.flatten(1, 2), align_corners=False), at.shape[3]
+    return crops.permute(0, 2, 3, 1).reshape(-1, side, side, maps.shape[1]).permute(0, 3, 1, 2)
 
 
 def rgb_crops(image: Tensor, at: Tensor, limits: Tensor) -> Tensor:
     """(B * K, 4, SIDE, SIDE): RGB of roughly unit contrast, and an inside-the-frame flag."""
-    inside = (
-        ((at >= 0) & (at <= limits[:, None, None, None])).all(-1).flatten(0, 1)[:, None].float()
-    )
+    inside = outer(((at >= 0) & (at <= limits[:, None, :, None])).float())
     crops = sample(image, at)
     mean = crops.sum((2, 3), keepdim=True) / inside.sum((2, 3), keepdim=True).clamp_min(1)
     crops = (crops - mean) * inside

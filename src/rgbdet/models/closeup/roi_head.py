@@ -15,7 +15,6 @@ from rgbdet.models.closeup.roi_crops import SIDE
 from rgbdet.models.fusions import Fusion
 from rgbdet.models.layers import conv, enlarge, init_prior_bias
 from rgbdet.models.merges import TwoStreams
-from rgbdet.structures.batch import GRID
 
 FINE, MIDDLE, COARSE, HIDDEN = 32, 64, 128, 256
 
@@ -80,11 +79,11 @@ class AnchorPrompt(nn.Module):
 
     def forward(self, features: Tensor, anchors: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor]:
         """A Gaussian at the anchor point for the 16x16 map, and a query from its features."""
-        anchors, size = anchors[:, :, None, None], centre_and_size(boxes)[1][:, :, None, None]
+        own = roi_crops.feature_crops(features, anchors.repeat(1, 1, 2), 1)
+        anchors, size = anchors[..., None], centre_and_size(boxes)[1][..., None]
         offsets = (roi_crops.points(roi_crops.windows(boxes), SIDE // 2) - anchors) / (size / 4 + 4)
-        heatmap = (-offsets.square().sum(-1)).exp().flatten(0, 1)[:, None]
-        query = self.query(roi_crops.sample(features, anchors, GRID).flatten(1))
-        return heatmap * self.embedding, query
+        heatmap = roi_crops.outer((-offsets.square()).exp())
+        return heatmap * self.embedding, self.query(own.flatten(1))
 
 
 class RoiHead(nn.Module):
@@ -131,7 +130,7 @@ class RoiHead(nn.Module):
         """boxes: (B, K, 4). anchors: (B, K, 2), the centres of the cells that proposed them."""
         windows, (images, rois) = roi_crops.windows(boxes), boxes.shape[:2]
         at16, depth_logits, from_depth = self._stem(sources, boxes, windows)
-        features = roi_crops.sample(sources.features, roi_crops.points(windows, SIDE // 4), GRID)
+        features = roi_crops.feature_crops(sources.features, windows, SIDE // 4)
         centre_features = features[..., 2:6, 2:6].mean((2, 3))
         query = self.query(centre_features)
         if self.prompt is not None:
@@ -147,8 +146,7 @@ class RoiHead(nn.Module):
         code = self.bottleneck(at4)
         at4 = self.up4(at4 + self.broadcast(code)[..., None, None])
         at8 = self.up8(at8 + enlarge(at4, at8))
-        fine = self.lateral16(sources.features)
-        fine = roi_crops.sample(fine, roi_crops.points(windows, SIDE // 2), GRID)
+        fine = roi_crops.feature_crops(self.lateral16(sources.features), windows, SIDE // 2)
         fine = fine * (1 + self.lateral_gate(code))[..., None, None]
         maps = self.box_and_mask(self.up16(at16 + enlarge(at8, at16) + fine))
 
