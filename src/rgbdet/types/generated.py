@@ -42,6 +42,8 @@ class RecipeKwargs(TypedDict, total=False):
     encoding: str | None
     candidates: int | None
     max_candidates: int | None
+    refinements: int | None
+    prune: bool | None
     matcher: Literal["mask", "box"] | None
     nms: Literal["matrix", "hard"] | None
     views: int | None
@@ -112,6 +114,8 @@ class PredictOptionsKwargs(TypedDict, total=False):
 
 class ExportOptionsKwargs(TypedDict, total=False):
     int8: PathArg | None
+    static: str | None
+    proposals: int | None
 
 class CacheOptionsKwargs(TypedDict, total=False):
     clear: bool | None
@@ -202,6 +206,8 @@ class RecipeDict(TypedDict):
     encoding: str
     candidates: int | None
     max_candidates: int
+    refinements: int
+    prune: bool
     matcher: Literal["mask", "box"]
     nms: Literal["matrix", "hard"]
     views: int | None
