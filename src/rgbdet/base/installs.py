@@ -2,7 +2,7 @@
 
 COMPLETE = (
     "The light install only predicts from an exported .onnx file. For the complete one, run "
-    '`pip install ".[onnx]"` in a clone of rgbdet, with Python 3.11 or later.'
+    '`pip install ".[onnx]"` in a clone of rgbdet, with Python 3.12 to 3.14.'
 )
 FORMATS = 'Run: pip install "rgbdet[formats]"'
 ROS = (
