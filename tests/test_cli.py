@@ -32,7 +32,7 @@ def test_every_command_has_help(shell, capsys, name):
         ("train nowhere", "nowhere: no such file"),
         ("train DATA --fusion ad", "Did you mean add"),
         ("train DATA --encoding hah", "Did you mean hha"),
-        ("train DATA --preset fast", "quick, full"),
+        ("train DATA --preset slow", "quick, full"),
         ("train DATA --epochs many", "--epochs: 'many'"),
         ("train DATA --epochs 0", "--epochs: '0'"),
         ("train DATA --epoch 3", "Did you mean --epochs"),

@@ -64,6 +64,7 @@ def predictions(detector, batch):
 
 
 @pytest.mark.parametrize(("name", "fusion"), PAIRS)
+@pytest.mark.usefixtures("narrow_heads")
 def test_contract(name, fusion, sample, tmp_path, monkeypatch):
     monkeypatch.setattr("rgbdet.models.solo.detector.LEAST_SCORE", 0)
     monkeypatch.setattr("rgbdet.models.solo.detector.KEPT_SCORE", 0)

@@ -190,7 +190,7 @@ def test_train_predict_and_export_at_both_precisions(precision, scenes, quick, m
     ("detector", "fusion", "encoding"),
     [
         ("faster-rcnn", "stack", "jet"),
-        ("mask-rcnn", "mix", "gray"),
+        pytest.param("mask-rcnn", "mix", "gray", marks=pytest.mark.slow),
         pytest.param("solov2", "add", "surface", marks=pytest.mark.slow),
         pytest.param("faster-rcnn-c4", "late", "hha", marks=pytest.mark.slow),
         pytest.param("faster-rcnn-c4", "middle-raw", "gray", marks=pytest.mark.slow),

@@ -47,13 +47,9 @@ def weights(folder):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it forks")
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("verb", "more"),
-    [
-        ("train", {}),
-        pytest.param("depth train", {}, marks=pytest.mark.slow),
-        pytest.param("compare", {"seeds": 1, "steps": 2}, marks=pytest.mark.slow),
-    ],
+    ("verb", "more"), [("train", {}), ("depth train", {}), ("compare", {"seeds": 1, "steps": 2})]
 )
 def test_kills_at_random_points_change_nothing(scenes, quick, command, verb, more):
     options, draw = quick | {"steps": 6, "score_subset": 3} | more, random.Random(verb)

@@ -112,6 +112,7 @@ def test_device_and_precision_follow_capability(monkeypatch):
         RCNN | {"detector": "faster-rcnn-c4", "fusion": "late"},
     ],
 )
+@pytest.mark.usefixtures("narrow_heads")
 def test_every_detector_trains_and_predicts_in_bfloat16(scenes, quick, monkeypatch, more):
     monkeypatch.setenv("RGBDET_PRECISION", "bfloat16")
     small = {"steps": 1, "batch_size": 1, "size": 64, "subset": 2, "score_subset": 1}

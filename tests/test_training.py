@@ -223,7 +223,7 @@ def test_small_objects_and_crowds_raise_the_size_and_the_candidates():
 def test_full_fine_tunes_the_backbone_and_quick_does_not(scenes, quick):
     name = "feature_extractor.backbone.body.blocks.0.mlp.fc1.weight"
     frozen, tuned = (
-        rgbdet.train(scenes, preset=p, **quick).detector.state_dict()[name]
+        rgbdet.train(scenes, **quick | {"preset": p}).detector.state_dict()[name]
         for p in ("quick", "full")
     )
     assert 0 < (frozen - tuned).abs().max() < 0.01

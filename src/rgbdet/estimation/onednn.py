@@ -38,7 +38,9 @@ class OneDnnProducts(TorchFunctionMode):
             return linear(*args)
         if func is F.scaled_dot_product_attention and len(args) == 3:
             options = (value for name, value in kwargs.items() if name != "scale")
-            if not any(torch.is_tensor(value) or value for value in options):
+            # Where bfloat16 is only emulated, oneDNN has no product for it.
+            native = args[0].dtype == torch.float32 or torch.cpu._is_avx512_bf16_supported()
+            if native and not any(torch.is_tensor(value) or value for value in options):
                 return attention(args[0], args[1], args[2], kwargs.get("scale"))
         return func(*args, **kwargs)
 

@@ -30,9 +30,9 @@ def needs_torchscript(model: Model) -> bool:
 def build_graph(model: Model, sample: Sample, proposals: int | None = None) -> onnx.ModelProto:
     """`sample` is the example input. With a number of `proposals`, all shapes are fixed to it."""
     static = proposals is not None
-    export_stage = torchscript.export_stage
-    if static or not needs_torchscript(model):
-        export_stage = partial(torch_export.export_stage, static=static)
+    export_stage = (torchscript if needs_torchscript(model) else torch_export).export_stage
+    if static:
+        export_stage = partial(torch_export.export_stage, static=True)
     example = {name: torch.tensor(value) for name, value in inputs_for(model, sample).items()}
     inputs, graph, renamed = dict(example), onnx.GraphProto(name="rgbdet"), {}
     defaults = {"threshold": torch.tensor(model.threshold), "full_masks": torch.tensor(True)}

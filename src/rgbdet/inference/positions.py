@@ -86,7 +86,6 @@ def _in_view(
         x, y = xs @ weights / (total := weights.sum()), ys @ weights / total
         middle = [(x - camera.cx) / camera.fx, (y - camera.cy) / camera.fy]
         return middle, [(right - left) / camera.fx, (bottom - top) / camera.fy]
-    ys, xs, weights = (column[:: len(column) // 250 + 1] for column in pixels)
     places = np.concatenate([xs, xs + 2, xs]), np.concatenate([ys, ys, ys + 2])
     rays, right, below = rays_at(camera, size, *places).reshape(2, 3, -1).swapaxes(0, 1)
     # Where the lens compresses the view, a pixel covers more of the object.
