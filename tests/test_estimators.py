@@ -89,7 +89,7 @@ def test_onednn_gives_pytorchs_depth(family, tiny_estimator, tmp_path, monkeypat
     images = [render(np.random.default_rng(seed), (96, 128))[0] for seed in (1, 2)]
     estimator, maps = opened(name), []
     for is_amd in (False, True):
-        monkeypatch.setattr("rgbdet.estimation.onednn._is_amd", partial(bool, is_amd))
+        monkeypatch.setattr("rgbdet.estimation.onednn._is_amd_with_avx512", partial(bool, is_amd))
         maps.append(estimator.estimate(images))
     np.testing.assert_allclose(*maps, rtol=2e-3)
 

@@ -1,6 +1,6 @@
 """A transformer's matrix products through oneDNN, for CPUs on which PyTorch's own are slow.
 
-PyTorch gives float32 products, and all of attention, to MKL, which is slow on AMD's CPUs.
+PyTorch gives float32 products, and all of attention, to MKL, which leaves AMD's AVX-512 unused.
 """
 
 from __future__ import annotations
@@ -38,20 +38,19 @@ class OneDnnProducts(TorchFunctionMode):
             return linear(*args)
         if func is F.scaled_dot_product_attention and len(args) == 3:
             options = (value for name, value in kwargs.items() if name != "scale")
-            # Where bfloat16 is only emulated, oneDNN has no product for it.
-            native = args[0].dtype == torch.float32 or torch.cpu._is_avx512_bf16_supported()
-            if native and not any(torch.is_tensor(value) or value for value in options):
+            if not any(torch.is_tensor(value) or value for value in options):
                 return attention(args[0], args[1], args[2], kwargs.get("scale"))
         return func(*args, **kwargs)
 
 
 @cache
-def _is_amd() -> bool:
+def _is_amd_with_avx512() -> bool:
     listing = Path("/proc/cpuinfo")
-    return "AuthenticAMD" in (listing.read_text() if listing.is_file() else platform.processor())
+    name = listing.read_text() if listing.is_file() else platform.processor()
+    return "AuthenticAMD" in name and torch.cpu._is_avx512_bf16_supported()
 
 
 def fastest_products(device: torch.device) -> AbstractContextManager[Any]:
     """For inference. Results differ from PyTorch's own by rounding alone."""
-    pays = device.type == "cpu" and torch.backends.mkldnn.is_available() and _is_amd()
+    pays = device.type == "cpu" and torch.backends.mkldnn.is_available() and _is_amd_with_avx512()
     return OneDnnProducts() if pays else nullcontext()
