@@ -72,20 +72,9 @@ def tracked(frames):
     return [(found.boxes, tracker.update(found).track_ids) for found in frames]
 
 
-def by_bytetrack(frames):
-    import supervision
-
-    tracker = supervision.ByteTrack(track_activation_threshold=0, lost_track_buffer=300)
-    results = (tracker.update_with_detections(found.to_supervision()) for found in frames)
-    return [(own.xyxy, own.tracker_id) for own in results]
-
-
 def tracking(name, frames, truths):
     scores = [idf1(truths[::step], tracked(frames[::step])) for step in (1, 2, 4)]
-    print(
-        f"IDF1, {name}: {scores[0]:.3f}; every 2nd frame {scores[1]:.3f}, 4th {scores[2]:.3f}; "
-        f"ByteTrack {idf1(truths, by_bytetrack(frames)):.3f}"
-    )
+    print(f"IDF1, {name}: {scores[0]:.3f}; every 2nd frame {scores[1]:.3f}, 4th {scores[2]:.3f}")
 
 
 def milliseconds(work, items):
