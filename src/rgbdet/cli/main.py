@@ -24,9 +24,7 @@ FAILED, INTERRUPTED = 1, 130
 def program() -> int:
     """`main` as a process of its own, which spares it some of the garbage collector's work."""
     gc.set_threshold(50_000)  # Importing PyTorch makes a million objects, and no garbage.
-    code = main()
-    gc.freeze()
-    return code
+    return main()
 
 
 def main(arguments: list[str] | None = None) -> int:
