@@ -147,7 +147,9 @@ def test_a_changed_export_is_never_replaced(scenes, quick, monkeypatch):
 
     def write_onnx(model, path, *_):
         """Tracing is slow and tested elsewhere. Only the run in the metadata matters here."""
-        a, b = (onnx.helper.make_tensor_value_info(n, onnx.TensorProto.FLOAT, [1] * 3) for n in "ab")
+        a, b = (
+            onnx.helper.make_tensor_value_info(n, onnx.TensorProto.FLOAT, [1] * 3) for n in "ab"
+        )
         graph = onnx.helper.make_graph([onnx.helper.make_node("Relu", ["a"], ["b"])], "g", [a], [b])
         opsets = [onnx.helper.make_opsetid("", 18)]
         file = onnx.helper.make_model(graph, ir_version=9, opset_imports=opsets)

@@ -18,6 +18,7 @@ from rgbdet.inference.predictor import Predictor
 from rgbdet.inference.pytorch_models import open_model
 from rgbdet.inference.run import Run, read_run
 from rgbdet.inference.study_folder import run_folder
+from rgbdet.models.backbone_specs import DINOV2
 from rgbdet.progress import note
 from rgbdet.storage.files import replacing
 from rgbdet.types.generated import ExportKwargs, PathArg
@@ -61,7 +62,8 @@ def export(
     dataset = data and open_dataset(data, reading, unit=stored.unit_hints, all_cameras=True)
     with replacing(path) as scratch:
         write_onnx(model := open_model(str(folder), "cpu"), scratch, static, settings.proposals)
-        if stored.recipe.preset == "fast" and not form and not quantise_if_close(model, scratch):
+        in_8_bits = stored.recipe.preset == "fast" and stored.backbone.architecture == DINOV2
+        if in_8_bits and not form and not quantise_if_close(model, scratch):
             note("note: 8 bits would change this model's scores, so it keeps 32 and is slower")
         costs = _to_int8(scratch, dataset, reading) if dataset else None
         append_checksum(scratch)

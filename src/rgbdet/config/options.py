@@ -125,7 +125,7 @@ class Schedule:
     """What detectors and depth estimators are trained with alike."""
 
     preset: str = option("quick", "defaults for the rest (default: quick, or full with a GPU)")
-    backbone: str = option("dinov2-small", "any timm name, a DINOv2 folder, or one of these")
+    backbone: str = option("dinov2-small", "a timm name, a DINOv2 folder, auto, or one of these")
     pretrained: bool = option(True, "start the backbone from published weights", "BOOL")
     size: Side | None = option(None, "short side of the network's input in pixels", "PX")
     max_size: Side = option(1024, "limit on the long side", "PX")
@@ -166,9 +166,6 @@ class Recipe(Schedule):
     )
     max_candidates: Annotated[int, Meta(ge=10, le=1000)] = option(
         500, "closeup: most proposals a frame, where more are confident", "N"
-    )
-    refinements: Annotated[int, Meta(ge=1, le=4)] = option(
-        2, "closeup: passes of the RoI head in prediction, each on the last one's boxes", "N"
     )
     prune: bool = option(
         False, "closeup: drop proposals that overlap more or score less, which is faster", "BOOL"

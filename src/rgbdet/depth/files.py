@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from typing import TypeAlias
 
 import cv2
 import numpy as np
@@ -17,7 +18,7 @@ from rgbdet.depth.units import UnitLike, as_hints, interpret
 from rgbdet.storage.arrays import as_array, channels_last, read_array
 from rgbdet.structures import DepthMap
 
-DepthLike = str | PathLike[str] | np.ndarray | DepthMap
+DepthLike: TypeAlias = str | PathLike[str] | np.ndarray | DepthMap
 
 
 def read_depth(

@@ -45,8 +45,8 @@ def build_graph(model: Model, sample: Sample, proposals: int | None = None) -> o
     stage = Preprocessing(model)
     _append(graph, "preprocessing", export_stage(stage, example, stage.outputs), renamed)
 
-    detection, batch = Detection(model, proposals), model.preprocessor.view(sample)
-    batch = model.preprocessor.batch([batch])
+    detection = Detection(model, proposals)
+    batch = model.preprocessor.batch([model.preprocessor.view(sample)])
     given = {"image": example["image"], "batch_image": batch.image.float().contiguous()} | defaults
     if model.uses_depth and batch.depth is not None:
         given["batch_depth"] = batch.depth.contiguous()

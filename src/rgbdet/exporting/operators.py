@@ -40,12 +40,12 @@ def _resize_rows(maps: Tensor, rows: int, averages: Tensor | bool) -> Tensor:
 
 def resize_nearest(maps: Tensor, size: Size) -> Tensor:
     """`resizing.resize_nearest` of (B, C, H, W), with OpenCV's 16-bit fixed-point steps."""
-    for axis, length in enumerate(size, 2):
-        old, new = real(maps.shape[axis]), real(length)
+    for length in size:  # Always rows, since ONNX Runtime gathers single numbers slowly.
+        old, new = real(maps.shape[2]), real(length)
         step = (old * 65536 + new // 2) // new
         first = step // 2 - old % 2
         index = ((first + step * torch.arange(length).double()) / 65536).floor()
-        maps = maps.index_select(axis, index.clamp_min(0).clamp_max(old - 1).long())
+        maps = maps.index_select(2, index.clamp_min(0).clamp_max(old - 1).long()).transpose(2, 3)
     return maps
 
 

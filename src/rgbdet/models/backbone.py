@@ -186,31 +186,22 @@ class Dinov2(Backbone):
 class Hybrid(Backbone):
     """DINOv2 at stride 32 says what things are, and a small CNN at stride 16 where they end.
 
-    The ViT has a quarter of the tokens, and so takes a fifth of the time.
+    The ViT has a quarter of the tokens.
     """
 
     def __init__(self, spec: BackboneSpec, load: bool) -> None:
         super().__init__()
         self.context = Dinov2(spec, load)
         detail = timm_spec(spec.settings["detail"])
-        strides = tuple(spec.settings.get("strides", (GRID,)))
-        self.detail = TimmFeatures(detail if spec.weights else detail.untrained(), load, strides)
-        self.stride = spec.settings.get("stride", 32)
-        fine = sum(c * (GRID // s) ** 2 for c, s in zip(self.detail.channels, strides))
-        self.channels = (self.context.channels[0] + fine * ("off" not in spec.settings),)
+        self.detail = TimmFeatures(detail if spec.weights else detail.untrained(), load, (GRID,))
+        self.channels = (self.context.channels[0] + self.detail.channels[0],)
         self.strides, self.settings = (GRID,), spec.settings
 
     def forward(self, image: Tensor) -> list[Tensor]:
-        size = [
-            (side + self.stride // 2) // self.stride * self.context.patch
-            for side in image.shape[2:]
-        ]
+        size = [(side + GRID) // (2 * GRID) * self.context.patch for side in image.shape[2:]]
         context = self.context.encode(F.interpolate(F.avg_pool2d(image, 2), size, mode="bilinear"))
-        details = [
-            F.pixel_unshuffle(m, GRID // s) for m, s in zip(self.detail(image), self.detail.strides)
-        ]
-        context = F.interpolate(context, details[-1].shape[2:], mode="bilinear")
-        return [context if "off" in self.settings else torch.cat([context, *details], 1)]
+        (detail,) = self.detail(image)
+        return [torch.cat([F.interpolate(context, detail.shape[2:], mode="bilinear"), detail], 1)]
 
 
 def _weights_file(weights: str) -> str | Path:

@@ -24,8 +24,9 @@ class BackboneSpec:
     architecture: `dinov2`, or a timm name.
     weights: the hub id or folder that it starts from; None for a random start.
     settings: for `dinov2`, its sizes, and `antialias` (true if absent): whether the position
-        embedding is resized with antialiasing, which transformers does not use. For a timm
-        transformer, its constructor's `options`, and a plain ViT's `patch_size` and output `block`.
+        embedding is resized with antialiasing, which transformers does not use; `detail`
+        names a CNN beside it. For a timm transformer,
+        its constructor's `options`, and a plain ViT's `patch_size` and output `block`.
     digest: of the weight files, where `weights` is a folder. None in runs of 0.3.0 and earlier.
     """
 
@@ -56,9 +57,7 @@ BACKBONES: dict[str, BackboneSpec] = {
     "dinov2-base": _dinov2("base", 768, 12),
     "dinov2-large": _dinov2("large", 1024, 24),
     "dinov2-mobilenet": _dinov2("small", 384, 12, detail=MOBILENET),
-    "h8": _dinov2("small", 384, 12, detail=MOBILENET, strides=[8, 16]),
-    "h48": _dinov2("small", 384, 12, detail=MOBILENET, stride=40, strides=[8, 16]),
-    "hoff": _dinov2("small", 384, 12, detail=MOBILENET, off=1),
+    "mobilenet": timm_spec(MOBILENET),
     "resnet18": timm_spec("resnet18.a1_in1k"),
     "resnet50": timm_spec("resnet50.a1_in1k"),
     "resnet101": timm_spec("resnet101.a1_in1k"),

@@ -75,7 +75,7 @@ class Inputs:
             cure = "Remap `depth` to a topic of 16UC1 or 32FC1 images, raw or compressedDepth."
             raise RgbdetError(own.name, "its images hold no distances", cure)
         camera, rig = self._calibrate(replace(colour, rectified=self._options.rectified), own)
-        source = own and RecordedDepth(Path(own.name), lambda: values, self._unit, rig)
+        source = RecordedDepth(Path(own.name), lambda: values, self._unit, rig) if own else None
         # Frame takes `rect` in a path for a statement, which `camera` has already followed.
         picture = RecordedImage(Path("image"), lambda: pixels)
         return Frame(0, colour.name, picture, depth=source, camera=camera).load()

@@ -51,6 +51,8 @@ class StartingRun:
         """`given`, with the earlier run's architecture and estimator where it names none."""
         run, given = self.model.run, {k: v for k, v in given.items() if v is not None}
         own = {name: getattr(run.recipe, name) for name in INHERITED}
+        if run.recipe.preset == "fast":  # Or it would no longer run in real time.
+            own |= {"preset": "fast", "backbone_rate": run.recipe.backbone_rate}
         for name in FIXED:
             if name in given and str(given[name]).lower() != str(own[name]).lower():
                 cause = f"{self.model.folder} was trained with {own[name]}"

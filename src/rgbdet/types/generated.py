@@ -42,7 +42,6 @@ class RecipeKwargs(TypedDict, total=False):
     encoding: str | None
     candidates: int | None
     max_candidates: int | None
-    refinements: int | None
     prune: bool | None
     matcher: Literal["mask", "box"] | None
     nms: Literal["matrix", "hard"] | None
@@ -206,7 +205,6 @@ class RecipeDict(TypedDict):
     encoding: str
     candidates: int | None
     max_candidates: int
-    refinements: int
     prune: bool
     matcher: Literal["mask", "box"]
     nms: Literal["matrix", "hard"]

@@ -6,7 +6,7 @@ import re
 from functools import lru_cache
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -19,7 +19,9 @@ from rgbdet.storage.arrays import read_realsense_metadata
 from rgbdet.storage.files import MAX_SMALL_BYTES, parsing, read_json, read_text, read_xml, read_yaml
 from rgbdet.structures import Camera, Size, same_shape
 
-CameraLike = str | PathLike[str] | Camera | np.ndarray | list[list[float]] | dict[str, Any]
+CameraLike: TypeAlias = (
+    str | PathLike[str] | Camera | np.ndarray | list[list[float]] | dict[str, Any]
+)
 
 CURE = (
     'Give {"width", "height", "fx", "fy", "cx", "cy"} as JSON, a 3x3 matrix as text, ROS or OpenCV '

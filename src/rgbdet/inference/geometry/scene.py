@@ -64,7 +64,7 @@ class Scene:
             return None
         box, mask = region(self.found, row, self.size, depth.size)
         mask = mask or mask_in_box(box, depth, depth.camera, self.plane)
-        return mask and surface_under(mask, depth, depth.camera, self.plane, samples)
+        return surface_under(mask, depth, depth.camera, self.plane, samples) if mask else None
 
     def cloud(self, row: int) -> tuple[np.ndarray, np.ndarray]:
         """An object's (M, 3) points, and their (M, 2) rows and columns in the image."""

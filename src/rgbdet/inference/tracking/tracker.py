@@ -221,4 +221,4 @@ class Tracker:
         if found.source is None:
             return None
         self._keyframe = Keyframe.of(found.source.image, depth, camera, found.boxes, self._distance)
-        return before and camera_motion(before, self._keyframe)
+        return camera_motion(before, self._keyframe) if before else None

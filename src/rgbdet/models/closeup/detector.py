@@ -29,6 +29,7 @@ ROI_SCORE_WEIGHT = 0.7
 MOST_RAISED = 2
 """With `prune`, a score is at most this times the first stage's, so weak proposals need no RoI."""
 FEATURE_DROPOUT = 0.1
+REFINEMENTS = 2
 
 
 class CloseUpDetector(Detector):
@@ -39,7 +40,7 @@ class CloseUpDetector(Detector):
         super().__init__()
         recipe = spec.recipe
         self.classes, self.masks, self.nms = spec.classes, spec.masks, recipe.nms
-        self.refinements, self.anchored = recipe.refinements, recipe.matcher == "mask"
+        self.anchored = recipe.matcher == "mask"
         # With anchor points, overlapping proposals can stand for different objects.
         self.proposal_iou = (0.6 if recipe.prune else 0.7) if self.anchored else 0.55
         self.prune = recipe.prune
@@ -99,7 +100,7 @@ class CloseUpDetector(Detector):
             least = min_score / MOST_RAISED if self.prune else least
             cells = select_proposals(logits, boxes, *counts, self.proposal_iou, least)
         boxes = clip(boxes[cells][None], sources.limits)
-        for _ in range(self.refinements):
+        for _ in range(REFINEMENTS):
             output = self.roi_head(sources, boxes, dense.centres[cells][None])
             boxes = clip(output.boxes, sources.limits)
         scores = logits[cells].sigmoid() ** (1 - ROI_SCORE_WEIGHT)
