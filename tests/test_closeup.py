@@ -7,7 +7,6 @@ import torch
 from torchvision.ops import nms
 
 import rgbdet
-from rgbdet.config.presets import Shape, choose_recipe, scale_to_data
 from rgbdet.models.backbone_specs import BACKBONES
 from rgbdet.models.boxes import iou
 from rgbdet.models.closeup import roi_crops
@@ -77,7 +76,6 @@ def test_the_fast_preset_trains_and_its_pruning_changes_no_detection(scenes, mon
         BACKBONES, "dinov2-mobilenet", replace(spec, settings=spec.settings | narrow)
     )
     small = {"size": 112, "steps": 10, "batch_size": 2, "subset": 4, "score_subset": 1, "views": 0}
-    small |= {"backbone": "dinov2-mobilenet"}
     trained = rgbdet.train(scenes, preset="fast", pretrained=False, device="cpu", **small)
     model, image = rgbdet.load(trained.folder), scenes / "images/0020.jpg"
     assert (model.run.recipe.encoding, model.run.encoder.short_side) == ("log", 112)
@@ -85,17 +83,3 @@ def test_the_fast_preset_trains_and_its_pruning_changes_no_detection(scenes, mon
     threshold = everything.scores[2] * 0.999
     expected = everything[everything.scores >= threshold].boxes
     assert model.predict(image, threshold=threshold).boxes == pytest.approx(expected, abs=0.01)
-
-
-@pytest.mark.parametrize(
-    ("given", "variety", "backbone", "tuned"),
-    [
-        ({}, 0.1, "mobilenet", True),
-        ({}, 0.9, "dinov2-mobilenet", False),
-        ({"backbone": "resnet18"}, 0.1, "resnet18", False),
-    ],
-)
-def test_the_fast_preset_picks_its_backbone_by_the_scenes(given, variety, backbone, tuned):
-    recipe = choose_recipe({"preset": "fast"} | given, has_gpu=False)
-    recipe = scale_to_data(recipe, Shape(100, 480, variety=variety))
-    assert (recipe.backbone, recipe.backbone_rate > 0) == (backbone, tuned)

@@ -256,9 +256,7 @@ def test_a_missing_extra_is_named(model, monkeypatch, shell):
 @pytest.mark.slow
 def test_the_fast_preset_is_exported_in_8_bits(scenes):
     small = {"size": 96, "steps": 30, "batch_size": 4, "score_subset": 1, "views": 0}
-    model = rgbdet.train(
-        scenes, preset="fast", backbone="dinov2-mobilenet", pretrained=False, **small
-    )
+    model = rgbdet.train(scenes, preset="fast", pretrained=False, **small)
     result, image = rgbdet.export(model), scenes / "images/0020.jpg"
     assert result["bytes"] < 40e6
     own, theirs = (m.predict(image, threshold=0) for m in (model, rgbdet.load(result["file"])))

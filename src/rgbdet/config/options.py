@@ -125,7 +125,7 @@ class Schedule:
     """What detectors and depth estimators are trained with alike."""
 
     preset: str = option("quick", "defaults for the rest (default: quick, or full with a GPU)")
-    backbone: str = option("dinov2-small", "a timm name, a DINOv2 folder, auto, or one of these")
+    backbone: str = option("dinov2-small", "any timm name, a DINOv2 folder, or one of these")
     pretrained: bool = option(True, "start the backbone from published weights", "BOOL")
     size: Side | None = option(None, "short side of the network's input in pixels", "PX")
     max_size: Side = option(1024, "limit on the long side", "PX")

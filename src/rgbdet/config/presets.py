@@ -27,11 +27,6 @@ DRAWS_PER_VIEW = 4
 AUGMENTED_STEPS = 800
 """The least steps for a small set, whose augmented views leave much more to learn."""
 
-BY_THE_DATA = "auto"
-"""A backbone for real time. A small CNN learns one scene, but varied ones need DINOv2."""
-FOR_ONE_SCENE, FOR_VARIED_SCENES = "mobilenet", "dinov2-mobilenet"
-VARIED, SMALL_CNN_RATE = 0.65, 0.1
-
 OPTIONS_OF_0_3_0 = {
     "matcher": "box",
     "nms": "hard",
@@ -60,8 +55,8 @@ PRESETS = {
     "fast": Preset(
         24,
         320,
-        "a small backbone and fewer RoIs: real time on a small computer",
-        {"backbone": BY_THE_DATA, "encoding": "log", "prune": True},
+        "a small frozen backbone and fewer RoIs: real time on a small computer",
+        {"backbone": "dinov2-mobilenet", "encoding": "log", "prune": True},
     ),
     "quick": Preset(16, 336, "a frozen backbone: minutes on a laptop"),
     "full": Preset(
@@ -149,11 +144,6 @@ def scale_schedule(schedule: S, shape: Shape) -> S:
 
 def scale_to_data(recipe: Recipe, shape: Shape) -> Recipe:
     """Fill in what depends on the data: the schedule, the proposals and the augmentation."""
-    if recipe.backbone == BY_THE_DATA and shape.variety > VARIED:
-        recipe = replace(recipe, backbone=FOR_VARIED_SCENES)
-    elif recipe.backbone == BY_THE_DATA:
-        rate = recipe.backbone_rate or SMALL_CNN_RATE
-        recipe = replace(recipe, backbone=FOR_ONE_SCENE, backbone_rate=rate)
     strength = (LARGE_SET - shape.frames * (1 + shape.variety)) / (LARGE_SET - SMALL_SET)
     strength = min(1.0, max(0.0, strength))
     scaled, fresh = scale_schedule(recipe, shape), recipe.augment == "full"

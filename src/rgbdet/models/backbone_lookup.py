@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from rgbdet.base.errors import RgbdetError, suggest
-from rgbdet.config.presets import BY_THE_DATA, FOR_VARIED_SCENES
 from rgbdet.models.backbone_specs import (
     BACKBONES,
     DINOV2,
@@ -21,8 +20,6 @@ from rgbdet.storage.files import read_json
 
 
 def find_backbone(name: str, pretrained: bool = True) -> BackboneSpec:
-    """`auto` stands for its larger choice until the data has decided."""
-    name = FOR_VARIED_SCENES if name == BY_THE_DATA else name
     spec = BACKBONES.get(name) or _from_folder(Path(name)) or _from_timm(name, pretrained)
     return spec if pretrained else spec.untrained()
 

@@ -57,7 +57,6 @@ BACKBONES: dict[str, BackboneSpec] = {
     "dinov2-base": _dinov2("base", 768, 12),
     "dinov2-large": _dinov2("large", 1024, 24),
     "dinov2-mobilenet": _dinov2("small", 384, 12, detail=MOBILENET),
-    "mobilenet": timm_spec(MOBILENET),
     "resnet18": timm_spec("resnet18.a1_in1k"),
     "resnet50": timm_spec("resnet50.a1_in1k"),
     "resnet101": timm_spec("resnet101.a1_in1k"),

@@ -52,7 +52,7 @@ class StartingRun:
         run, given = self.model.run, {k: v for k, v in given.items() if v is not None}
         own = {name: getattr(run.recipe, name) for name in INHERITED}
         if run.recipe.preset == "fast":  # Or it would no longer run in real time.
-            own |= {"preset": "fast", "backbone_rate": run.recipe.backbone_rate}
+            own["preset"] = "fast"
         for name in FIXED:
             if name in given and str(given[name]).lower() != str(own[name]).lower():
                 cause = f"{self.model.folder} was trained with {own[name]}"

@@ -41,8 +41,8 @@ def cost(
     recipe: Recipe, frames: list[Frame], count: int, classes: int, root: object
 ) -> dict[str, Any]:
     """What training on `count` frames like `frames` would take. Nothing is downloaded."""
-    recipe = scale_to_data(recipe, shape_of(frames)._replace(frames=count))
     backbone = validate(recipe)
+    recipe = scale_to_data(recipe, shape_of(frames)._replace(frames=count))
     with torch.device("meta"):
         detector = build_detector(
             recipe, backbone, classes, learns_masks(recipe, frames, root), False
@@ -52,8 +52,8 @@ def cost(
 
 def plan(data: TrainingData, recipe: Recipe) -> Run:
     """The run that this recipe makes of this data, or the reason why it cannot."""
-    recipe = scale_to_data(recipe, shape_of(data.train)._replace(variety=data.variety))
     backbone = validate(recipe)
+    recipe = scale_to_data(recipe, shape_of(data.train)._replace(variety=data.variety))
     summary = {
         "name": data.root.resolve().name,
         "digest": data.digest,

@@ -67,8 +67,8 @@ class Trainer:
 
     def __init__(self, setup: StudySetup, recipes: list[Recipe]) -> None:
         self.setup, self.cores = setup, available_cores()
-        # Fine-tuning a large backbone takes too much memory, and keeps all cores busy by itself.
-        small = all(recipe.backbone_rate == 0 or recipe.preset == "fast" for recipe in recipes)
+        # Fine-tuning a backbone takes too much memory, and keeps all cores busy by itself.
+        small = all(recipe.backbone_rate == 0 for recipe in recipes)
         tiny = max(map(pixels_trained_on, recipes)) < TINY_RUN_PIXELS
         local = not setup.cluster and distributed.world_size() == 1
         parallel = small and local and not tiny and setup.context.device.type == "cpu"
