@@ -78,7 +78,7 @@ def test_the_fast_preset_trains_and_its_pruning_changes_no_detection(scenes, mon
     small = {"size": 112, "steps": 10, "batch_size": 2, "subset": 4, "score_subset": 1, "views": 0}
     trained = rgbdet.train(scenes, preset="fast", pretrained=False, device="cpu", **small)
     model, image = rgbdet.load(trained.folder), scenes / "images/0020.jpg"
-    assert (model.run.recipe.encoding, model.run.encoder.short_side) == ("log", 112)
+    assert (model.run.recipe.prune, model.run.encoder.short_side) == (True, 160)
     everything = model.predict(image, threshold=0)
     threshold = everything.scores[2] * 0.999
     expected = everything[everything.scores >= threshold].boxes

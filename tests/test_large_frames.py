@@ -16,7 +16,6 @@ from rgbdet.data.checks.problems import Problems
 from rgbdet.data.dataset import open_dataset
 from rgbdet.data.frames.images import ImageFile
 from rgbdet.data.loading import downscaled
-from rgbdet.depth.encodings import ENCODINGS
 from rgbdet.depth.geometry import rays
 from rgbdet.draw.overlays import draw_detections
 from rgbdet.structures import Category, Masks
@@ -25,7 +24,7 @@ from rgbdet.structures import Category, Masks
 @pytest.fixture
 def low_limits(monkeypatch, tmp_path):
     monkeypatch.setenv("RGBDET_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setitem(ENCODINGS, "surface", replace(ENCODINGS["surface"], short_side=48))
+    monkeypatch.setattr("rgbdet.training.plan.DEPTH_SHORT_SIDE", 48)
     monkeypatch.setattr(downscaled, "LARGE", 1000)
 
 

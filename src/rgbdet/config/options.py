@@ -161,6 +161,9 @@ class Recipe(Schedule):
     detector: str = option("closeup", "a transformers detector's hub id or folder, or one of these")
     fusion: str = option("add", "how depth joins colour")
     encoding: str = option("surface", "how depth becomes channels")
+    depth_size: Side | None = option(
+        None, "larger depth is shrunk to this short side (default: 480, or --size if more)", "PX"
+    )
     candidates: Annotated[int, Meta(ge=10, le=1000)] | None = option(
         None, "closeup: least proposals a frame (default: by the objects in a frame)", "N"
     )

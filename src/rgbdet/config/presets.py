@@ -22,10 +22,8 @@ FEWEST_CANDIDATES = 32
 # Augmentation is at its strongest up to the first number of frames, and ends at the second.
 # Frames of varied scenes count up to twice.
 SMALL_SET, LARGE_SET = 350, 750
-VIEWS, COMPOSED = 600, 0.9
+COMPOSED = 0.9
 DRAWS_PER_VIEW = 4
-AUGMENTED_STEPS = 800
-"""The least steps for a small set, whose augmented views leave much more to learn."""
 
 OPTIONS_OF_0_3_0 = {
     "matcher": "box",
@@ -34,6 +32,7 @@ OPTIONS_OF_0_3_0 = {
     "views": 0,
     "compose": 0.0,
     "prune": False,
+    "depth_size": None,
 }
 """The values that 0.3.0 had in place of the options that it lacks."""
 
@@ -43,12 +42,15 @@ class Preset:
     """`epochs` suits 800 training frames. `size` is the short side for objects of usual sizes.
 
     options: for the models on DINOv2.
+    views, least_steps: for a small set, whose augmented views leave much more to learn.
     """
 
     epochs: int
     size: int
     summary: str
     options: dict[str, Any] = field(default_factory=dict)
+    views: int = 600
+    least_steps: int = 800
 
 
 PRESETS = {
@@ -56,7 +58,9 @@ PRESETS = {
         24,
         320,
         "a small frozen backbone and fewer RoIs: real time on a small computer",
-        {"backbone": "dinov2-mobilenet", "encoding": "log", "prune": True},
+        {"backbone": "dinov2-mobilenet", "depth_size": 160, "prune": True},
+        views=1200,
+        least_steps=1600,
     ),
     "quick": Preset(16, 336, "a frozen backbone: minutes on a laptop"),
     "full": Preset(
@@ -144,19 +148,20 @@ def scale_schedule(schedule: S, shape: Shape) -> S:
 
 def scale_to_data(recipe: Recipe, shape: Shape) -> Recipe:
     """Fill in what depends on the data: the schedule, the proposals and the augmentation."""
+    preset = PRESETS[recipe.preset]
     strength = (LARGE_SET - shape.frames * (1 + shape.variety)) / (LARGE_SET - SMALL_SET)
     strength = min(1.0, max(0.0, strength))
     scaled, fresh = scale_schedule(recipe, shape), recipe.augment == "full"
     assert scaled.steps is not None
     augmented = recipe.compose != 0 if fresh else recipe.views != 0
     if augmented and not (recipe.steps or recipe.epochs):
-        least = round(AUGMENTED_STEPS * Recipe.batch_size / recipe.batch_size)
+        least = round(preset.least_steps * Recipe.batch_size / recipe.batch_size)
         scaled = scale_schedule(replace(recipe, steps=max(scaled.steps, least)), shape)
     assert scaled.steps is not None
     views = 0 if fresh else recipe.views
     if views is None:
         draws = scaled.steps * recipe.batch_size
-        views = min(50 * round(strength * VIEWS / 50), draws // DRAWS_PER_VIEW)
+        views = min(50 * round(strength * preset.views / 50), draws // DRAWS_PER_VIEW)
     compose = recipe.compose
     if compose is None:
         compose = round(COMPOSED * strength, 1) if fresh else COMPOSED

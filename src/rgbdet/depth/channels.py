@@ -42,18 +42,15 @@ def hha(depth: Tensor, cameras: Sequence[Camera], span: Span) -> Tensor:
     return torch.stack([disparity, height, angle.add_(38)], 1).round_().clamp_(0, 255)
 
 
-def log(depth: Tensor, cameras: Sequence[Camera], span: Span) -> Tensor:
-    """Log depth over the training split's range, neither rounded nor clipped."""
-    scaled = (depth / math.sqrt(span[0] * span[1])).clamp_min(1e-9)
-    return (scaled.log() * (255 / max(math.log(span[1] / span[0]), 0.1)) + 127.5)[:, None]
-
-
 def surface(depth: Tensor, cameras: Sequence[Camera], span: Span) -> Tensor:
     """Log depth, height above the camera and angle to gravity, for scenes of any scale.
 
     HHA without its room-sized constants: lengths count in the training split's middle depth, and
     nothing is rounded or clipped.
     """
-    height, angle = height_and_angle(depth / math.sqrt(span[0] * span[1]), cameras)
+    middle = math.sqrt(span[0] * span[1])
+    scaled = depth / middle
+    height, angle = height_and_angle(scaled, cameras)
     level = height.sign() * (2 * height.abs() + (4 * height * height + 1).sqrt()).log()  # asinh
-    return torch.stack([log(depth, cameras, span)[:, 0], 64 * level + 127.5, angle * 255 / 180], 1)
+    distance = scaled.clamp_min(1e-9).log_().mul_(255 / max(math.log(span[1] / span[0]), 0.1))
+    return torch.stack([distance + 127.5, 64 * level + 127.5, angle * 255 / 180], 1)

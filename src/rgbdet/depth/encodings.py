@@ -11,17 +11,12 @@ from rgbdet.base.deferred import Deferred
 
 @dataclass(frozen=True)
 class Encoding:
-    """`apply` has the signature that `rgbdet.depth.channels` describes.
-
-    short_side: depth is shrunk to this, or to the network's input if that is larger, before it is
-        encoded. Most sensors resolve about 480 rows, and the windows for normals were made for it.
-    """
+    """`apply` has the signature that `rgbdet.depth.channels` describes."""
 
     apply: Callable[..., Any]
     channels: int
     summary: str = ""
     needs_metres_and_camera: bool = False
-    short_side: int = 480
 
 
 def _encoder(name: str) -> Deferred:
@@ -30,9 +25,6 @@ def _encoder(name: str) -> Deferred:
 
 ENCODINGS: dict[str, Encoding] = {
     "surface": Encoding(_encoder("surface"), 3, "log depth, height and slant, at any scale"),
-    "log": Encoding(
-        _encoder("log"), 1, "log depth alone, which takes almost no time", short_side=0
-    ),
     "gray": Encoding(_encoder("gray"), 1, "linear over the training split's range"),
     "jet": Encoding(_encoder("jet"), 3, "gray through the jet colour map"),
     "hha": Encoding(_encoder("hha"), 3, "disparity, height and angle, for rooms", True),

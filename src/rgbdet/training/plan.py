@@ -15,7 +15,6 @@ from rgbdet.data.frames.frame import DepthFile, FourthChannel, Frame
 from rgbdet.data.loading.downscaled import downscaled_depth
 from rgbdet.data.splitting.subset import spread_evenly
 from rgbdet.data.training_data import TrainingData, has_masks, shape_of
-from rgbdet.depth.encodings import ENCODINGS
 from rgbdet.depth.fitted_encoder import Encoder
 from rgbdet.depth.units import Unit
 from rgbdet.inference.run import Run
@@ -26,6 +25,8 @@ from rgbdet.parallel.threads import prefetch_map
 from rgbdet.structures import Camera
 
 FRAMES_FOR_STATISTICS, FRAMES_FOR_UNIT = 200, 8
+# Most sensors resolve about this many rows, and the encodings' windows were made for it.
+DEPTH_SHORT_SIDE = 480
 
 
 def learns_masks(recipe: Recipe, frames: list[Frame], root: object) -> bool:
@@ -84,7 +85,7 @@ def plan(data: TrainingData, recipe: Recipe) -> Run:
         cause = "it has no depth, and this recipe never trains without"
         first = min(frame.image.path for frame in lacking)
         raise RgbdetError(first, cause, "Add its depth, or pass --depth-dropout 0.1.")
-    short_side = max(ENCODINGS[recipe.encoding].short_side, recipe.size or 0)
+    short_side = recipe.depth_size or max(DEPTH_SHORT_SIDE, recipe.size or 0)
     encoder, camera = fit_encoder(data, recipe.encoding, short_side)
     return replace(run, encoder=encoder, depth_optional=optional, camera=camera)
 

@@ -40,6 +40,7 @@ class RecipeKwargs(TypedDict, total=False):
     detector: PathArg | None
     fusion: str | None
     encoding: str | None
+    depth_size: int | None
     candidates: int | None
     max_candidates: int | None
     prune: bool | None
@@ -203,6 +204,7 @@ class RecipeDict(TypedDict):
     detector: str
     fusion: str
     encoding: str
+    depth_size: int | None
     candidates: int | None
     max_candidates: int
     prune: bool
