@@ -58,7 +58,12 @@ PRESETS = {
         24,
         320,
         "a small frozen backbone and fewer RoIs: real time on a small computer",
-        {"backbone": "dinov2-mobilenet", "depth_size": 160, "prune": True},
+        {
+            "backbone": "dinov2-mobilenet",
+            "encoding": "surface-fast",
+            "depth_size": 160,
+            "prune": True,
+        },
         views=1200,
         least_steps=1600,
     ),

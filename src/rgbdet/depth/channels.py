@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rgbdet.depth.geometry import height_and_angle
+from rgbdet.depth.geometry import SPACING, height_and_angle
 from rgbdet.structures import Camera
 
 Span = tuple[float, float]
@@ -42,7 +42,7 @@ def hha(depth: Tensor, cameras: Sequence[Camera], span: Span) -> Tensor:
     return torch.stack([disparity, height, angle.add_(38)], 1).round_().clamp_(0, 255)
 
 
-def surface(depth: Tensor, cameras: Sequence[Camera], span: Span) -> Tensor:
+def surface(depth: Tensor, cameras: Sequence[Camera], span: Span, spacing: int = SPACING) -> Tensor:
     """Log depth, height above the camera and angle to gravity, for scenes of any scale.
 
     HHA without its room-sized constants: lengths count in the training split's middle depth, and
@@ -50,7 +50,12 @@ def surface(depth: Tensor, cameras: Sequence[Camera], span: Span) -> Tensor:
     """
     middle = math.sqrt(span[0] * span[1])
     scaled = depth / middle
-    height, angle = height_and_angle(scaled, cameras)
+    height, angle = height_and_angle(scaled, cameras, spacing)
     level = height.sign() * (2 * height.abs() + (4 * height * height + 1).sqrt()).log()  # asinh
     distance = scaled.clamp_min(1e-9).log_().mul_(255 / max(math.log(span[1] / span[0]), 0.1))
     return torch.stack([distance + 127.5, 64 * level + 127.5, angle * 255 / 180], 1)
+
+
+def surface_fast(depth: Tensor, cameras: Sequence[Camera], span: Span) -> Tensor:
+    """Finding gravity takes half of `surface`'s time on a small map, and needs few normals."""
+    return surface(depth, cameras, span, 3 * SPACING)

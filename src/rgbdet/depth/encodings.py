@@ -25,6 +25,9 @@ def _encoder(name: str) -> Deferred:
 
 ENCODINGS: dict[str, Encoding] = {
     "surface": Encoding(_encoder("surface"), 3, "log depth, height and slant, at any scale"),
+    "surface-fast": Encoding(
+        _encoder("surface_fast"), 3, "the same, with gravity from fewer pixels"
+    ),
     "gray": Encoding(_encoder("gray"), 1, "linear over the training split's range"),
     "jet": Encoding(_encoder("jet"), 3, "gray through the jet colour map"),
     "hha": Encoding(_encoder("hha"), 3, "disparity, height and angle, for rooms", True),

@@ -19,6 +19,7 @@ from rgbdet.structures import Camera
 from rgbdet.structures.sizes import real, rounded
 
 GRAVITY_THRESHOLDS = (45,) * 5 + (15,) * 5  # In degrees, one for each iteration.
+SPACING = 4  # Between the normals that gravity is found from, in pixels at 640x480.
 SQUARINGS = 6  # As many as float32 holds without scaling down.
 POWERS = 3, 2  # Of the offsets that a plane's fit needs: for known pixels, and for their 1/Z.
 
@@ -142,14 +143,16 @@ def gravity(surface_normals: Tensor) -> Tensor:
     return down
 
 
-def height_and_angle(depth: Tensor, cameras: Sequence[Camera]) -> tuple[Tensor, Tensor]:
+def height_and_angle(
+    depth: Tensor, cameras: Sequence[Camera], spacing: int = SPACING
+) -> tuple[Tensor, Tensor]:
     """Each pixel's height above the camera in depth's unit, and its normal's angle to gravity.
 
     Both are (B, H, W). The angle is in degrees: 0 on a floor, 90 on a wall, 180 on a ceiling.
     """
     # Windows of radius 3 and 10 suit 640x480, and cover the same part of the view at other sizes.
     scale = (real(depth.shape[1] * depth.shape[2]) / (640 * 480)) ** 0.5
-    fine, coarse, step = (rounded(n * scale) for n in (3, 10, 4))
+    fine, coarse, step = (rounded(n * scale) for n in (3, 10, spacing))
     known = depth.sign().clamp_min_(0)
     inverse = known / depth.clamp_min(1e-9)
     down = gravity(torch.stack(_normals(known, inverse, cameras, coarse, step), 1))
