@@ -72,7 +72,7 @@ PRESETS = {
         48,
         560,
         "a fine-tuned backbone, larger images and augmentation, for a GPU",
-        {"backbone_rate": 0.005, "hold_backbone": 0.1, "augment": "full"},
+        {"backbone_rate": 0.01, "learning_rate": 3e-3, "hold_backbone": 0.1, "augment": "full"},
     ),
 }
 
