@@ -57,5 +57,5 @@ def surface(depth: Tensor, cameras: Sequence[Camera], span: Span, spacing: int =
 
 
 def surface_fast(depth: Tensor, cameras: Sequence[Camera], span: Span) -> Tensor:
-    """Finding gravity takes half of `surface`'s time on a small map, and needs few normals."""
+    """Finding gravity takes much of `surface`'s time on a small map, and needs few normals."""
     return surface(depth, cameras, span, 3 * SPACING)

@@ -25,8 +25,8 @@ class BackboneSpec:
     weights: the hub id or folder that it starts from; None for a random start.
     settings: for `dinov2`, its sizes, and `antialias` (true if absent): whether the position
         embedding is resized with antialiasing, which transformers does not use; `detail`
-        names a CNN beside it. For a timm transformer,
-        its constructor's `options`, and a plain ViT's `patch_size` and output `block`.
+        names a CNN beside it. For a timm transformer, its constructor's `options`, and a plain
+        ViT's `patch_size` and output `block`.
     digest: of the weight files, where `weights` is a folder. None in runs of 0.3.0 and earlier.
     """
 
