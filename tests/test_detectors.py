@@ -25,7 +25,7 @@ from rgbdet.models.fusions import FUSIONS
 from rgbdet.models.rcnn import nms
 from rgbdet.models.rcnn.pooling import RoiAlign
 from rgbdet.models.rcnn.proposals import Rpn
-from rgbdet.models.rcnn.sampling import Truth
+from rgbdet.models.rcnn.sampling import RcnnTargets
 from rgbdet.models.solo.assignment import positives
 from rgbdet.models.solo.matrix_nms import matrix_nms
 from rgbdet.structures.batch import Batch, Target
@@ -68,7 +68,7 @@ def predictions(detector, batch):
 def test_contract(name, fusion, sample, tmp_path, monkeypatch):
     monkeypatch.setattr("rgbdet.models.solo.detector.LEAST_SCORE", 0)
     monkeypatch.setattr("rgbdet.models.solo.detector.KEPT_SCORE", 0)
-    monkeypatch.setattr("rgbdet.models.solo.detector.BEFORE_NMS", 20)
+    monkeypatch.setattr("rgbdet.models.solo.detector.CANDIDATES_PER_DETECTION", 1)
     torch.manual_seed(0)
     detector, recipe = build(detector=name, fusion=fusion)
     batch, empty = (
@@ -100,6 +100,21 @@ def test_contract(name, fusion, sample, tmp_path, monkeypatch):
     restored, _ = build(detector=name, fusion=fusion, seed=1)
     restored.load_state_dict(load_file(tmp_path / "weights"))
     assert torch.equal(predictions(restored, batch), found)
+
+
+@pytest.mark.parametrize("name", ["faster-rcnn", "faster-rcnn-c4", "solov2"])
+@pytest.mark.usefixtures("narrow_heads")
+def test_crowded_training_frames_raise_the_limit_on_detections(name, sample, monkeypatch):
+    monkeypatch.setattr("rgbdet.models.solo.detector.LEAST_SCORE", 0)
+    monkeypatch.setattr("rgbdet.models.solo.detector.KEPT_SCORE", 0)
+    counts = []
+    for candidates in (32, 120):
+        detector, recipe = build(detector=name, fusion="none", size=192, candidates=candidates)
+        if name != "solov2":
+            detector.heads.nms_thresh = detector.rpn.nms_thresh = 1.0
+        with torch.no_grad():
+            counts.append(len(detector.eval().predict(batch_of([sample], recipe))[0].scores))
+    assert counts == [20 if name == "faster-rcnn" else 100, 120]
 
 
 @pytest.mark.parametrize(
@@ -263,7 +278,9 @@ def test_the_sparse_proposal_loss_equals_torchvisions_with_its_gradients(same_sa
     boxes = torch.tensor([[0.0, 3, 30, 40], [70, 60, 128, 96]])
     no = torch.zeros(2, dtype=torch.bool)
     batch = Batch(images.tensors, None, images.image_sizes, [Target(boxes, no.long(), no, no, no)])
-    ours = [term.value for term in rpn.propose(images, maps, Truth.of(batch, False))[1].values()]
+    ours = [
+        term.value for term in rpn.propose(images, maps, RcnnTargets.of(batch, False))[1].values()
+    ]
     theirs = [*rpn(images, dict(enumerate(maps)), [{"boxes": boxes}])[1].values()]
     torch.testing.assert_close(ours, theirs)
     leaves = [*maps, *rpn.parameters()]

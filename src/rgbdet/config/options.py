@@ -165,7 +165,10 @@ class Recipe(Schedule):
         None, "larger depth is shrunk to this short side (default: 480, or --size if more)", "PX"
     )
     candidates: Annotated[int, Meta(ge=10, le=1000)] | None = option(
-        None, "closeup: least proposals a frame (default: by the objects in a frame)", "N"
+        None,
+        "closeup: least proposals a frame; others: raises their limit on detections "
+        "(default: by the objects in a frame)",
+        "N",
     )
     max_candidates: Annotated[int, Meta(ge=10, le=1000)] = option(
         500, "closeup: most proposals a frame, where more are confident", "N"

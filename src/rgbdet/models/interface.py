@@ -8,6 +8,7 @@ from typing import Any
 from torch import nn
 
 from rgbdet.config.options import Recipe
+from rgbdet.config.presets import FEWEST_CANDIDATES
 from rgbdet.models.backbone import Backbone, build_backbone
 from rgbdet.models.backbone_specs import BackboneSpec
 from rgbdet.models.fusions import Fusion
@@ -32,6 +33,11 @@ class ModelSpec:
     @property
     def light(self) -> bool:
         return self.recipe.heads == "light"
+
+    def max_detections(self, usual: int = MAX_DETECTIONS) -> int:
+        """A frame's limit: the detector's usual one, unless the training frames are crowded."""
+        candidates = self.recipe.candidates or 0
+        return max(usual, candidates) if candidates > FEWEST_CANDIDATES else usual
 
     def backbone(self) -> Backbone:
         return build_backbone(self.spec, self.load, self.strides)

@@ -12,8 +12,9 @@ from rgbdet.models.closeup.dense_head import DenseOutput
 from rgbdet.models.closeup.matcher import CellMatch
 from rgbdet.models.closeup.roi_crops import SIDE
 from rgbdet.models.closeup.roi_head import RoiOutput
-from rgbdet.models.closeup.targets import PaddedTargets, gather_rows
+from rgbdet.models.closeup.targets import PaddedTargets
 from rgbdet.models.layers import quality_focal_loss
+from rgbdet.models.padding import gather_rows
 from rgbdet.structures.batch import GRID, Losses, Mean, Target
 
 IGNORE_INDEX = -1

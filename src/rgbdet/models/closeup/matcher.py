@@ -10,7 +10,8 @@ from torch.nn import functional as F
 
 from rgbdet.models.boxes import centre_and_size, iou
 from rgbdet.models.closeup.dense_head import DenseOutput
-from rgbdet.models.closeup.targets import PaddedTargets, gather_rows
+from rgbdet.models.closeup.targets import PaddedTargets
+from rgbdet.models.padding import gather_rows
 from rgbdet.structures.batch import GRID, Target
 
 CELLS_PER_OBJECT = 9

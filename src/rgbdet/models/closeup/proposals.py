@@ -11,7 +11,8 @@ from torchvision.ops import nms
 from rgbdet.models.boxes import centre_and_size, iou
 from rgbdet.models.closeup.dense_head import DenseOutput
 from rgbdet.models.closeup.matcher import CellMatch
-from rgbdet.models.closeup.targets import PaddedTargets, gather_rows
+from rgbdet.models.closeup.targets import PaddedTargets
+from rgbdet.models.padding import gather_rows
 from rgbdet.structures.batch import Batch
 from rgbdet.structures.sizes import assume_several, smaller
 

@@ -14,7 +14,7 @@ from rgbdet.models.backbone import Standardise, downloading
 from rgbdet.models.boxes import centre_and_size, corners
 from rgbdet.models.detectors import PYRAMID
 from rgbdet.models.hub.loading import from_config, from_pretrained
-from rgbdet.models.interface import MAX_DETECTIONS, Detector, ModelSpec
+from rgbdet.models.interface import Detector, ModelSpec
 from rgbdet.models.streams import light_stream
 from rgbdet.structures.batch import Batch, Losses, Mean, RawDetections
 
@@ -46,6 +46,7 @@ class HubDetector(Detector):
         self.standardise = Standardise(settings["statistics"])
         size = settings["size"]
         self.fixed_size = (size["height"], size["width"]) if size.get("height") else None
+        self.max_detections = model_spec.max_detections()
         self._depth: Tensor | None = None
         if model_spec.fusion.uses_depth:
             channels = self.model.model.backbone.intermediate_channel_sizes
@@ -103,7 +104,9 @@ class HubDetector(Detector):
                 )
             else:
                 probabilities = logits.sigmoid()
-            scores, flat = probabilities.flatten().topk(min(MAX_DETECTIONS, len(probabilities)))
+            scores, flat = probabilities.flatten().topk(
+                min(self.max_detections, len(probabilities))
+            )
             boxes = corners(normalised[:, :2], normalised[:, 2:]) * _extent(size, normalised)
             found.append(RawDetections(boxes[flat // self.classes], flat % self.classes, scores))
         return found

@@ -10,12 +10,12 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torchvision.models.detection.image_list import ImageList
 
-from rgbdet.models.interface import MAX_DETECTIONS, ModelSpec
+from rgbdet.models.interface import ModelSpec
 from rgbdet.models.merges import TwoStreams
 from rgbdet.models.rcnn.c4_backbone import C4Backbone, build_c4_backbone
 from rgbdet.models.rcnn.pooling import RoiAlign
 from rgbdet.models.rcnn.proposals import Rpn
-from rgbdet.models.rcnn.sampling import Truth
+from rgbdet.models.rcnn.sampling import RcnnTargets
 from rgbdet.models.rcnn.two_stage import RoiHeads, TwoStageDetector
 from rgbdet.models.streams import depth_stream
 from rgbdet.models.trunk import Trunk
@@ -82,6 +82,7 @@ class FasterRcnnC4(TwoStageDetector):
         pre_nms, post_nms = (
             ((2000, 1000), (300, 50)) if model_spec.light else ((12000, 6000), (2000, 300))
         )
+        post_nms = post_nms[0], max(post_nms[1], 3 * model_spec.max_detections(0))
         post_nms = (post_nms[0] // 2, post_nms[1] // 2) if two_rpns else post_nms
         self.rpn = Rpn(self.trunk.channels[0], RPN_WIDTH, anchor_sizes, pre_nms, post_nms)
 
@@ -98,7 +99,7 @@ class FasterRcnnC4(TwoStageDetector):
             head, width = self._fused_head(model_spec, c4)
         rois = 32 if model_spec.light else c4.rois_per_image
         self.heads = RoiHeads(
-            pool, head, width, model_spec.classes, rois, 0.01, 0.3, MAX_DETECTIONS
+            pool, head, width, model_spec.classes, rois, 0.01, 0.3, model_spec.max_detections()
         )
 
     def _fused_head(self, model_spec: ModelSpec, c4: C4Backbone) -> tuple[nn.Module, int]:
@@ -113,14 +114,16 @@ class FasterRcnnC4(TwoStageDetector):
             top, merge = copy.deepcopy(c4.head), fusion.merge(c4.width, c4.width)  # type: ignore[assignment]
         return FusedHead(TwoStreams(c4.head, top, [merge]), nn.Identity()), merge.channels
 
-    def first_stage(self, batch: Batch, truth: Truth | None) -> tuple[Any, list[Tensor], Losses]:
+    def first_stage(
+        self, batch: Batch, targets: RcnnTargets | None
+    ) -> tuple[Any, list[Tensor], Losses]:
         inputs = self.trunk.inputs(batch)
         images, maps = ImageList(inputs.image, batch.sizes), self.trunk(inputs)
-        proposals, losses = self.rpn.propose(images, maps, truth)
+        proposals, losses = self.rpn.propose(images, maps, targets)
         if self.stream is None:
             return (maps, inputs.depth) if self.fuses_late else maps, proposals, losses
         depth_maps = self.stream(inputs.depth)
-        more, more_losses = self.depth_rpn.propose(images, depth_maps, truth)
+        more, more_losses = self.depth_rpn.propose(images, depth_maps, targets)
         losses |= {f"{name}_depth": loss for name, loss in more_losses.items()}
         return (
             (maps, depth_maps),

@@ -12,7 +12,7 @@ from torchvision.models.detection.mask_rcnn import MaskRCNNHeads, MaskRCNNPredic
 from rgbdet.models.interface import MAX_DETECTIONS, ModelSpec
 from rgbdet.models.rcnn.pooling import RoiAlign
 from rgbdet.models.rcnn.proposals import Rpn
-from rgbdet.models.rcnn.sampling import Truth
+from rgbdet.models.rcnn.sampling import RcnnTargets
 from rgbdet.models.rcnn.two_stage import RoiHeads, TwoStageDetector
 from rgbdet.models.trunk import PYRAMID_WIDTH, Pyramid, Trunk
 from rgbdet.structures.batch import Batch, Losses
@@ -27,9 +27,9 @@ class FpnRcnn(TwoStageDetector):
     def __init__(self, model_spec: ModelSpec) -> None:
         super().__init__()
         width, strides, classes = PYRAMID_WIDTH, model_spec.strides, model_spec.classes
-        kept, rois, detections = (
-            ((300, 100), 64, 20) if model_spec.light else ((2000, 1000), 512, MAX_DETECTIONS)
-        )
+        (training, testing), rois = ((300, 100), 64) if model_spec.light else ((2000, 1000), 512)
+        detections = model_spec.max_detections(20 if model_spec.light else MAX_DETECTIONS)
+        kept = training, max(testing, 3 * model_spec.max_detections(0))
         self.trunk = Trunk(model_spec.backbone(), model_spec)
         self.pyramid = Pyramid(self.trunk.channels)
         self.rpn = Rpn(width, width, ANCHORS, kept, kept)
@@ -42,7 +42,9 @@ class FpnRcnn(TwoStageDetector):
             self.heads.mask_head = MaskRCNNHeads(width, (width,) * 4, 1)
             self.heads.mask_predictor = MaskRCNNPredictor(width, width, classes + 1)
 
-    def first_stage(self, batch: Batch, truth: Truth | None) -> tuple[Any, list[Tensor], Losses]:
+    def first_stage(
+        self, batch: Batch, targets: RcnnTargets | None
+    ) -> tuple[Any, list[Tensor], Losses]:
         inputs = self.trunk.inputs(batch)
         maps = self.pyramid(self.trunk(inputs))
-        return maps, *self.rpn.propose(ImageList(inputs.image, batch.sizes), maps, truth)
+        return maps, *self.rpn.propose(ImageList(inputs.image, batch.sizes), maps, targets)

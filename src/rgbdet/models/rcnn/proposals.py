@@ -17,9 +17,10 @@ from torchvision.models.detection.rpn import (
 
 from rgbdet.models.boxes import vector
 from rgbdet.models.devices import autocast
+from rgbdet.models.padding import gather_rows
 from rgbdet.models.rcnn import sampling
 from rgbdet.models.rcnn.nms import survivors
-from rgbdet.models.rcnn.sampling import FOREGROUND, NEITHER, Truth, take
+from rgbdet.models.rcnn.sampling import FOREGROUND, NEITHER, RcnnTargets
 from rgbdet.structures.batch import Losses, Mean
 
 RATIOS = (0.5, 1.0, 2.0)
@@ -55,7 +56,7 @@ class Rpn(RegionProposalNetwork):
         )
 
     def propose(
-        self, images: ImageList, maps: list[Tensor], truth: Truth | None
+        self, images: ImageList, maps: list[Tensor], targets: RcnnTargets | None
     ) -> tuple[list[Tensor], Losses]:
         """In training all images have equally many proposals, filled up with empty boxes."""
         anchors = self.anchor_generator(images, maps)
@@ -64,15 +65,15 @@ class Rpn(RegionProposalNetwork):
             logits, deltas = autocast(self.head, maps[0], maps)
             counts = [level.shape[1] * level.shape[2] * level.shape[3] for level in logits]
             logits, deltas = concat_box_prediction_layers(logits, deltas)
-        if truth is None:
+        if targets is None:
             boxes = self.box_coder.decode(deltas, anchors).view(len(anchors), -1, 4)
             return self.filter_proposals(boxes, logits, images.image_sizes, counts)[0], {}
         every = anchors[0].expand(len(anchors), -1, -1)
-        boxes = sampling.moved(every, deltas.view_as(every), self.box_coder.bbox_xform_clip)
+        boxes = sampling.apply_deltas(every, deltas.view_as(every), self.box_coder.bbox_xform_clip)
         limits = torch.stack([vector(size[::-1], boxes) for size in images.image_sizes])
         boxes = torch.minimum(boxes.clamp_min(0), limits.repeat(1, 2)[:, None])
         proposals = self._best(boxes, logits.view(len(anchors), -1), counts)
-        return list(proposals), self._losses(every, maps, truth)
+        return list(proposals), self._losses(every, maps, targets)
 
     def _best(self, boxes: Tensor, logits: Tensor, counts: list[int]) -> Tensor:
         """`filter_proposals` in fixed shapes. counts: the anchors of each level."""
@@ -83,28 +84,28 @@ class Rpn(RegionProposalNetwork):
             tops.append((F.pad(values, rest, value=-torch.inf), F.pad(columns + first, rest)))
             first += level.shape[1]
         logits, columns = (torch.cat(parts, 1) for parts in zip(*tops, strict=True))
-        boxes = take(boxes, columns)
+        boxes = gather_rows(boxes, columns)
         valid = (boxes[..., 2:] - boxes[..., :2] >= self.min_size).all(2) & logits.isfinite()
         kept = survivors(boxes.view(-1, most, 4), valid.view(-1, most), self.nms_thresh)
         logits = logits.masked_fill(~kept.view_as(logits), -torch.inf)
         logits, columns = logits.topk(min(self.post_nms_top_n(), logits.shape[1]))
-        return torch.where(logits.isfinite()[..., None], take(boxes, columns), 0)
+        return torch.where(logits.isfinite()[..., None], gather_rows(boxes, columns), 0)
 
-    def _losses(self, anchors: Tensor, maps: list[Tensor], truth: Truth) -> Losses:
+    def _losses(self, anchors: Tensor, maps: list[Tensor], targets: RcnnTargets) -> Losses:
         matcher, sampler = self.proposal_matcher, self.fg_bg_sampler
         kinds, rows = sampling.match(
-            anchors, truth, matcher.low_threshold, matcher.high_threshold, best_too=True
+            anchors, targets, matcher.low_threshold, matcher.high_threshold, best_too=True
         )
         columns, kinds = sampling.sample(
-            kinds, truth.batch, sampler.batch_size_per_image, sampler.positive_fraction
+            kinds, targets.batch, sampler.batch_size_per_image, sampler.positive_fraction
         )
         logits, deltas = self._head_at(maps, columns)
-        used, wanted = kinds != NEITHER, take(truth.boxes, rows.gather(1, columns))
+        used, wanted = kinds != NEITHER, gather_rows(targets.boxes, rows.gather(1, columns))
         objectness = F.binary_cross_entropy_with_logits(
             logits, (kinds == FOREGROUND).float(), used.float(), reduction="sum"
         )
         box_loss = sampling.box_loss(
-            deltas, take(anchors, columns), wanted, kinds, self.box_coder.weights
+            deltas, gather_rows(anchors, columns), wanted, kinds, self.box_coder.weights
         )
         count = used.sum()
         return {"objectness": Mean(objectness, count), "rpn_box_reg": Mean(box_loss, count)}

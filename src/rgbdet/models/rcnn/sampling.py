@@ -10,15 +10,15 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 from torch.nn import functional as F
-from torch.nn.utils.rnn import pad_sequence
 
 from rgbdet.models.boxes import area, centre_and_size, corners, vector
+from rgbdet.models.padding import padded
 from rgbdet.structures.batch import Batch
 
 FOREGROUND, BACKGROUND, NEITHER = 1, 0, -1
 
 
-class Truth(NamedTuple):
+class RcnnTargets(NamedTuple):
     """A batch's labels, padded to (B, M). Class 0 is the background."""
 
     boxes: Tensor
@@ -28,18 +28,14 @@ class Truth(NamedTuple):
     batch: Batch
 
     @classmethod
-    def of(cls, batch: Batch, masks: bool) -> Truth:
-        def padded(column: str) -> Tensor:
-            rows = [getattr(target, column) for target in batch.targets]
-            # One more image, of one row, so that there is a row even if there is no object.
-            return pad_sequence([*rows, rows[0].new_zeros(1, *rows[0].shape[1:])], True)[:-1]
-
-        boxes = padded("boxes")
+    def of(cls, batch: Batch, masks: bool) -> RcnnTargets:
+        boxes = padded([target.boxes for target in batch.targets])
         present = area(boxes) > 0
-        counted = present & ~padded("ignored")
+        counted = present & ~padded([target.ignored for target in batch.targets])
         if masks:  # Then an object that has only a box is neither object nor background.
-            counted &= padded("has_mask")
-        return cls(boxes, padded("labels") + 1, counted, present & ~counted, batch)
+            counted &= padded([target.has_mask for target in batch.targets])
+        labels = padded([target.labels for target in batch.targets]) + 1
+        return cls(boxes, labels, counted, present & ~counted, batch)
 
 
 def shared_areas(first: Tensor, second: Tensor) -> Tensor:
@@ -53,16 +49,16 @@ def shared_areas(first: Tensor, second: Tensor) -> Tensor:
 
 
 def match(
-    boxes: Tensor, truth: Truth, low: float, high: float, best_too: bool = False
+    boxes: Tensor, targets: RcnnTargets, low: float, high: float, best_too: bool = False
 ) -> tuple[Tensor, Tensor]:
     """For boxes (B, N, 4): each one's kind, by its greatest IoU, and the row of that object.
 
     best_too: an object's best boxes are foreground however low their IoU.
     """
-    shared, areas = shared_areas(truth.boxes, boxes), area(boxes)[:, None]
-    on_ignored = ((shared > areas / 2) & truth.ignored[..., None]).any(1)
-    union = (area(truth.boxes)[..., None] + areas).sub_(shared).clamp_min_(1e-6)
-    overlap = shared.div_(union).mul_(truth.counted[..., None])
+    shared, areas = shared_areas(targets.boxes, boxes), area(boxes)[:, None]
+    on_ignored = ((shared > areas / 2) & targets.ignored[..., None]).any(1)
+    union = (area(targets.boxes)[..., None] + areas).sub_(shared).clamp_min_(1e-6)
+    overlap = shared.div_(union).mul_(targets.counted[..., None])
     greatest, rows = overlap.max(1)
     foreground = greatest >= high
     if best_too:
@@ -76,19 +72,14 @@ def sample(kinds: Tensor, batch: Batch, count: int, share: float) -> tuple[Tenso
 
     It takes up to `share` of them. NEITHER fills up, where background is lacking.
     """
-    luck = batch.random(kinds.shape[1])
-    drawn = (luck * (kinds == FOREGROUND)).topk(min(int(count * share), kinds.shape[1]))
-    rank = (luck * (kinds == BACKGROUND)).scatter_add(1, drawn.indices, 2 * drawn.values.sign())
+    uniform = batch.random(kinds.shape[1])
+    drawn = (uniform * (kinds == FOREGROUND)).topk(min(int(count * share), kinds.shape[1]))
+    rank = (uniform * (kinds == BACKGROUND)).scatter_add(1, drawn.indices, 2 * drawn.values.sign())
     rank, columns = rank.topk(min(count, kinds.shape[1]))
     return columns, kinds.gather(1, columns).masked_fill(rank == 0, NEITHER)
 
 
-def take(boxes: Tensor, columns: Tensor) -> Tensor:
-    """Boxes (B, N, 4) at `columns` (B, K)."""
-    return boxes.gather(1, columns[..., None].expand(-1, -1, 4))
-
-
-def moved(boxes: Tensor, deltas: Tensor, largest_log_scale: float) -> Tensor:
+def apply_deltas(boxes: Tensor, deltas: Tensor, largest_log_scale: float) -> Tensor:
     """Boxes (..., 4) after their regression, with weights of 1."""
     centre, size = centre_and_size(boxes)
     scale = deltas[..., 2:].clamp_max(largest_log_scale).exp()

@@ -13,8 +13,9 @@ from torchvision.models.detection.roi_heads import RoIHeads, maskrcnn_loss
 from rgbdet.models.boxes import area
 from rgbdet.models.devices import autocast
 from rgbdet.models.interface import Detector
+from rgbdet.models.padding import gather_rows
 from rgbdet.models.rcnn import sampling
-from rgbdet.models.rcnn.sampling import FOREGROUND, NEITHER, Truth, take
+from rgbdet.models.rcnn.sampling import FOREGROUND, NEITHER, RcnnTargets
 from rgbdet.structures.batch import Batch, Losses, Mean, RawDetections
 
 
@@ -40,27 +41,29 @@ class RoiHeads(RoIHeads):
             pool, head, predictor, 0.5, 0.5, rois, 0.25, None, score_threshold, nms, detections
         )
 
-    def losses(self, features: Any, proposals: list[Tensor], truth: Truth) -> Losses:
+    def losses(self, features: Any, proposals: list[Tensor], targets: RcnnTargets) -> Losses:
         matcher, sampler = self.proposal_matcher, self.fg_bg_sampler
-        boxes = torch.cat([torch.stack(proposals), truth.boxes * truth.counted[..., None]], 1)
-        kinds, rows = sampling.match(boxes, truth, matcher.low_threshold, matcher.high_threshold)
+        boxes = torch.cat([torch.stack(proposals), targets.boxes * targets.counted[..., None]], 1)
+        kinds, rows = sampling.match(boxes, targets, matcher.low_threshold, matcher.high_threshold)
         columns, kinds = sampling.sample(
             kinds.masked_fill(area(boxes) <= 0, NEITHER),
-            truth.batch,
+            targets.batch,
             sampler.batch_size_per_image,
             sampler.positive_fraction,
         )
-        boxes, rows = take(boxes, columns), rows.gather(1, columns)
-        labels = torch.where(kinds == FOREGROUND, truth.labels.gather(1, rows), kinds)
+        boxes, rows = gather_rows(boxes, columns), rows.gather(1, columns)
+        labels = torch.where(kinds == FOREGROUND, targets.labels.gather(1, rows), kinds)
 
-        pooled = self.box_roi_pool(features, list(boxes), truth.batch.sizes)
+        pooled = self.box_roi_pool(features, list(boxes), targets.batch.sizes)
         logits, deltas = autocast(lambda: self.box_predictor(self.box_head(pooled)), boxes)
         class_loss = F.cross_entropy(
             logits, labels.flatten(), ignore_index=NEITHER, reduction="sum"
         )
-        deltas = take(deltas.unflatten(1, (-1, 4)), labels.view(-1, 1).clamp_min(0)).view_as(boxes)
+        deltas = gather_rows(deltas.unflatten(1, (-1, 4)), labels.view(-1, 1).clamp_min(0)).view_as(
+            boxes
+        )
         box_loss = sampling.box_loss(
-            deltas, boxes, take(truth.boxes, rows), kinds, self.box_coder.weights
+            deltas, boxes, gather_rows(targets.boxes, rows), kinds, self.box_coder.weights
         )
         count = (kinds != NEITHER).sum()
         losses = {"classifier": Mean(class_loss, count), "box_reg": Mean(box_loss, count)}
@@ -69,30 +72,32 @@ class RoiHeads(RoIHeads):
             chosen = (
                 [own[:n] for own, n in zip(column, counts, strict=True)] for column in (boxes, rows)
             )
-            losses["mask"] = Mean(self._mask_loss(features, truth, *chosen), sum(counts))
+            losses["mask"] = Mean(self._mask_loss(features, targets, *chosen), sum(counts))
         return losses
 
     def _mask_loss(
-        self, features: Any, truth: Truth, boxes: list[Tensor], rows: list[Tensor]
+        self, features: Any, targets: RcnnTargets, boxes: list[Tensor], rows: list[Tensor]
     ) -> Tensor:
         """Summed over the foreground `boxes`, whose objects are at `rows`."""
-        pooled = self.mask_roi_pool(features, boxes, truth.batch.sizes)
+        pooled = self.mask_roi_pool(features, boxes, targets.batch.sizes)
         logits = autocast(lambda: self.mask_predictor(self.mask_head(pooled)), pooled)
-        masks = [target.masks for target in truth.batch.targets]
-        return len(logits) * maskrcnn_loss(logits, boxes, masks, list(truth.labels), rows)
+        masks = [target.masks for target in targets.batch.targets]
+        return len(logits) * maskrcnn_loss(logits, boxes, masks, list(targets.labels), rows)
 
 
 class TwoStageDetector(Detector):
     heads: RoiHeads
 
-    def first_stage(self, batch: Batch, truth: Truth | None) -> tuple[Any, list[Tensor], Losses]:
+    def first_stage(
+        self, batch: Batch, targets: RcnnTargets | None
+    ) -> tuple[Any, list[Tensor], Losses]:
         """What the heads pool from, each image's proposals, and the proposals' losses."""
         raise NotImplementedError
 
     def loss(self, batch: Batch) -> Losses:
-        truth = Truth.of(batch, self.heads.has_mask())
-        features, proposals, losses = self.first_stage(batch, truth)
-        return losses | self.heads.losses(features, proposals, truth)
+        targets = RcnnTargets.of(batch, self.heads.has_mask())
+        features, proposals, losses = self.first_stage(batch, targets)
+        return losses | self.heads.losses(features, proposals, targets)
 
     def predict(self, batch: Batch) -> list[RawDetections]:
         features, proposals, _ = self.first_stage(batch, None)

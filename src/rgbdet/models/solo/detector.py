@@ -9,7 +9,7 @@ from torchvision.ops import sigmoid_focal_loss
 
 from rgbdet.models.boxes import corners, lies_on, vector
 from rgbdet.models.devices import autocast
-from rgbdet.models.interface import MAX_DETECTIONS, Detector, ModelSpec
+from rgbdet.models.interface import Detector, ModelSpec
 from rgbdet.models.solo.assignment import RANGES_SIZE, cell_centres, positives
 from rgbdet.models.solo.heads import GRIDS, MASK_STRIDE, GridHead, MaskFeatures
 from rgbdet.models.solo.matrix_nms import matrix_nms
@@ -19,7 +19,8 @@ from rgbdet.structures.batch import Batch, Losses, Mean, RawDetections
 from rgbdet.structures.sizes import smaller
 
 DICE_WEIGHT = 3.0
-LEAST_SCORE, BEFORE_NMS, KEPT_SCORE = 0.1, 500, 0.05
+LEAST_SCORE, KEPT_SCORE = 0.1, 0.05
+CANDIDATES_PER_DETECTION = 5
 LEVEL_STRIDES = (8, 8, 16, 32, 32)
 # Adam moves all weights of a kernel alike. At full scale a few steps would push every mask to 0,
 # where Dice has no gradient left. The paper's SGD gets past this by a long warm-up.
@@ -38,6 +39,7 @@ class Solo(Detector):
         self.pyramid = Pyramid(self.trunk.channels)
         self.grid = GridHead(model_spec.classes, model_spec.light)
         self.mask_features = MaskFeatures()
+        self.max_detections = model_spec.max_detections()
         self.size = model_spec.recipe.size or RANGES_SIZE
         self.kernel_scale = 1.0 if model_spec.recipe.optimizer == "sgd" else ADAPTIVE_KERNEL_SCALE
 
@@ -80,7 +82,8 @@ class Solo(Detector):
         levels, kernels, features = self._forward(batch)
         scores = _flatten_grids([_points_nms(level.sigmoid()) for level in levels])
         return [
-            _decode(scores[n], kernels[n], features[n], size) for n, size in enumerate(batch.sizes)
+            _decode(scores[n], kernels[n], features[n], size, self.max_detections)
+            for n, size in enumerate(batch.sizes)
         ]
 
 
@@ -95,9 +98,12 @@ def _points_nms(scores: Tensor) -> Tensor:
     return scores * (F.max_pool2d(scores, 2, 1, 1)[..., :-1, :-1] == scores)
 
 
-def _decode(table: Tensor, kernels: Tensor, features: Tensor, size: Size) -> RawDetections:
+def _decode(
+    table: Tensor, kernels: Tensor, features: Tensor, size: Size, most: int
+) -> RawDetections:
+    before_nms = CANDIDATES_PER_DETECTION * most
     # Only the best few thousand cells get a mask, so that an untrained model cannot fill memory.
-    scores, flat = table.flatten().topk(min(4 * BEFORE_NMS, int(table.numel())))
+    scores, flat = table.flatten().topk(min(4 * before_nms, int(table.numel())))
     scores = scores * (scores > LEAST_SCORE)
     # The best cell always stays, if with a score of 0, so that no step meets an empty tensor.
     count = (scores > 0).sum().clamp_min(1)
@@ -115,9 +121,9 @@ def _decode(table: Tensor, kernels: Tensor, features: Tensor, size: Size) -> Raw
         scores * (soft_masks * binary).sum((1, 2)) / pixels.clamp_min(1) * (pixels > strides[cells])
     )
 
-    scores, order = scores.topk(smaller(scores.shape[0], BEFORE_NMS))
+    scores, order = scores.topk(smaller(scores.shape[0], before_nms))
     scores, best = matrix_nms(binary[order], labels[order], scores).topk(
-        smaller(order.shape[0], MAX_DETECTIONS)
+        smaller(order.shape[0], most)
     )
     soft_masks = soft_masks[order[best]]
     labels = labels[order[best]]
