@@ -17,7 +17,7 @@ import rgbdet
 from rgbdet import RgbdetError
 from rgbdet.data.loading import resizing
 from rgbdet.data.synthetic import render
-from rgbdet.exporting import operators
+from rgbdet.exporting import operators, quantising
 from rgbdet.exporting.depth_unit import units_per_metre
 from rgbdet.inference.exported import inputs_for
 from rgbdet.structures.resampling import resize_nearest
@@ -246,6 +246,14 @@ def test_int8_prints_its_speed_and_cost(model, scenes, exported, graph, shell):
     assert result["bytes"] < 0.7 * exported.stat().st_size
     assert result["int8"]["int8"]["AP"] == pytest.approx(result["int8"]["float32"]["AP"], abs=8)
     assert result["int8"]["int8"]["milliseconds"] > 0
+
+
+def test_a_model_without_wide_layers_keeps_32_bits(model, scenes, exported, graph, monkeypatch):
+    monkeypatch.setattr(quantising, "MIN_WEIGHTS", 10**9)
+    assert not quantising.quantise_dynamic(exported, Path("small.onnx"))
+    with pytest.raises(RgbdetError, match="--int8: the model has no layer wide enough"):
+        rgbdet.export(model, "small.onnx", int8=scenes)
+    assert not list(Path().iterdir())
 
 
 def test_a_missing_extra_is_named(model, monkeypatch, shell):

@@ -18,8 +18,6 @@ from rgbdet.inference.predictor import Predictor
 from rgbdet.inference.pytorch_models import open_model
 from rgbdet.inference.run import Run, read_run
 from rgbdet.inference.study_folder import run_folder
-from rgbdet.models.backbone_specs import DINOV2
-from rgbdet.progress import note
 from rgbdet.storage.files import replacing
 from rgbdet.types.generated import ExportKwargs, PathArg
 from rgbdet.types.results import ExportCost, ExportResult
@@ -62,9 +60,8 @@ def export(
     dataset = data and open_dataset(data, reading, unit=stored.unit_hints, all_cameras=True)
     with replacing(path) as scratch:
         write_onnx(model := open_model(str(folder), "cpu"), scratch, static, settings.proposals)
-        in_8_bits = stored.recipe.preset == "fast" and stored.backbone.architecture == DINOV2
-        if in_8_bits and not form and not quantise_if_close(model, scratch):
-            note("note: 8 bits would change this model's scores, so it keeps 32 and is slower")
+        if stored.recipe.preset == "fast" and not form:
+            quantise_if_close(model, scratch)
         costs = _to_int8(scratch, dataset, reading) if dataset else None
         append_checksum(scratch)
         keep_if_unverified(path)
@@ -90,7 +87,7 @@ def _to_int8(
     path: Path, dataset: Dataset, reading: DataOptions
 ) -> dict[Literal["float32", "int8"], ExportCost]:
     """In place. It calibrates on training frames, and measures both files on the scored ones."""
-    from rgbdet.exporting.quantising import quantise
+    from rgbdet.exporting.quantising import quantise_static
 
     def cost(model: ExportedModel) -> ExportCost:
         evaluation = evaluate_model(model, dataset, reading, ScoreOptions().voc_iou)
@@ -102,5 +99,7 @@ def _to_int8(
     before = cost(model := ExportedModel(path, "cpu"))
     frames = spread_evenly(dataset.splits.get("train", dataset.frames), CALIBRATION_FRAMES)
     with replacing(path) as scratch:
-        quantise(path, scratch, (inputs_for(model, frame.load()) for frame in frames))
+        if not quantise_static(path, scratch, (inputs_for(model, f.load()) for f in frames)):
+            cause = "the model has no layer wide enough to gain from 8 bits"
+            raise RgbdetError("--int8", cause, "Leave it out.")
     return {"float32": before, "int8": cost(ExportedModel(path, "cpu"))}

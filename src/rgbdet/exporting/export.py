@@ -15,11 +15,12 @@ import onnx
 from rgbdet.base.errors import RgbdetError, explaining
 from rgbdet.data.synthetic import render
 from rgbdet.exporting.graph import build_graph, needs_torchscript
-from rgbdet.exporting.quantising import quantise_transformer
+from rgbdet.exporting.quantising import quantise_dynamic
 from rgbdet.inference.exported import ExportedModel, inputs_for
 from rgbdet.inference.model import Model
 from rgbdet.inference.run import RUN_FORMAT
 from rgbdet.models.devices import float32_only
+from rgbdet.progress import note
 from rgbdet.structures import Camera, DepthMap, Detections, Sample, Size
 from rgbdet.structures.resampling import resize_nearest
 
@@ -88,8 +89,8 @@ def write_onnx(model: Model, path: Path, static: Size | None, proposals: int) ->
         raise RgbdetError(model.folder, cause, f"No file was written. {cure}")
 
 
-def quantise_if_close(model: Model, path: Path) -> bool:
-    """Give the file's transformer 8 bits, unless that moves its best scores on the test frames."""
+def quantise_if_close(model: Model, path: Path) -> None:
+    """Give the file's wide matrix products 8 bits, unless that moves its best scores."""
 
     def best_scores(file: Path) -> np.ndarray:
         opened = ExportedModel(file, "cpu")
@@ -97,11 +98,12 @@ def quantise_if_close(model: Model, path: Path) -> bool:
         return np.array([np.resize(opened.detect(one).scores, TOP_K) for one in frames])
 
     with tempfile.TemporaryDirectory() as scratch:
-        quantise_transformer(path, smaller := Path(scratch, path.name))
-        close = np.abs(best_scores(smaller) - best_scores(path)).mean() < INT8_TOLERANCE
-        if close:
+        if not quantise_dynamic(path, smaller := Path(scratch, path.name)):
+            return
+        if np.abs(best_scores(smaller) - best_scores(path)).mean() < INT8_TOLERANCE:
             path.write_bytes(smaller.read_bytes())
-    return bool(close)
+        else:
+            note("note: 8 bits would change this model's scores, so it keeps 32 and is slower")
 
 
 def _estimate_error(model: Model, exported: ExportedModel, sample: Sample) -> float:

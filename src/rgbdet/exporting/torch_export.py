@@ -25,7 +25,7 @@ def export_stage(
         name: dict.fromkeys(VARIABLE_AXES.get(name, ()), torch.export.Dim.DYNAMIC)
         for name in inputs
     }
-    with _quiet(), _no_garbage_collection(), torch.no_grad():
+    with without_warnings(), _no_garbage_collection(), torch.no_grad():
         program = torch.onnx.export(
             stage.eval(),
             kwargs=inputs,
@@ -47,8 +47,8 @@ def export_stage(
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
-    """The exporter's warnings are about its own internals. The result is checked afterwards."""
+def without_warnings() -> Iterator[None]:
+    """The exporter and the quantiser warn of their internals. The result is checked afterwards."""
     before = logging.root.manager.disable
     logging.disable(logging.ERROR)
     try:
