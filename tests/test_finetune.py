@@ -1,6 +1,8 @@
 """`train --weights`: going on from an earlier run."""
 
 import json
+import shutil
+from pathlib import Path
 
 import pytest
 
@@ -53,3 +55,13 @@ def test_frames_that_the_earlier_run_learned_are_never_scored(model, data):
 def test_another_architecture_is_refused(model, scenes):
     with pytest.raises(rgbdet.RgbdetError, match=r"--detector.*was trained with closeup"):
         rgbdet.train(scenes, weights=model.folder, detector="solov2")
+
+
+@pytest.mark.parametrize("preset", ["fast", "quick", "full"])
+def test_it_inherits_the_preset_and_the_model_unless_told_otherwise(model, scenes, preset):
+    own = {"preset": preset, "prune": preset != "fast", "depth_size": 64}
+    folder = shutil.copytree(model.folder, Path("earlier"))
+    edit(folder / "run.json", lambda run: run["recipe"].update(own))
+    assert own.items() <= rgbdet.plan_training(scenes, weights=folder)["recipe"].items()
+    given = {"preset": "quick", "prune": False, "depth_size": 80}
+    assert given.items() <= rgbdet.plan_training(scenes, weights=folder, **given)["recipe"].items()

@@ -32,7 +32,8 @@ from rgbdet.storage.migration import WEIGHTS_FILE
 from rgbdet.training.plan import plan
 
 FIXED = ("detector", "backbone", "pretrained", "heads")
-INHERITED = (*FIXED, "fusion", "encoding", "anchors", "size", "max_size")
+INHERITED: tuple[str, ...] = (*FIXED, "preset", "fusion", "encoding", "anchors", "prune")
+INHERITED += ("size", "max_size", "depth_size")
 STEPS_SHARE = 4
 FEWEST_TO_SPLIT = 5
 
@@ -48,11 +49,9 @@ class StartingRun:
         return cls(Model.open(run_folder(Path(folder)), torch.device("cpu")))
 
     def options(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        """`given`, with the earlier run's architecture and estimator where it names none."""
+        """`given`, with the earlier run's preset, model and estimator where it names none."""
         run, given = self.model.run, {k: v for k, v in given.items() if v is not None}
         own = {name: getattr(run.recipe, name) for name in INHERITED}
-        if run.recipe.preset == "fast":  # Or it would no longer run in real time.
-            own["preset"] = "fast"
         for name in FIXED:
             if name in given and str(given[name]).lower() != str(own[name]).lower():
                 cause = f"{self.model.folder} was trained with {own[name]}"
