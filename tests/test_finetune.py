@@ -65,3 +65,8 @@ def test_it_inherits_the_preset_and_the_model_unless_told_otherwise(model, scene
     assert own.items() <= rgbdet.plan_training(scenes, weights=folder)["recipe"].items()
     given = {"preset": "quick", "prune": False, "depth_size": 80}
     assert given.items() <= rgbdet.plan_training(scenes, weights=folder, **given)["recipe"].items()
+
+
+def test_a_new_depth_size_is_used_with_the_earlier_normalisation(model, scenes):
+    encoder = rgbdet.train(scenes, weights=model.folder, depth_size=48, **TINY_STEP).run.encoder
+    assert (encoder.short_side, encoder.mean) == (48, model.run.encoder.mean)

@@ -86,7 +86,8 @@ class StartingRun:
         # The weights expect depth as it was normalised for them, while its range still fits.
         same = old and new and (old.name, old.kind) == (new.name, new.kind)
         if old and data.depth and same and old.span[0] < data.depth.median < old.span[1]:
-            run = replace(run, encoder=old)
+            short_side = recipe.depth_size or old.short_side
+            run = replace(run, encoder=replace(old, short_side=short_side))
         weights = file_digest(self.model.folder / WEIGHTS_FILE)
         summary = run.data | {"digest": fingerprint(data.digest, weights), "weights": weights}
         return replace(run, backbone=earlier.backbone, data=summary)
