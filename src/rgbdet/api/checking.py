@@ -21,8 +21,8 @@ from rgbdet.data.frames.frame import Frame
 from rgbdet.data.splitting.splits import seeded_split
 from rgbdet.draw.overlays import save_image
 from rgbdet.draw.sheets import contact_sheet
-from rgbdet.storage.cache import fingerprint
-from rgbdet.storage.outputs import claim, first_free, require_free
+from rgbdet.storage.hashing import fingerprint
+from rgbdet.storage.outputs import claim, require_free
 from rgbdet.types.generated import CheckKwargs, PathArg
 from rgbdet.types.results import CheckedDepth, CheckResult, SplitCounts
 
@@ -57,7 +57,7 @@ def check(data: PathArg, out: PathArg | None = None, **options: Unpack[CheckKwar
     sheet = None
     if shown := _sheet_frames(dataset, stats):
         samples = [frame.load(with_depth=stats[frame].depth is not None) for frame in shown]
-        with claim(out or first_free(f"check-{dataset.root.resolve().name}", job), job) as folder:
+        with claim(out, job, f"check-{dataset.root.resolve().name}") as folder:
             save_image(sheet := folder / SHEET_FILE, contact_sheet(samples))
     depth = summarise_depth(list(stats.values()))
     return {

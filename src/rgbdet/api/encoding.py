@@ -22,9 +22,9 @@ from rgbdet.models.devices import FRAMES_AT_ONCE, choose_device
 from rgbdet.parallel.allocator import keeping_freed_memory
 from rgbdet.parallel.threads import chunks, prefetch_map
 from rgbdet.progress import note, track
-from rgbdet.storage.cache import fingerprint
 from rgbdet.storage.files import write_json
-from rgbdet.storage.outputs import claim, first_free, require_free
+from rgbdet.storage.hashing import fingerprint
+from rgbdet.storage.outputs import claim, require_free
 from rgbdet.types.generated import DepthEncodeKwargs, PathArg
 from rgbdet.types.results import DepthEncodeResult
 
@@ -60,7 +60,7 @@ def encode_folder(
 
     names = output_names([item.name for item in items], ".png")
     job = fingerprint("encode", name, names, stats)
-    with claim(out or first_free(f"encode-{name}", job), job) as folder:
+    with claim(out, job, f"encode-{name}") as folder:
 
         def write(entry: tuple[str, np.ndarray]) -> None:
             save_image(folder / entry[0], as_image(entry[1]))

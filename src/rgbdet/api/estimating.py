@@ -41,7 +41,7 @@ from rgbdet.evaluation.depth import score_estimator
 from rgbdet.parallel.threads import prefetch_map
 from rgbdet.storage.files import write_json
 from rgbdet.storage.hashing import fingerprint
-from rgbdet.storage.outputs import claim, first_free, require_free
+from rgbdet.storage.outputs import claim, require_free
 from rgbdet.structures import DepthMap
 from rgbdet.training.depth.train import (
     estimator_backbone,
@@ -77,7 +77,7 @@ def estimate_depth(
     estimator = estimator_for(options)
     names = output_names([frame.name for frame in frames], f".{wanted.depth_format}")
     job = fingerprint("estimate", estimator.identity, Path(data).resolve(), wanted.depth_format)
-    with claim(out or first_free("depth-estimate", job), job) as folder:
+    with claim(out, job, "depth-estimate") as folder:
 
         def write(entry: tuple[str, tuple[Any, DepthMap]]) -> None:
             name, (_, depth) = entry

@@ -28,8 +28,8 @@ from rgbdet.inference.tracking.tracker import Tracker
 from rgbdet.inference.writers import WRITERS, FrameResult, OutputSpec
 from rgbdet.parallel.threads import prefetch_map
 from rgbdet.progress import note, track
-from rgbdet.storage.cache import fingerprint
-from rgbdet.storage.outputs import claim, first_free, require_free
+from rgbdet.storage.hashing import fingerprint
+from rgbdet.storage.outputs import claim, require_free
 from rgbdet.structures import Sample
 from rgbdet.types.generated import PathArg, PredictKwargs
 from rgbdet.types.results import PredictRecord
@@ -83,7 +83,7 @@ def predictions(
         job = fingerprint("predict", *settings, stream.digest, *extra)
         if wanted.track or (poses and not poses.fixed):
             stream = _as_sequence(stream, poses)
-        folder = held.enter_context(claim(out or first_free("predict", job), job))
+        folder = held.enter_context(claim(out, job, "predict"))
         images = Path("images" if stream.rate else stream.home)
         target = OutputSpec(folder, loaded.classes, stream.rate, stream.title, images)
         target = target._replace(tracked=bool(wanted.track), posed=poses is not None)

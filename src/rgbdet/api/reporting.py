@@ -24,7 +24,7 @@ from rgbdet.evaluation.scores import in_id_order
 from rgbdet.progress import track
 from rgbdet.storage.hashing import fingerprint
 from rgbdet.storage.manifest import MARKER
-from rgbdet.storage.outputs import claim, first_free
+from rgbdet.storage.outputs import claim
 from rgbdet.structures import Detections
 from rgbdet.study.analysis.eval_set import EvalSet, class_groups
 from rgbdet.study.analysis.runs import Runs, near_duplicates, score_run
@@ -89,7 +89,7 @@ def compare_results(
     # Results files count by their scores, so that they may move.
     contents = [(replace(arm, runs=[]), [scores[n] for n in arm.runs]) for arm in arms]
     job = fingerprint("compare results", contents)
-    with claim(out or first_free("compare", job), job) as folder:
+    with claim(out, job, "compare") as folder:
         _judge_and_save(folder, "Does depth help?", dataset, eval_set, arms, runs)
         return document_of(read_study(folder), folder)
 

@@ -26,8 +26,8 @@ from rgbdet.inference.loading import as_model
 from rgbdet.inference.predictor import Predictor
 from rgbdet.parallel import distributed
 from rgbdet.progress import note
-from rgbdet.storage.cache import fingerprint
 from rgbdet.storage.files import write_json
+from rgbdet.storage.hashing import fingerprint
 from rgbdet.storage.outputs import claim, require_free
 from rgbdet.types.generated import EvaluateKwargs, PathArg
 from rgbdet.types.results import EvaluateResult

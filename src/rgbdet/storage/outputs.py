@@ -44,7 +44,7 @@ def require_free(out: str | PathLike[str] | None, job: str | None = None) -> Non
     """Refuse a folder that holds any work but this job's. With no job: anyone else's files."""
     if out is None or (owner := _owner(Path(out))) is None:
         return
-    if owner == "" or (job is not None and not is_free(Path(out), job)):
+    if owner == "" or (job is not None and owner != job):
         cause = "it holds other work"
         if owner:
             also = "by an earlier release" if owner.startswith(EARLIER) else "from other weights"
@@ -58,26 +58,26 @@ def _is_unchanged(folder: Path) -> bool:
     return _owner(folder) is None or (manifest.path.is_file() and not manifest.first_changed())
 
 
-def first_free(stem: str, job: str, resumes: bool = False) -> Path:
+def _first_free(stem: str, job: str, resumes: bool) -> Path:
     """`runs/STEM`, or `runs/STEM-2` and so on: the first that `claim` would give this job."""
-    names: Iterator[Path] = (
-        Path("runs", f"{stem}-{n}" if n > 1 else stem) for n in itertools.count(1)
-    )
     begun = [folder for folder, owner in owners(None, stem).items() if resumes and owner == job]
-    names = itertools.chain(begun, names)
-    return next(f for f in names if is_free(f, job) and (resumes or _is_unchanged(f)))
+    numbered = (Path("runs", f"{stem}-{n}" if n > 1 else stem) for n in itertools.count(1))
+    folders = itertools.chain(begun, numbered)
+    return next(f for f in folders if is_free(f, job) and (resumes or _is_unchanged(f)))
 
 
 @contextmanager
-def claim(out: str | PathLike[str], job: str, resumes: bool = False) -> Iterator[Path]:
-    """Hold `out` for one job. The same job may come back to it, though never twice at once.
+def claim(
+    out: str | PathLike[str] | None, job: str, stem: str = "", resumes: bool = False
+) -> Iterator[Path]:
+    """Hold `out`, or else a folder `runs/STEM`, for one job. It may come back, never twice at once.
 
     A job that `resumes` needs its folder whatever the user changed there. Any other would write
     all its files again, and is refused if one of them was changed.
     """
     import filelock
 
-    folder = Path(out)
+    folder = Path(out) if out else _first_free(stem, job, resumes)
     require_free(folder, job)
     folder.mkdir(parents=True, exist_ok=True)
     (folder / MARKER).touch()
@@ -85,9 +85,8 @@ def claim(out: str | PathLike[str], job: str, resumes: bool = False) -> Iterator
     try:
         lock.acquire(blocking=False)
     except filelock.Timeout:
-        raise RgbdetError(
-            out, "another command is writing to it", "Wait for it, or choose another --out."
-        ) from None
+        cure = "Wait for it, or choose another --out."
+        raise RgbdetError(folder, "another command is writing to it", cure) from None
     try:
         require_free(folder, job)
         if not resumes and (changed := Manifest(folder).first_changed()):

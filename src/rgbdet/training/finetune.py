@@ -26,7 +26,7 @@ from rgbdet.inference.study_folder import run_folder
 from rgbdet.models.build import build_detector
 from rgbdet.models.detectors import HUB, find_detector
 from rgbdet.models.interface import Detector
-from rgbdet.storage.cache import fingerprint
+from rgbdet.storage.hashing import fingerprint
 from rgbdet.storage.manifest import file_digest
 from rgbdet.storage.migration import WEIGHTS_FILE
 from rgbdet.training.plan import plan

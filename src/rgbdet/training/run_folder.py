@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 
 from rgbdet.parallel import distributed
-from rgbdet.storage.outputs import claim, first_free
+from rgbdet.storage.outputs import claim
 
 
 @contextmanager
@@ -17,7 +17,6 @@ def claim_on_main_process(out: str | PathLike[str] | None, stem: str, job: str) 
     with ExitStack() as held:
 
         def hold() -> str:
-            folder = out or first_free(stem, job, resumes=True)
-            return str(held.enter_context(claim(folder, job, resumes=True)))
+            return str(held.enter_context(claim(out, job, stem, resumes=True)))
 
         yield Path(distributed.on_main_process(hold))
