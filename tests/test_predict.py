@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +12,9 @@ from PIL import Image
 import rgbdet
 from rgbdet import Camera, DepthMap, Detections, RgbdetError
 from rgbdet.data.dataset import open_dataset
-from rgbdet.evaluation.voc import overlaps
 from rgbdet.inference.positions import locate
 from rgbdet.inference.postprocess import postprocess
+from rgbdet.inference.selection import box_iou
 from rgbdet.structures import Category, Masks
 from rgbdet.structures.batch import RawDetections
 
@@ -45,10 +44,10 @@ def test_boxes_and_masks_are_in_the_original_pixels(model, frame, scale):
         (128 * scale, 96 * scale), Image.Resampling.NEAREST
     )
     best = model.predict(picture, frame.depth.path)[:1]
-    truth = replace(frame.truth, boxes=frame.truth.boxes * scale)
-    assert overlaps(best, truth).max() > 0.7
+    truth = frame.truth.boxes * scale
+    assert box_iou(best.boxes, truth).max() > 0.7
     assert np.asarray(best.masks).shape == (1, 96 * scale, 128 * scale)
-    assert overlaps(replace(best, boxes=best.masks.boxes()), truth).max() > 0.7
+    assert box_iou(best.masks.boxes(), truth).max() > 0.7
 
 
 def test_a_mask_patch_lands_on_its_window():

@@ -38,6 +38,7 @@ from rgbdet.estimation.frames import estimates
 from rgbdet.estimation.networks.table import choose_depth_recipe
 from rgbdet.estimation.trained import read_depth_run
 from rgbdet.evaluation.depth import score_estimator
+from rgbdet.evaluation.results import METRICS_FILE
 from rgbdet.parallel.threads import prefetch_map
 from rgbdet.storage.files import write_json
 from rgbdet.storage.hashing import fingerprint
@@ -159,5 +160,5 @@ def evaluate_depth(
     scores = {"split": name or "all"} | score_estimator(estimator, frames, scoring)
     if out is not None:
         with claim(out, fingerprint("depth evaluate", scores)) as folder:
-            write_json(folder / "metrics.json", scores)
+            write_json(folder / METRICS_FILE, scores)
     return cast(DepthEvaluateResult, scores)

@@ -20,7 +20,7 @@ from rgbdet.data.frames.frame import Frame
 from rgbdet.evaluation.evaluate import Evaluation, evaluate_file
 from rgbdet.evaluation.plausibility import are_copies
 from rgbdet.evaluation.results import from_results
-from rgbdet.evaluation.scores import in_id_order
+from rgbdet.evaluation.scores import has_objects, in_id_order
 from rgbdet.progress import track
 from rgbdet.storage.hashing import fingerprint
 from rgbdet.storage.manifest import MARKER
@@ -76,10 +76,8 @@ def compare_results(
                 cause = f"it has the same results as {first}, so the two are one seed twice"
                 raise RgbdetError(second, cause, "Give each arm one file for each training run.")
 
-    eval_set, duplicates = (
-        _eval_set(dataset, frames, None, groups),
-        near_duplicates(scores.values()),
-    )
+    eval_set = _eval_set(dataset, frames, None, groups)
+    duplicates = near_duplicates(scores.values())
     runs = {
         arm.name: [
             score_run(eval_set, found[n], scores[n], arm.metric, duplicates) for n in arm.runs
@@ -116,7 +114,7 @@ def _eval_set(
     stats: dict[Frame, FrameStats] | None,
     groups: dict[str, list[int]],
 ) -> EvalSet:
-    if not any(frame.truth and not frame.truth.ignored.all() for frame in frames):
+    if not has_objects(frames):
         cause = "the scored frames have no objects"
         raise RgbdetError(dataset.root, cause, "Score another --split.")
     if not stats and all(frame.image.path.is_file() for frame in frames):

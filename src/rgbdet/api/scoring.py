@@ -21,7 +21,7 @@ from rgbdet.config.options import (
 from rgbdet.data.dataset import Dataset, open_dataset
 from rgbdet.data.splitting.splits import SPLIT_FILE
 from rgbdet.evaluation.evaluate import Evaluation, evaluate_file, evaluate_model
-from rgbdet.evaluation.results import RESULTS_FILE, write_results
+from rgbdet.evaluation.results import METRICS_FILE, RESULTS_FILE, write_results
 from rgbdet.inference.loading import as_model
 from rgbdet.inference.predictor import Predictor
 from rgbdet.parallel import distributed
@@ -31,8 +31,6 @@ from rgbdet.storage.hashing import fingerprint
 from rgbdet.storage.outputs import claim, require_free
 from rgbdet.types.generated import EvaluateKwargs, PathArg
 from rgbdet.types.results import EvaluateResult
-
-METRICS_FILE = "metrics.json"
 
 
 def evaluate(
@@ -51,8 +49,7 @@ def evaluate(
     if isinstance(model, str | PathLike) and Path(model).suffix.lower() == ".json":
         dataset = open_dataset(data, reading, labels_only=True)
         evaluation = evaluate_file(Path(model), dataset, reading, voc_iou)
-        name = Path(model)
-        threshold = None
+        name, threshold = Path(model), None
     else:
         estimation = given_for(EstimatorOptions, options)
         loaded = as_model(model, build(Runtime, options).device, **estimation)

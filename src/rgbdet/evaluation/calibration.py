@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import expit, logit
 
-from rgbdet.evaluation.voc import judge
+from rgbdet.evaluation.voc import match_images
 from rgbdet.inference.run import UNCALIBRATED_THRESHOLD, Calibration
 from rgbdet.structures import Detections
 
@@ -22,8 +22,7 @@ def judged(
     found: Sequence[Detections], truth: Sequence[Detections]
 ) -> tuple[np.ndarray, np.ndarray, int]:
     """Scores, best first; whether each is right; and the number of objects."""
-    verdicts = [judge(own, true, RIGHT_IOU) for own, true in zip(found, truth, strict=True)]
-    hit, excused, _ = (np.concatenate(column) for column in zip(*verdicts, strict=True))
+    hit, excused, _ = match_images(found, truth, RIGHT_IOU)
     scores = np.concatenate([own.scores for own in found])[~excused].astype(float)
     order = np.argsort(-scores, kind="stable")
     return scores[order], hit[~excused][order], sum(int((~true.ignored).sum()) for true in truth)
@@ -54,9 +53,7 @@ def _fit(terms: np.ndarray, hit: np.ndarray) -> np.ndarray:
     unchanged = np.array([1.0, 0.0])
 
     def cost(line: np.ndarray) -> float:
-        logits = terms @ line
-        return (np.logaddexp(0, logits) - hit * logits).sum() + np.square(
-            line - unchanged
-        ).sum() / 2
+        logits, penalty = terms @ line, np.square(line - unchanged).sum() / 2
+        return (np.logaddexp(0, logits) - hit * logits).sum() + penalty
 
     return minimize(cost, unchanged, bounds=[SLOPES, (None, None)]).x

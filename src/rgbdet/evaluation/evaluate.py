@@ -28,7 +28,7 @@ from rgbdet.evaluation.leakage import (
     with_thumbnails,
 )
 from rgbdet.evaluation.results import Result, from_results, read_results, to_results
-from rgbdet.evaluation.scores import in_id_order, score
+from rgbdet.evaluation.scores import has_objects, in_id_order, score
 from rgbdet.inference.predictor import Predictor
 from rgbdet.parallel import distributed
 from rgbdet.parallel.threads import prefetch_map
@@ -45,6 +45,11 @@ class Evaluation(NamedTuple):
     split: RecordedSplit | None = None
 
 
+def match_classes(own: list[str], names: list[str]) -> dict[str, str]:
+    """Which of `names` each of a model's classes is: the same name, else another spelling."""
+    return spellings(own, names) | {name: name for name in own if name in names}
+
+
 def detect_all(
     model: Predictor,
     frames: list[Frame],
@@ -57,8 +62,7 @@ def detect_all(
     In distributed training, each process detects in its shard, and all get every result.
     """
     own, names = [category.name for category in model.classes], [c.name for c in classes]
-    matched = spellings(own, names) | {name: name for name in own if name in names}
-    if not matched:
+    if not (matched := match_classes(own, names)):
         cause = (
             f"none of its classes ({', '.join(own[:5])}) is in the data ({', '.join(names[:5])})"
         )
@@ -74,7 +78,7 @@ def detect_all(
         for sample, frame in zip(track(samples, label, len(mine)), mine, strict=True):
             objects = model.detect(sample, masks=masks)
             objects = replace(objects, labels=positions[objects.labels], classes=classes)
-            results += to_results([frame], [objects[objects.labels >= 0]])
+            results += to_results(frame, objects[objects.labels >= 0])
     return [result for share in distributed.gather(results, list[Result]) for result in share]
 
 
@@ -93,11 +97,11 @@ def score_results(
     if twins:
         kept = [frame not in twins for frame in frames]
         rest = list(compress(frames, kept))
-        scorable = any(frame.truth and not frame.truth.ignored.all() for frame in rest)
+        rest_found = list(compress(found, kept))
         scores["near_duplicates"] = {
             "images": len(twins),
             "names": [frame.name for frame in frames if frame in twins],
-            "scores": score(rest, list(compress(found, kept)), voc_iou) if scorable else None,
+            "scores": score(rest, rest_found, voc_iou) if has_objects(rest) else None,
         }
     return scores
 
@@ -133,13 +137,8 @@ def evaluate_model(
     own = _with_own_depth(model, frames, stats, options.depth == "none")
     results = detect_all(model, own, dataset.classes)
     scores = {"split": name} | score_results(results, frames, model.folder, voc_iou, twins)
-    return Evaluation(
-        scores,
-        results,
-        own,
-        dict(zip(own, map(stats.__getitem__, frames), strict=True)),
-        RecordedSplit.of([], frames, stats),
-    )
+    own_stats = {new: stats[frame] for new, frame in zip(own, frames, strict=True)}
+    return Evaluation(scores, results, own, own_stats, RecordedSplit.of([], frames, stats))
 
 
 def _with_own_depth(
@@ -173,9 +172,8 @@ def evaluate_file(path: Path, dataset: Dataset, options: DataOptions, voc_iou: f
     name = name or next(iter(dataset.splits))
     if strangers := covered - {str(frame.id) for frame in frames}:
         cause = f"{len(strangers)} of its image ids, such as {min(strangers)}, are not in {name}"
-        raise RgbdetError(
-            path, cause, "Give the data and the --split that the results were made for."
-        )
+        cure = "Give the data and the --split that the results were made for."
+        raise RgbdetError(path, cause, cure)
     known = {str(category.id) for category in dataset.classes}
     if options.classes is None and (odd := {str(result.category_id) for result in results} - known):
         cause = f"its category id {min(odd)} is not a class of the data"

@@ -39,7 +39,6 @@ def twins_across_splits(dataset: Dataset, frames: list[Frame]) -> list[Frame]:
 @lru_cache(maxsize=2)  # Several results files are scored on the same frames.
 def read_signatures(frames: tuple[Frame, ...]) -> dict[Frame, Signature]:
     """Of the frames whose images can be read. The others are no reason not to score."""
-
     frames = tuple(frame for frame in frames if frame.image.path.is_file())
 
     def read(frame: Frame) -> Signature | None:

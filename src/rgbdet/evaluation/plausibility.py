@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +13,7 @@ from rgbdet.base.errors import RgbdetError
 from rgbdet.data.frames.frame import Frame
 from rgbdet.data.splitting.subset import spread_evenly
 from rgbdet.evaluation.scores import truth_of
-from rgbdet.evaluation.voc import overlaps
+from rgbdet.inference.selection import box_iou
 from rgbdet.structures import Detections
 
 SAMPLED_FRAMES = 200
@@ -42,7 +41,7 @@ def require_coco_boxes(path: Path, frames: Sequence[Frame], found: Sequence[Dete
         truth = truth[~truth.ignored]
         best = own[np.argsort(-own.scores)[: 2 * len(truth)]]
         for n, boxes in enumerate([best.boxes, *(best.xywh @ m for m in OTHER_LAYOUTS.values())]):
-            ious = overlaps(replace(best, boxes=boxes), truth).max(0, initial=0)
+            ious = box_iou(boxes, truth.boxes).max(0, initial=0)
             fits[n] += (2 * ious - 1).clip(0).sum()  # As in AP, only an IoU over 0.5 counts.
         objects += len(truth)
     if fits[1:].max() > 2 * fits[0] + max(1, 0.02 * objects):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from rgbdet.evaluation.plausibility import require_coco_boxes, require_coverage
 from rgbdet.storage.files import parsing, read_json, write_json
 from rgbdet.structures import Category, Detections, Masks
 
-RESULTS_FILE = "results.json"
+RESULTS_FILE, METRICS_FILE = "results.json", "metrics.json"
 LARGEST_VALUE = 1e6
 
 
@@ -29,20 +29,12 @@ class Result(msgspec.Struct, omit_defaults=True, gc=False):
     segmentation: Any = None
 
 
-def to_results(frames: Sequence[Frame], found: Sequence[Detections]) -> list[Result]:
+def to_results(frame: Frame, found: Detections) -> Iterator[Result]:
     """Rounded as they will be stored, so that the file scores exactly as they do."""
-    results = []
-    for frame, objects in zip(frames, found, strict=True):
-        boxes = objects.xywh
-        scores = objects.scores.astype(float).round(6).tolist()
-        for row, (box, label) in enumerate(
-            zip(boxes.round(2).tolist(), objects.labels, strict=True)
-        ):
-            mask = objects.masks.rle(row) if objects.masks else None
-            results.append(
-                Result(frame.id, objects.classes[label].id, scores[row], tuple(box), mask)
-            )
-    return results
+    scores = found.scores.astype(float).round(6).tolist()
+    for row, box in enumerate(found.xywh.round(2).tolist()):
+        mask = found.masks.rle(row) if found.masks else None
+        yield Result(frame.id, found.classes[found.labels[row]].id, scores[row], tuple(box), mask)
 
 
 def write_results(path: Path, results: list[Result]) -> None:
@@ -90,21 +82,16 @@ def from_results(
         boxes = np.array([result.bbox or (0, 0, 0, 0) for result in own], float).reshape(-1, 4)
         boxes[:, 2:] += boxes[:, :2]
         if masks:
-            with parsing(
-                where, f"masks of image {frame.id}", "Write them at the image's own size."
-            ):
+            cure = "Write them at the image's own size."
+            with parsing(where, f"masks of image {frame.id}", cure):
                 boxed = np.array([result.bbox is not None for result in own])
                 boxes = np.where(boxed[:, None], boxes, masks.boxes())
         labels = np.array([positions[str(result.category_id)] for result in own], np.int64)
-        found.append(
-            Detections(boxes, labels, np.array([r.score for r in own], float), classes, masks)
-        )
-    if (path := Path(where)).is_file() and not is_own(path):
+        scores = np.array([result.score for result in own], float)
+        found.append(Detections(boxes, labels, scores, classes, masks))
+    path = Path(where)
+    # Beside its own results, rgbdet records which frames it scored.
+    if path.is_file() and not (path.name == RESULTS_FILE and path.with_name(SPLIT_FILE).is_file()):
         require_coco_boxes(path, frames, found)
         require_coverage(path, frames, found)
     return found
-
-
-def is_own(path: Path) -> bool:
-    """Whether rgbdet wrote these results, and recorded beside them which frames it scored."""
-    return path.name == RESULTS_FILE and path.with_name(SPLIT_FILE).is_file()

@@ -31,6 +31,11 @@ def truth_of(frames: Sequence[Frame]) -> tuple[list[Detections], list[tuple[int,
     return [f.truth for f in frames if f.truth is not None], [f.size for f in frames if f.size]
 
 
+def has_objects(frames: Sequence[Frame]) -> bool:
+    """Whether any object counts, so that AP is defined."""
+    return any(frame.truth and not frame.truth.ignored.all() for frame in frames)
+
+
 def match(frames: Sequence[Frame], found: Sequence[Detections], metric: str) -> Matches:
     """`metric` is a key of METRIC_NAMES."""
     truth, sizes = truth_of(frames)

@@ -7,24 +7,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from rgbdet.evaluation.matches import VOC07_RECALLS, ClassMatches, Matches
+from rgbdet.inference.selection import box_iou
 from rgbdet.structures import Detections
-
-
-def overlaps(found: Detections, truth: Detections) -> np.ndarray:
-    """(D, G) box IoU; against a crowd, the share of the detection that lies in it."""
-    a, b = found.boxes[:, None], truth.boxes[None]
-    shared = (
-        (np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])).clip(0).prod(2)
-    )
-    own, other = ((boxes[..., 2:] - boxes[..., :2]).prod(2) for boxes in (a, b))
-    crowd = False if truth.crowd is None else truth.crowd
-    return shared / np.where(crowd, own, own + other - shared).clip(1e-9)
 
 
 def judge(found: Detections, truth: Detections, iou: float) -> tuple[np.ndarray, ...]:
     """For each detection: whether it is a hit, whether it is excused, and the object it tried."""
     hit, excused = np.zeros((2, len(found)), bool)
-    table = overlaps(found, truth) * (found.labels[:, None] == truth.labels)
+    table = box_iou(found.boxes, truth.boxes, truth.crowd) * (found.labels[:, None] == truth.labels)
     if truth.crowd is not None:  # A crowd only takes what no single object would.
         table[:, truth.crowd] *= ~(table[:, ~truth.crowd] >= iou).any(1, keepdims=True)
     ignored, taken = truth.ignored, set()
@@ -37,12 +27,19 @@ def judge(found: Detections, truth: Detections, iou: float) -> tuple[np.ndarray,
     return hit, excused, tried
 
 
+def match_images(
+    found: Sequence[Detections], truth: Sequence[Detections], iou: float
+) -> list[np.ndarray]:
+    """`match_image` for each image, joined in their order."""
+    each = [judge(f, t, iou) for f, t in zip(found, truth, strict=True)]
+    return [np.concatenate(column) for column in zip(*each, strict=True)]
+
+
 def voc_matches(
     truth: Sequence[Detections], found: Sequence[Detections], eleven_points: bool, iou: float = 0.5
 ) -> Matches:
     """VOC counts pixels inclusively. Its reader widens each box by one, so plain areas do that."""
-    judged = [judge(f, t, iou) for f, t in zip(found, truth, strict=True)]
-    hit, excused, tried = (np.concatenate(column) for column in zip(*judged, strict=True))
+    hit, excused, tried = match_images(found, truth, iou)
     images, homes = (np.arange(len(s)).repeat(list(map(len, s))) for s in (found, truth))
     labels, true_labels = (np.concatenate([own.labels for own in s]) for s in (found, truth))
     order = np.argsort(-np.concatenate([objects.scores for objects in found]), kind="stable")

@@ -20,20 +20,21 @@ SAME_MASK, SAME_BOX = 0.5, 0.7
 """The IoU above which two detections are one object."""
 
 
-def box_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """(N, M), of (N, 4) and (M, 4) boxes."""
+def box_iou(a: np.ndarray, b: np.ndarray, crowd: np.ndarray | None = None) -> np.ndarray:
+    """(N, M), of (N, 4) and (M, 4) boxes. Against a `crowd` (M,), the share of `a` inside it."""
     sides = np.minimum(a[:, None, 2:], b[:, 2:]) - np.maximum(a[:, None, :2], b[:, :2])
     shared = np.maximum(sides, 0).prod(2)
     own, other = ((boxes[:, 2:] - boxes[:, :2]).prod(1) for boxes in (a, b))
-    return shared / np.maximum(own[:, None] + other - shared, 1e-9)
+    union = own[:, None] + other - shared
+    union = union if crowd is None else np.where(crowd, own[:, None], union)
+    return shared / np.maximum(union, 1e-9)
 
 
 def _shared_pixels(a: Patch, b: Patch) -> int:
-    spans = [
+    (top, bottom), (left, right) = (
         (max(p.start, q.start), min(p.stop, q.stop))
         for p, q in zip(a.window, b.window, strict=True)
-    ]
-    (top, bottom), (left, right) = spans
+    )
     if top >= bottom or left >= right:
         return 0
     own, other = (

@@ -14,11 +14,11 @@ from rgbdet.base.errors import RgbdetError
 from rgbdet.config.options import Recipe, flag
 from rgbdet.data.checks.frame_stats import signatures_of
 from rgbdet.data.frames.frame import Frame
-from rgbdet.data.labels.named_classes import spellings
 from rgbdet.data.splitting.duplicates import copy_sources
 from rgbdet.data.splitting.provenance import Provenance
 from rgbdet.data.splitting.splits import seeded_split
 from rgbdet.data.training_data import TrainingData
+from rgbdet.evaluation.evaluate import match_classes
 from rgbdet.evaluation.leakage import divide
 from rgbdet.inference.model import Model
 from rgbdet.inference.run import Run
@@ -78,10 +78,8 @@ class StartingRun:
         return replace(data, trained_before=known.train)
 
     def plan(self, data: TrainingData, recipe: Recipe) -> Run:
-        run, earlier = (
-            plan(data, shortened(recipe, plan(data, recipe).recipe.steps)),
-            self.model.run,
-        )
+        recipe = shortened(recipe, plan(data, recipe).recipe.steps)
+        run, earlier = plan(data, recipe), self.model.run
         old, new = earlier.encoder, run.encoder
         # The weights expect depth as it was normalised for them, while its range still fits.
         same = old and new and (old.name, old.kind) == (new.name, new.kind)
@@ -96,8 +94,7 @@ class StartingRun:
         """Every weight that fits. Classes are matched by name, and new ones start afresh."""
         earlier, state = self.model.run, detector.state_dict()
         old, new = ([c.name for c in own.classes] for own in (earlier, run))
-        same = spellings(old, new) | {name: name for name in old if name in new}
-        pairs = [(old.index(before), new.index(now)) for before, now in same.items()]
+        pairs = [(old.index(a), new.index(b)) for a, b in match_classes(old, new).items()]
         with torch.device("meta"):
             wider = build_detector(run.recipe, run.backbone, len(new) + 1, run.masks, load=False)
         growth = {n: t.numel() - state[n].numel() for n, t in wider.state_dict().items()}
