@@ -20,7 +20,7 @@ PALETTE = (
     (230, 159, 0), (86, 180, 233), (0, 190, 140), (240, 228, 66), (238, 119, 51), (204, 121, 167),
     (119, 170, 221), (187, 204, 51), (255, 170, 187), (153, 221, 255), (221, 221, 221),
 )  # fmt: skip
-MASK_OPACITY = 0.3
+MASK_OPACITY, JPEG_QUALITY = 0.3, 88
 NO_DEPTH = (40, 40, 40)
 
 
@@ -90,10 +90,9 @@ def draw_detections(
 
     picture = Image.fromarray(canvas)
     pen, letters = ImageDraw.Draw(picture), font(max(11, round(max(size) / 44)))
+    thickness = max(2, round(max(size) / 350))
     for row in rows[~solid[rows]]:
-        pen.rectangle(
-            boxes[row].tolist(), outline=colours[row], width=max(2, round(max(size) / 350))
-        )
+        pen.rectangle(boxes[row].tolist(), outline=colours[row], width=thickness)
     for row in rows:
         text = " ".join(found.classes[found.labels[row]].name.split())
         text += "" if found.track_ids is None else f" #{found.track_ids[row]}"
@@ -111,7 +110,7 @@ def draw_detections(
 def colour_depth(depth: DepthMap | None, size: Size) -> np.ndarray:
     """Near is bright and far is dark, over this map's own range. Holes are dark grey."""
     picture = np.full((*size, 3), NO_DEPTH, np.uint8)
-    if depth is None or depth.span is None:
+    if depth is None:
         return picture
     values = depth.at(size).values
     if (known := values > 0).any():
@@ -122,11 +121,11 @@ def colour_depth(depth: DepthMap | None, size: Size) -> np.ndarray:
     return picture
 
 
-def save_image(path: Path, picture: np.ndarray, quality: int = 88) -> None:
-    """In the format that the suffix names. `quality` is JPEG's."""
+def save_image(path: Path, picture: np.ndarray) -> None:
+    """In the format that the suffix names."""
     # Encoded in memory: when Pillow writes a JPEG itself, it misses a full disk's short write.
     encoded, kind = io.BytesIO(), Image.registered_extensions()[path.suffix.lower()]
     # As PNG, run lengths take under half the time of zlib's usual search.
-    Image.fromarray(picture).save(encoded, kind, quality=quality, compress_type=zlib.Z_RLE)
+    Image.fromarray(picture).save(encoded, kind, quality=JPEG_QUALITY, compress_type=zlib.Z_RLE)
     with replacing(path) as scratch:
         scratch.write_bytes(encoded.getbuffer())

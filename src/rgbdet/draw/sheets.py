@@ -23,20 +23,17 @@ def fitted(size: Size, limit: Size = TILE) -> Size:
 
 def _panels(sample: Sample) -> list[np.ndarray]:
     size = fitted(sample.size)
-    labelled = resized(sample.image, size)
-    if sample.truth:
-        labelled = draw_detections(
-            sample.image, sample.truth[~sample.truth.ignored], size, scores=False
-        )
+    labelled = image = resized(sample.image, size)
+    if truth := sample.truth:
+        labelled = draw_detections(sample.image, truth[~truth.ignored], size, scores=False)
     if sample.depth is None:
         return [labelled]
     depth = colour_depth(sample.depth, size)
     # Depth's edges over the colour image show at a glance whether the two line up.
-    solid = cv2.resize(
-        sample.depth.known.view(np.uint8), size[::-1], interpolation=cv2.INTER_NEAREST
-    )
-    edges = cv2.Canny(depth, 60, 140) * cv2.erode(solid, np.ones((5, 5), np.uint8))
-    overlay = (resized(sample.image, size) * 0.75).astype(np.uint8)
+    known = sample.depth.known.view(np.uint8)
+    known = cv2.resize(known, size[::-1], interpolation=cv2.INTER_NEAREST)
+    edges = cv2.Canny(depth, 60, 140) * cv2.erode(known, np.ones((5, 5), np.uint8))
+    overlay = (image * 0.75).astype(np.uint8)
     overlay[edges > 0] = 0, 255, 255
     return [labelled, depth, overlay]
 
@@ -48,9 +45,8 @@ def contact_sheet(samples: Sequence[Sample]) -> np.ndarray:
     across = min(len(frames), FRAMES_ACROSS if panels > 1 else 4)
     height = max(own[0].shape[0] for _, own in frames) + CAPTION + GAP
     width = panels * (TILE[1] + GAP) + GAP
-    sheet = Image.new(
-        "RGB", (across * width + GAP, -(-len(frames) // across) * height + GAP), "white"
-    )
+    down = -(-len(frames) // across)
+    sheet = Image.new("RGB", (across * width + GAP, down * height + GAP), "white")
     for index, (name, own) in enumerate(frames):
         left, top = index % across * width + GAP, index // across * height + GAP
         ImageDraw.Draw(sheet).text((left, top + 2), name[-45 * panels :], "black", font(13))

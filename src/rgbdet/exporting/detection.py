@@ -107,9 +107,8 @@ def _depth_at(depth: Tensor, x: Tensor, y: Tensor) -> Tensor:
     height, width = vector(depth.shape, depth)
     rows, columns = ((at * n).floor().minimum(n - 1).long() for at, n in ((y, height), (x, width)))
     index = rows[:, :, None] * depth.shape[1] + columns[:, None]
-    return (
-        depth.flatten().index_select(0, index.flatten()).reshape(-1, POSITION_GRID, POSITION_GRID)
-    )
+    values = depth.flatten().index_select(0, index.flatten())
+    return values.reshape(-1, POSITION_GRID, POSITION_GRID)
 
 
 def _locate(

@@ -42,9 +42,8 @@ def _test_frames(model: Model, sizes: tuple[Size, ...]) -> Iterator[Sample]:
             values = values * np.sqrt(np.prod(encoder.span))
             depth_size = size[0] // (1 + number % 2), size[1] // (1 + number % 2)
             values = resize_nearest(values.astype(np.float32), depth_size)
-            sample = replace(
-                sample, depth=DepthMap(values, encoder.kind, Camera.typical(size).at(depth_size))
-            )
+            camera = Camera.typical(size).at(depth_size)
+            sample = replace(sample, depth=DepthMap(values, encoder.kind, camera))
         yield sample
 
 

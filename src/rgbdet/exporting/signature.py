@@ -26,12 +26,7 @@ TENSORS: dict[str, tuple[int, list[int | str]]] = {
     "roi_windows": (TensorProto.FLOAT, ["objects", 4]),
     "estimated_depth": (TensorProto.FLOAT, ["depth_height", "depth_width"]),
 }
-VARIABLE_AXES = {
-    "image": (0, 1),
-    "depth": (0, 1),
-    "batch_image": (2, 3),
-    "batch_depth": (2, 3),
-}
+VARIABLE_AXES = {"image": (0, 1), "depth": (0, 1), "batch_image": (2, 3), "batch_depth": (2, 3)}
 """Of the stages' inputs. The last two are a `Batch`'s, and stay inside the file."""
 
 

@@ -54,9 +54,8 @@ class Model(Predictor):
 
     @torch.inference_mode()
     def detect(self, sample: Sample, threshold: float = 0.0, masks: bool = True) -> Detections:
-        batch = self.preprocessor.batch(
-            [self.preprocessor.view(replace(sample, depth=self.usable_depth(sample)))]
-        )
+        view = self.preprocessor.view(replace(sample, depth=self.usable_depth(sample)))
+        batch = self.preprocessor.batch([view])
         least = float(self.run.calibration.least_raw_score(torch.tensor(float(threshold))))
         (found,) = self.detector.predict(replace(batch, min_score=least).to(self.device))
         found = found._replace(

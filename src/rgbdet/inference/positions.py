@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -14,12 +13,11 @@ from rgbdet.inference.geometry.regions import Pixels, in_box, without_specks
 from rgbdet.structures import Camera, DepthMap, Detections, Size, box_scale
 from rgbdet.structures.masks import Patch
 
-D = TypeVar("D", bound=Detections)
 SAMPLES = 1000
 SHARES = np.array([0.05, 0.5, 0.95])
 
 
-def locate(found: D, depth: DepthMap | None, size: Size) -> D:
+def locate(found: Detections, depth: DepthMap | None, size: Size) -> Detections:
     """Add distances where depth is in metres; positions and sizes where its camera is known too.
 
     size: the image that the boxes are on.

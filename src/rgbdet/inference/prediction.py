@@ -106,9 +106,8 @@ class Prediction(Detections):
         assert self.scene is not None
         size, camera = self.scene.size, self.depth and self.depth.camera
         image = self.source.image if self.source else colour_depth(self.depth, size)
-        if not (boxes3d and camera):
-            return draw_detections(image, self)
-        return draw_detections(image, self, solids=(self.boxes3d, camera))
+        boxes = (self.boxes3d, camera) if boxes3d and camera else None
+        return draw_detections(image, self, solids=boxes)
 
     def _repr_jpeg_(self) -> bytes:
         Image.fromarray(self.draw()).save(data := io.BytesIO(), "JPEG", quality=90)

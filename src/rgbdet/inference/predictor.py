@@ -77,7 +77,7 @@ def _paired(
 
 
 class Predictor:
-    """folder: where it was loaded from. trained_on: the digests of its training frames.
+    """folder: where it was loaded from.
 
     estimator: where its depth comes from; None for a sensor, and inside an exported file.
     quiet: whether it keeps its notes on missing depth and intrinsics to itself.
@@ -116,10 +116,6 @@ class Predictor:
     @property
     def provenance(self) -> Provenance:
         raise NotImplementedError
-
-    @property
-    def trained_on(self) -> set[str]:
-        return {signature.digest for signature in self.provenance.train}
 
     @property
     def estimator_trained_on(self) -> frozenset[str]:
@@ -210,9 +206,8 @@ class Predictor:
             known = read_poses(poses)
             known.require_count(len(images) if isinstance(images, Sized) else None)
             poses = itertools.repeat(known) if known.fixed else iter(known.matrices)
-        for (image, depth), pose in _paired(
-            _paired(images, depths, "depth", "maps"), poses, "pose", "poses"
-        ):
+        frames = _paired(images, depths, "depth", "maps")
+        for (image, depth), pose in _paired(frames, poses, "pose", "poses"):
             yield self.predict(image, depth, **settings | {"pose": pose})
 
     def answer(

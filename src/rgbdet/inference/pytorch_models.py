@@ -31,15 +31,14 @@ def open_model(
     """options, function: another estimator than the run's own."""
     path, where, options = Path(name), choose_device(device), options or EstimatorOptions()
     model = _open_published(name, where) if is_published(name) else Model.open(path, where)
-    if not (options.estimator or function) and (own := model.run.estimator):
+    own = model.run.estimator
+    if own and not (options.estimator or function):
         if own.file is None:
             cause = f"it was trained on depth from the Python function {own.name}"
             raise RgbdetError(path, cause, "Pass that as rgbdet.load(RUN, estimator=function).")
         options = replace(own.options, estimator=str(path / own.file))
-    elif function and (own := model.run.estimator):
-        options = replace(
-            options, estimator_kind=options.estimator_kind or own.options.estimator_kind
-        )
+    elif own and function and not options.estimator_kind:
+        options = replace(options, estimator_kind=own.options.estimator_kind)
     if options.estimator or function:
         model.estimator = open_estimator(options, where, function)
     return model

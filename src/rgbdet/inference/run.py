@@ -134,6 +134,5 @@ def read_run(folder: Path) -> Run:
         cure = "Repeat `rgbdet compare` to finish it, or give one of the folders in its runs."
         raise RgbdetError(folder, "it is an unfinished study", cure)
     cause = f"it has no {RUN_FILE}, so it is no finished run" if folder.exists() else "no such run"
-    raise RgbdetError(
-        folder, cause, "Give a folder that `rgbdet train` wrote; repeat it to resume."
-    )
+    cure = "Give a folder that `rgbdet train` wrote; repeat it to resume."
+    raise RgbdetError(folder, cause, cure)

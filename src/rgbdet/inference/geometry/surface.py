@@ -98,9 +98,8 @@ def surface_under(
     window = _grown(mask.box, 2 * edge + 0.2 * math.sqrt(area), depth)
     grid, corner = Grid.over(depth, camera, window, step), (window[0].start, window[1].start)
     whole = np.zeros(depth.values[window].shape, np.uint8)
-    whole[top - corner[0] : bottom - corner[0], left - corner[1] : right - corner[1]] = mask.pixels[
-        top - mask.top : bottom - mask.top, left - mask.left : right - mask.left
-    ]
+    tight = mask.pixels[top - mask.top : bottom - mask.top, left - mask.left : right - mask.left]
+    whole[top - corner[0] : bottom - corner[0], left - corner[1] : right - corner[1]] = tight
     inset = cv2.distanceTransform(whole, cv2.DIST_L2, 3)[::step, ::step]
     known, solid = (inset > 0) & (grid.depths > 0), grid.solid(camera.fx)
     if not known.any():
@@ -202,9 +201,8 @@ def mask_in_box(
     kept = (beyond < 0.1 * within) & (within > STRAY_SHARE * within.sum())
     kept[(voted * within / (within + beyond + 1e-9)).argmax()] = True
     kept[0] = False
-    chosen = cv2.morphologyEx(
-        kept[pieces].view(np.uint8), cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8)
-    )
-    pixels = _narrowed(free & inside, chosen.view(bool)) | (chosen.view(bool) & inside)
+    square = np.ones((3, 3), np.uint8)
+    chosen = cv2.morphologyEx(kept[pieces].view(np.uint8), cv2.MORPH_CLOSE, square).view(bool)
+    pixels = _narrowed(free & inside, chosen) | (chosen & inside)
     height, width = depth.values[window].shape
     return Patch(top, left, pixels.repeat(step, 0).repeat(step, 1)[:height, :width].copy())

@@ -49,9 +49,8 @@ class Keyframe:
         camera = camera.at(size)
         points = unproject(camera, size, xs, ys, values[ys, xs])
         valid = np.isfinite(points).all(1)
-        return cls(
-            grey, camera, pixels[valid], points[valid].astype(float), background[ys, xs][valid]
-        )
+        pixels, points = pixels[valid], points[valid].astype(float)
+        return cls(grey, camera, pixels, points, background[ys, xs][valid])
 
 
 def _flow(start: np.ndarray, end: np.ndarray, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

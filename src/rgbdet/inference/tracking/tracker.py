@@ -95,13 +95,9 @@ class Track:
 
 def _costs(tracks: list[Track], seen: Sightings) -> np.ndarray:
     """(tracks, sightings)."""
-    places, travels, extents = (
+    places, travels, extents, ranged, missed, hits = (
         np.array([getattr(track, name) for track in tracks])[:, None]
-        for name in ("place", "travel", "extent")
-    )
-    ranged, missed, hits = (
-        np.array([getattr(track, name) for track in tracks])[:, None]
-        for name in ("ranged", "missed", "hits")
+        for name in ("place", "travel", "extent", "ranged", "missed", "hits")
     )
     # It may have stopped anywhere on its way.
     lengths = (travels**2).sum(2) + 1e-12
@@ -178,9 +174,8 @@ class Tracker:
 
         ids, moves, lost = np.zeros(len(found), int), [], set(range(len(tracks)))
         costs = _costs(tracks, seen) if tracks and len(found) else np.zeros((0, 0))
-        for number, row in sorted(
-            np.argwhere(costs < GATE).tolist(), key=lambda at: costs[tuple(at)]
-        ):
+        pairs = np.argwhere(costs < GATE).tolist()
+        for number, row in sorted(pairs, key=lambda pair: costs[tuple(pair)]):
             if number in lost and not ids[row]:
                 ids[row] = tracks[number].id
                 moves.append(tracks[number].correct(seen, row))

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, NamedTuple
+from xml.etree.ElementTree import Element, indent, tostring
 
 import numpy as np
 
@@ -70,6 +71,11 @@ def json_list(path: Path, draft: bool = False) -> Iterator[Callable[[Any], None]
         file.write("[\n")
         yield json_items(file)
         file.write("]\n")
+
+
+def xml_text(element: Element) -> str:
+    indent(element)
+    return tostring(element, encoding="unicode") + "\n"
 
 
 def run_lengths(mask: np.ndarray) -> list[int]:

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import PurePath
-from xml.etree.ElementTree import Element, SubElement, indent, tostring
+from xml.etree.ElementTree import Element, SubElement
 
 import cv2
 import numpy as np
@@ -19,6 +19,7 @@ from rgbdet.inference.writers.common import (
     json_list,
     run_lengths,
     text_file,
+    xml_text,
 )
 
 
@@ -35,15 +36,10 @@ def draft(target: OutputSpec) -> Iterator[Write]:
             SubElement(SubElement(labels, "label"), "name").text = category.name
     with text_file(target.folder / "cvat.xml", draft=True) as file:
         file.write('<?xml version="1.0" encoding="utf-8"?>\n<annotations>\n')
-        file.write(f"<version>1.1</version>\n{_xml(meta)}")
+        file.write(f"<version>1.1</version>\n{xml_text(meta)}")
         numbers = itertools.count()
-        yield lambda result: file.write(_xml(_image(result, next(numbers))))
+        yield lambda result: file.write(xml_text(_image(result, next(numbers))))
         file.write("</annotations>\n")
-
-
-def _xml(element: Element) -> str:
-    indent(element)
-    return tostring(element, encoding="unicode") + "\n"
 
 
 def _image(result: FrameResult, number: int) -> Element:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import shutil
 import tempfile
@@ -25,21 +26,18 @@ def coco(target: OutputSpec) -> Iterator[Write]:
         text_file(target.folder / "coco.json", draft=True) as file,
         tempfile.TemporaryFile("w+", encoding="utf-8", dir=target.folder) as later,
     ):
-        head = {"info": {"description": CREDIT}}
-        head |= {"categories": [{"id": c.id, "name": c.name} for c in target.classes]}  # type: ignore[dict-item]
-        file.write(f'{json.dumps(head)[:-1]}, "annotations": [\n')
-        add_object, add_image, counts = json_items(file), json_items(later), [0, 0]
+        categories = [{"id": c.id, "name": c.name} for c in target.classes]
+        head = json.dumps({"info": {"description": CREDIT}, "categories": categories})
+        file.write(f'{head[:-1]}, "annotations": [\n')
+        add_object, add_image = json_items(file), json_items(later)
+        image_ids, object_ids = itertools.count(1), itertools.count(1)
 
         def write(result: FrameResult) -> None:
-            found, counts[0] = result.found, counts[0] + 1
-            add_image(
-                {"id": counts[0], "file_name": result.name}
-                | dict(zip(("height", "width"), result.size, strict=True))
-            )
+            found, image, (height, width) = result.found, next(image_ids), result.size
+            add_image({"id": image, "file_name": result.name, "height": height, "width": width})
             for row, box in enumerate(found.xywh.round(2).tolist()):
-                counts[1] += 1
                 add_object(
-                    {"id": counts[1], "image_id": counts[0], "bbox": box, "iscrowd": 0}
+                    {"id": next(object_ids), "image_id": image, "bbox": box, "iscrowd": 0}
                     | {"category_id": target.classes[found.labels[row]].id}
                     | {"area": round(box[2] * box[3], 2), "score": result.records[row]["score"]}
                     | ({"segmentation": found.masks.rle(row)} if found.masks else {})

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
-from xml.etree.ElementTree import Element, SubElement, indent, tostring
+from xml.etree.ElementTree import Element, SubElement
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from rgbdet.inference.writers.common import (
     Write,
     json_list,
     run_lengths,
+    xml_text,
 )
 from rgbdet.progress import note
 from rgbdet.storage.files import write_text
@@ -56,8 +57,7 @@ def _interface(target: OutputSpec, used: set[str]) -> str:
             control = SubElement(view, tag, name=tag.lower(), toName="image")
             for category in target.classes:
                 SubElement(control, "Label", value=category.name)
-    indent(view)
-    return tostring(view, encoding="unicode") + "\n"
+    return xml_text(view)
 
 
 def _regions(result: FrameResult) -> Iterator[dict[str, Any]]:
