@@ -47,9 +47,8 @@ def check(data: PathArg, out: PathArg | None = None, **options: Unpack[CheckKwar
     stats = inspect(dataset.splits, dataset.problems, dataset.notes, FULL_ALIGNMENT)
     splits = dataset.splits
     if dataset.classes and list(splits) == [UNSPLIT] and len(stats) == len(dataset.frames) > 1:
-        splits = dict(
-            zip(("train", "val"), seeded_split(dataset.frames, stats, dataset.notes), strict=True)
-        )
+        train, val = seeded_split(dataset.frames, stats, dataset.notes)
+        splits = {"train": train, "val": val}
         dataset.notes.append(
             "the data has no split; train and val are the seeded ones that training will use"
         )
@@ -88,9 +87,8 @@ def _counts(frames: list[Frame], stats: dict[Frame, FrameStats]) -> SplitCounts:
 def _sheet_frames(dataset: Dataset, stats: dict[Frame, FrameStats]) -> list[Frame]:
     """Frames whose depth is suspect, then others spread evenly."""
     blamed = {problem.file for problem in dataset.problems}
-    frames = [frame for frame, fact in stats.items() if fact.masks_read]
+    frames = [frame for frame, own in stats.items() if own.masks_read]
     suspect = [frame for frame in frames if frame.depth and str(frame.depth.path) in blamed]
-    spread = [
-        frames[n] for n in np.linspace(0, len(frames) - 1, SHEET_FRAMES).astype(int) if frames
-    ]
+    picks = np.linspace(0, len(frames) - 1, SHEET_FRAMES).astype(int) if frames else ()
+    spread = [frames[n] for n in picks]
     return list(dict.fromkeys(suspect[: SHEET_FRAMES // 2] + spread))[:SHEET_FRAMES]

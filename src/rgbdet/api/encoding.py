@@ -47,9 +47,7 @@ def encode_folder(
     items = open_depth_folder(Path(data), build(DepthOptions, options))
     maps = track(prefetch_map(DepthItem.read, items), "reading depth", len(items))
     stats = [(m.span, m.kind, m.unit, fingerprint(m.values, m.camera)) for m in maps]
-    spans = [
-        fact[0] for item, fact in zip(items, stats, strict=True) if fact[0] and item.sets_range
-    ]
+    spans = [own[0] for item, own in zip(items, stats, strict=True) if own[0] and item.sets_range]
     if not spans:
         raise RgbdetError(data, "its depth is all holes", "Check the files with `rgbdet check`.")
     _, kind, unit, _ = stats[0]

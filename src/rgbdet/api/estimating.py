@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import compress
 from os import PathLike
 from pathlib import Path
 from typing import Any, cast
@@ -87,12 +88,8 @@ def estimate_depth(
                 preview = (folder / "previews" / name).with_suffix(".jpg")
                 save_image(preview, colour_depth(depth, depth.size))
 
-        count = sum(
-            1
-            for _ in prefetch_map(
-                write, zip(names, estimates(frames, estimator, cluster), strict=True)
-            )
-        )
+        named = zip(names, estimates(frames, estimator, cluster), strict=True)
+        count = sum(1 for _ in prefetch_map(write, named))
     return {
         "estimator": estimator.name,
         "kind": estimator.depth_kind,
@@ -116,13 +113,10 @@ def train_depth(
     recipe = choose_depth_recipe(given_for(DepthRecipe, options), context.device.type == "cuda")
     estimator_backbone(recipe)
     require_free(out)
-    paths = [data] if isinstance(data, str | PathLike) else data
-    depth_sets = open_depth_datasets(
-        [Path(path) for path in paths], reading, selection, recipe, out
-    )
-    folder = train_estimator(
-        depth_sets, plan_estimator(depth_sets, recipe, reading, selection), out, context
-    )
+    paths = [Path(data)] if isinstance(data, str | PathLike) else list(map(Path, data))
+    depth_sets = open_depth_datasets(paths, reading, selection, recipe, out)
+    planned = plan_estimator(depth_sets, recipe, reading, selection)
+    folder = train_estimator(depth_sets, planned, out, context)
     run = read_depth_run(folder)
     return {
         "run": str(folder),
@@ -153,9 +147,8 @@ def evaluate_depth(
     if name is None and estimator.seen and reading.split in (None, "val"):
         # Data without a split of its own: `val` is whatever this estimator did not train on.
         digests = prefetch_map(lambda frame: image_digest(frame.load_image()[0]), frames)
-        frames = [
-            f for f, d in zip(frames, digests, strict=True) if d not in estimator.seen
-        ] or frames
+        unseen = (digest not in estimator.seen for digest in digests)
+        frames = list(compress(frames, unseen)) or frames
     frames = spread_evenly(frames, reading.score_subset)
     scores = {"split": name or "all"} | score_estimator(estimator, frames, scoring)
     if out is not None:

@@ -78,9 +78,8 @@ def _require_free(path: Path, run: Run) -> None:
     except RgbdetError:
         free = False
     if not free:
-        raise RgbdetError(
-            path, "it holds another model", "Choose another --out; nothing was changed."
-        )
+        cure = "Choose another --out; nothing was changed."
+        raise RgbdetError(path, "it holds another model", cure)
 
 
 def _to_int8(

@@ -73,9 +73,8 @@ def locate(
             raise RgbdetError(name, cause, "Give one for each object.")
     kinds, numbers = np.unique(np.array(names, str), return_inverse=True)
     classes = tuple(Category(number, name) for number, name in enumerate(kinds.tolist(), 1))
-    found = Prediction.located(
-        Detections(outlines, numbers, sure, classes, packed), own, size, sample
-    )
+    objects = Detections(outlines, numbers, sure, classes, packed)
+    found = Prediction.located(objects, own, size, sample)
     return found if pose is None else replace(found, pose=read_pose(pose))
 
 

@@ -150,10 +150,8 @@ class _Tally:
             units = " and ".join(sorted(self.units))
             note(f"depth: unit {units}, range {self.span[0]:.2f} to {self.span[1]:.2f}")
         if self.frames:
-            counts = (
-                f"{self.objects} objects in {self.frames} images ({self.with_depth} with depth)"
-            )
-            note(f"{counts}; the files are in {folder}")
+            images = f"{self.frames} images ({self.with_depth} with depth)"
+            note(f"{self.objects} objects in {images}; the files are in {folder}")
 
     def failure(self, home: str) -> RgbdetError:
         if self.first_failure and (self.frames, self.failures) == (0, 1):
@@ -199,6 +197,5 @@ def _results(
         place: dict[str, Any] = {"image": str(Path(stream.home, frame.name))}
         place = {"image": stream.home, "frame": frame.id} if stream.rate else place
         name = f"{stem}.jpg" if is_video else frame.name
-        yield FrameResult(
-            found, [place | record for record in found.to_records()], name, stem, sample.size
-        )
+        records = [place | record for record in found.to_records()]
+        yield FrameResult(found, records, name, stem, sample.size)

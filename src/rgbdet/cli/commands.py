@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rgbdet.base.deferred import Deferred
-from rgbdet.cli import extract_summary, printing
+from rgbdet.cli import printing
 from rgbdet.config import options as o
 from rgbdet.config.predicting import PredictOptions
 from rgbdet.config.presets import PRESETS
@@ -65,7 +65,7 @@ COMMANDS = {
         {"recording": "a RealSense or ROS bag, a Stray Scanner or Record3D scan, or a video"},
         "a new folder, or one that extract wrote, to add to (default: runs/extract-NAME)",
         (ExtractOptions, RecordingOptions, o.DepthOptions),
-        _action("extracting:extract", extract_summary.show),
+        _action("extracting:extract", printing.extracted),
     ),
     "check": Command(
         "say what was found and what is wrong, and write a contact sheet",
@@ -159,6 +159,8 @@ COMMANDS = {
         _action("encoding:encode_folder", printing.encoded),
     ),
 }
+
+OPTION_GROUPS = list(dict.fromkeys(kind for own in COMMANDS.values() for kind in own.options))
 
 VALUES: dict[str, Iterable[str]] = {
     "preset": PRESETS,

@@ -57,8 +57,7 @@ def _run(arguments: list[str]) -> int:
     with contextlib.redirect_stdout(sys.stderr):  # What libraries print must not spoil the result.
         document = action.call(**given)
     if isinstance(document, Iterator):
-        records = _quietly(document)
-        (printing.json_list if as_json else action.show)(records)
+        (printing.json_list if as_json else action.show)(_quietly(document))
         return 0
     if ranks.is_main_process() and as_json:
         print(json.dumps(msgspec.to_builtins(document), indent=2))

@@ -29,6 +29,10 @@ def title_of(options: type) -> str:
     return (options.__doc__ or "").partition(".")[0].lower()
 
 
+def usage_of(name: str) -> str:
+    return " ".join(["rgbdet", name, *map(str.upper, COMMANDS[name].arguments)])
+
+
 def make_parser() -> Parser:
     parser = Parser(
         prog="rgbdet", description="Object detection with depth, and whether depth helps."
@@ -38,16 +42,13 @@ def make_parser() -> Parser:
     for name, command in COMMANDS.items():
         group, _, verb = name.rpartition(" ")
         if group not in menus:
-            menus[group] = (
-                menus[""]
-                .add_parser(group, help=GROUPS[group])
-                .add_subparsers(metavar="COMMAND", required=True)
-            )
+            menu = menus[""].add_parser(group, help=GROUPS[group])
+            menus[group] = menu.add_subparsers(metavar="COMMAND", required=True)
         own = menus[group].add_parser(
             verb,
             help=command.summary,
             description=command.summary,
-            usage=" ".join(["rgbdet", name, *map(str.upper, command.arguments), "[options]"]),
+            usage=f"{usage_of(name)} [options]",
             prog=f"rgbdet {name}",
             allow_abbrev=False,
             argument_default=argparse.SUPPRESS,

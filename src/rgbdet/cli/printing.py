@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from rgbdet.base.errors import PartlyDone
+from rgbdet.types.recordings import ExtractResult
 
 Document = dict[str, Any]
 SIMILAR_SHOWN = 10
@@ -31,15 +32,25 @@ def _cell(value: object) -> str:
     return "".join(letter if letter.isprintable() else "?" for letter in text)
 
 
+def extracted(result: ExtractResult) -> None:
+    print(f"format: {result['format']}")
+    for role, topic in result["topics"].items():
+        print(f"{role} topic: {topic}")
+    if span := result["depth_range_m"]:
+        how = "registered to colour" if result["registered"] else "already in the colour view"
+        print(f"depth: {span[0]:.2f} to {span[1]:.2f} m, {how}")
+    for line in result["notes"]:
+        print(f"note: {line}")
+    print("{frames} of {recorded} frames ({with_depth} with depth) are in {out}".format_map(result))
+
+
 def check(document: Document) -> None:
     splits = document["splits"]
     print(f"format: {document['format']}, {len(document['classes'])} classes")
     print(f"depth: {document['depth']['summary'] if document['depth'] else 'none in use'}\n")
     counts = ("images", "objects", "with_depth")
-    table(
-        ("split", "images", "objects", "with depth"),
-        ([n, *map(s.get, counts)] for n, s in splits.items()),
-    )
+    header = "split", "images", "objects", "with depth"
+    table(header, ([name, *map(split.get, counts)] for name, split in splits.items()))
     rows = [
         [name, *(s["per_class"].get(name, 0) for s in splits.values())]
         for name in document["classes"]
@@ -99,17 +110,9 @@ def scores(document: Document) -> None:
 def study(document: Document) -> None:
     def row(arm: Document) -> list[str]:
         seeds = " ".join(f"{ap:.1f}" for ap in arm["seed_AP"])
-        gain = [
-            f"{arm['gain']:+.1f}",
-            "{:+.1f} to {:+.1f}".format(*arm["interval"]),
-            "control" if arm["depth"] == "borrowed" else arm["verdict"],
-        ]
-        return [
-            arm["name"],
-            f"{arm['AP']:.1f}",
-            seeds,
-            *(gain if arm["baseline"] else ["", "", ""]),
-        ]
+        verdict = "control" if arm["depth"] == "borrowed" else arm["verdict"]
+        gain = [f"{arm['gain']:+.1f}", "{:+.1f} to {:+.1f}".format(*arm["interval"]), verdict]
+        return [arm["name"], f"{arm['AP']:.1f}", seeds, *(gain if arm["baseline"] else [""] * 3)]
 
     table(("arm", "AP", "seeds", "gain", "95% interval", "verdict"), map(row, document["arms"]))
     print("", document["answer"], *document["caveats"], sep="\n")
@@ -121,11 +124,8 @@ def study(document: Document) -> None:
 
 
 def training_plan(document: Document) -> None:
-    table(
-        ("option", "value"),
-        ((k, str(v)) for k, v in document["recipe"].items() if v is not None),
-        left=2,
-    )
+    rows = ((name, str(value)) for name, value in document["recipe"].items() if value is not None)
+    table(("option", "value"), rows, left=2)
     print(
         "\n{parameters:,} parameters, {trainable:,} trainable; "
         "{steps:,} steps on {frames:,} frames".format_map(document)
@@ -135,20 +135,13 @@ def training_plan(document: Document) -> None:
 def study_plan(document: Document) -> None:
     arms, seeds, folds = document["arms"], document["seeds"], document["folds"]
     seen = [arm["steps"] * arm["recipe"]["batch_size"] for arm in arms]
+
+    def row(arm: Document, frames: int) -> list[object]:
+        counts = f"{arm['trainable'] / 1e6:.1f}M", f"{arm['steps']:,}", f"{frames:,}"
+        return [arm["slug"], *counts, arm["recipe"]["size"]]
+
     print(document["title"])
-    table(
-        ("arm", "trainable", "steps", "frames seen", "short side"),
-        (
-            [
-                arm["slug"],
-                f"{arm['trainable'] / 1e6:.1f}M",
-                f"{arm['steps']:,}",
-                f"{frames:,}",
-                arm["recipe"]["size"],
-            ]
-            for arm, frames in zip(arms, seen, strict=True)
-        ),
-    )
+    table(("arm", "trainable", "steps", "frames seen", "short side"), map(row, arms, seen))
     each = f"{seeds} seeds" + f" x {folds} folds" * (folds > 1)
     print(
         f"\n{len(arms)} arms x {each} = {len(arms) * seeds * folds} runs, "
@@ -181,12 +174,8 @@ def predictions(records: Iterator[Document]) -> None:
                 cells.append((title, ">17", place))
         if not number:
             print(*(format(title, width) for title, width, _ in cells), " image")
-        print(
-            *(format(_cell(value), width) for _, width, value in cells),
-            "",
-            _cell(image),
-            flush=True,
-        )
+        line = (format(_cell(value), width) for _, width, value in cells)
+        print(*line, "", _cell(image), flush=True)
 
 
 def json_list(records: Iterator[Document]) -> None:
@@ -221,10 +210,8 @@ def depth_scores(document: Document) -> None:
 def exported(document: Document) -> None:
     print(f"{document['file']}: {document['bytes'] / 1e6:.0f} MB, checked against the run")
     if costs := document.get("int8"):
-        table(
-            ("", "box AP", "ms a frame"),
-            ([n, c["AP"], c["milliseconds"]] for n, c in costs.items()),
-        )
+        rows = ([name, cost["AP"], cost["milliseconds"]] for name, cost in costs.items())
+        table(("", "box AP", "ms a frame"), rows)
 
 
 def cache(document: Document) -> None:

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields
 from typing import Any
 
-from rgbdet.cli.commands import COMMANDS
-from rgbdet.cli.parser import help_of, title_of
+from rgbdet.cli.commands import COMMANDS, OPTION_GROUPS
+from rgbdet.cli.parser import help_of, title_of, usage_of
 from rgbdet.config.options import flag
 from rgbdet.config.presets import PRESETS
 from rgbdet.depth.encodings import ENCODINGS
@@ -32,19 +32,16 @@ def _table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> 
 
 def _sections() -> Iterator[str]:
     yield INTRODUCTION
-    yield _table(
-        "Commands",
-        ("Command", "What it does", "Its options"),
+    commands = (
         (
-            (
-                f"`{' '.join(['rgbdet', name, *map(str.upper, command.arguments)])}`",
-                command.summary + ("; also `--dry-run`" if command.dry_run else ""),
-                "; ".join(map(title_of, command.options)),
-            )
-            for name, command in COMMANDS.items()
-        ),
+            f"`{usage_of(name)}`",
+            command.summary + ("; also `--dry-run`" if command.dry_run else ""),
+            "; ".join(map(title_of, command.options)),
+        )
+        for name, command in COMMANDS.items()
     )
-    for kind in dict.fromkeys(kind for command in COMMANDS.values() for kind in command.options):
+    yield _table("Commands", ("Command", "What it does", "Its options"), commands)
+    for kind in OPTION_GROUPS:
         rows = (
             (f"`{' '.join([flag(s.name), *s.metadata['metavar'].split()])}`", help_of(s))
             for s in fields(kind)
@@ -58,18 +55,11 @@ def _sections() -> Iterator[str]:
     }
     for title, table in tables.items():
         yield _table(title, ("Name", "Meaning"), ((f"`{n}`", v.summary) for n, v in table.items()))
-    yield _table(
-        "Fusions",
-        ("Name", "Meaning", "Detectors"),
-        (
-            (
-                f"`{name}`",
-                fusion.summary,
-                ", ".join(n for n, d in DETECTORS.items() if d.takes(fusion)),
-            )
-            for name, fusion in FUSIONS.items()
-        ),
+    fusions = (
+        (f"`{name}`", fusion.summary, ", ".join(n for n, d in DETECTORS.items() if d.takes(fusion)))
+        for name, fusion in FUSIONS.items()
     )
+    yield _table("Fusions", ("Name", "Meaning", "Detectors"), fusions)
 
 
 def reference() -> str:

@@ -11,7 +11,7 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
-from rgbdet.cli.commands import COMMANDS
+from rgbdet.cli.commands import COMMANDS, OPTION_GROUPS
 from rgbdet.config.options import DepthRecipe, Recipe
 from rgbdet.config.predicting import PredictOptions
 from rgbdet.data.checks.inspection import DepthSummary
@@ -64,7 +64,7 @@ def _keyword_type(spec: Field[Any], hint: Any) -> str:
 
 
 def _classes() -> Iterator[str]:
-    for kind in dict.fromkeys(kind for command in COMMANDS.values() for kind in command.options):
+    for kind in OPTION_GROUPS:
         hints = get_type_hints(kind)
         lines = (f"\n    {s.name}: {_keyword_type(s, hints[s.name])}" for s in fields(kind))
         yield f"class {kind.__name__}Kwargs(TypedDict, total=False):{''.join(lines)}"

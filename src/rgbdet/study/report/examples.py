@@ -45,13 +45,8 @@ def save_examples(
             counts = " to ".join(map(str, errors[:, row]))
             shown = {name: own[row] for name, own in found.items()}
             paths = _save(folder, len(examples), frames[row], shown)
-            examples.append(
-                Example(
-                    frames[row].name,
-                    paths,
-                    f"{title}: {counts} errors (misses and false positives)",
-                )
-            )
+            caption = f"{title}: {counts} errors (misses and false positives)"
+            examples.append(Example(frames[row].name, paths, caption))
     return examples
 
 
