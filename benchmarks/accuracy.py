@@ -12,9 +12,9 @@ import torch
 
 import rgbdet
 from rgbdet.data.dataset import open_dataset
-from rgbdet.evaluation.calibration import RIGHT_IOU, judged
+from rgbdet.evaluation.calibration import MATCH_IOU, ranked_hits
 from rgbdet.evaluation.results import RESULTS_FILE, from_results, read_results
-from rgbdet.evaluation.voc import judge
+from rgbdet.evaluation.voc import match_image
 from rgbdet.inference.positions import locate
 from rgbdet.inference.postprocess import postprocess
 from rgbdet.structures import box_scale
@@ -23,7 +23,7 @@ from rgbdet.study.running.robustness import ap_under_faults
 
 
 def calibration(model, frames, found):
-    scores, hit, objects = judged(found, [frame.truth for frame in frames])
+    scores, hit, objects = ranked_hits(found, [frame.truth for frame in frames])
     kept = scores >= 0.1
     gaps = np.bincount((10 * scores[kept]).astype(int), (scores - hit)[kept])
     print(f"mean gap between score and precision: {np.abs(gaps).sum() / kept.sum():.3f}")
@@ -53,7 +53,7 @@ def positions(model, frames, found):
             continue
         depth, own = sample.depth, own[own.scores >= model.threshold]
         true = np.array([np.median(depth.values[m]) for m in truth.masks.resized(depth.size)])
-        hit, _, tried = judge(own, truth, RIGHT_IOU)
+        hit, _, tried = match_image(own, truth, MATCH_IOU)
         for name, objects, wanted in (
             ("true boxes with the model's masks", with_own_masks(model, sample, truth), true),
             ("true boxes alone", replace(truth, masks=None), true),

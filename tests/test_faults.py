@@ -184,7 +184,7 @@ def test_a_failure_of_the_cluster_gives_one_message(monkeypatch, failing):
         ray = Mock(exceptions=errors, cluster_resources=lambda: {"CPU": 1})
         getattr(ray, failing).side_effect, ray.cancel.side_effect = error, errors.RaySystemError("")
         monkeypatch.setattr(ray_cluster, "connect", lambda _: ray)
-        list(ray_cluster.spread(max, 1, [2, 3], "local"))
+        list(ray_cluster.map_on_cluster(max, 1, [2, 3], "local"))
 
     for error, words in (
         (errors.NodeDiedError("gone"), "NodeDiedError: gone"),

@@ -20,7 +20,7 @@ from rgbdet.data.splitting.folds import assign_folds
 from rgbdet.data.splitting.provenance import Provenance
 from rgbdet.data.splitting.splits import recordings, seeded_split
 from rgbdet.data.splitting.thumbnail_maps import map_boxes
-from rgbdet.evaluation.leakage import divide
+from rgbdet.evaluation.leakage import split_by_provenance
 
 SIDE = 128
 
@@ -182,7 +182,7 @@ def test_an_export_recognises_copies_without_holding_the_images():
     known = msgspec.json.decode(stated, type=Provenance)
     assert [own.thumbnail for own in known.train] == [b""] * 12
     again, stats = read(write("again", videos(5, 3, "jpg")))
-    assert divide(again, stats, known) == (again[:12], again[12:])
+    assert split_by_provenance(again, stats, known) == (again[:12], again[12:])
     assert near_duplicates(signatures_of(again, stats), known.train) == (True,) * 12 + (False,) * 3
 
 

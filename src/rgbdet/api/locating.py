@@ -53,7 +53,7 @@ def locate(
         raise RgbdetError("masks", "there are neither masks nor boxes", "Give one of them.")
     with explaining("masks", "these are no masks", CURE):
         packed = None if masks is None else _as_masks(masks, size)
-        outlines = packed.boxes() if packed is not None else None
+        xyxy = packed.boxes() if packed is not None else None
     if packed is not None:
         if not (packed.size == size if sample else same_shape(packed.size, size)):
             sides = "{1}x{0}".format
@@ -62,18 +62,18 @@ def locate(
         size = packed.size
     if boxes is not None:
         with explaining("boxes", "these are no boxes", "Give N x 4 numbers: x1, y1, x2, y2."):
-            outlines = _as_boxes(boxes)
-    assert outlines is not None
-    count = len(outlines)
+            xyxy = _as_boxes(boxes)
+    assert xyxy is not None
+    count = len(xyxy)
     names = ["object"] * count if labels is None else list(map(str, as_array(labels).ravel()))
-    sure = np.ones(count) if scores is None else as_array(scores).astype(float).ravel()
-    for name, column in (("masks", packed), ("labels", names), ("scores", sure)):
+    confidences = np.ones(count) if scores is None else as_array(scores).astype(float).ravel()
+    for name, column in (("masks", packed), ("labels", names), ("scores", confidences)):
         if column is not None and len(column) != count:
             cause = f"there are {len(column)} for {count} objects"
             raise RgbdetError(name, cause, "Give one for each object.")
     kinds, numbers = np.unique(np.array(names, str), return_inverse=True)
     classes = tuple(Category(number, name) for number, name in enumerate(kinds.tolist(), 1))
-    objects = Detections(outlines, numbers, sure, classes, packed)
+    objects = Detections(xyxy, numbers, confidences, classes, packed)
     found = Prediction.located(objects, own, size, sample)
     return found if pose is None else replace(found, pose=read_pose(pose))
 

@@ -186,8 +186,8 @@ def _results(
             if isinstance(sample, RgbdetError):
                 raise sample
             pose = poses.of_frame(number, _time_of(frame)) if poses else None
-            found = model.answer(sample, wanted.threshold, estimate)
-            found = model.finish(found, kept, pose, tracker)
+            found = model.detect_and_locate(sample, wanted.threshold, estimate)
+            found = model.track_and_filter(found, kept, pose, tracker)
         except RgbdetError as error:
             tally.failures, tally.first_failure = tally.failures + 1, tally.first_failure or error
             if count != 1:

@@ -33,7 +33,7 @@ def resized(picture: np.ndarray, size: Size) -> np.ndarray:
     return cv2.resize(picture, size[::-1], interpolation=cv2.INTER_AREA)
 
 
-def _draw_solid(
+def _draw_box3d(
     canvas: np.ndarray, corners: np.ndarray, camera: Camera, colour: tuple[int, int, int]
 ) -> None:
     """A 3D box's edges, in pieces since a lens bends them. Those at its back are thinner."""
@@ -61,17 +61,17 @@ def draw_detections(
     found: Detections,
     size: Size | None = None,
     scores: bool = True,
-    solids: tuple[Boxes3D, Camera] | None = None,
+    boxes3d: tuple[Boxes3D, Camera] | None = None,
 ) -> np.ndarray:
     """A copy of `image`, (H, W, 3) uint8, at `size` if given, with the objects drawn on it.
 
-    solids: their 3D boxes, which are drawn in place of the 2D ones where they are known.
+    boxes3d: their 3D boxes, which are drawn in place of the 2D ones where they are known.
     """
     size = size or (image.shape[0], image.shape[1])
     boxes = found.boxes * box_scale(image.shape[:2], size)
     canvas = resized(image, size)
     kinds = found.labels if found.track_ids is None else found.track_ids
-    if solids and found.track_ids is None and len(found.classes) == 1:
+    if boxes3d and found.track_ids is None and len(found.classes) == 1:
         kinds = np.arange(len(found))  # Wireframes of one colour cannot be told apart.
     colours = [PALETTE[kind % len(PALETTE)] for kind in kinds]
     masks = found.masks.cropped(size) if found.masks else ()
@@ -82,16 +82,16 @@ def draw_detections(
         cv2.copyTo(cv2.transform(canvas[window], tint), inside.view(np.uint8), canvas[window])
 
     rows = np.argsort(found.scores, kind="stable")  # The best object is drawn last, on top.
-    solid = solids[0].known if solids else np.zeros(len(found), bool)
-    if solids:
-        corners = solids[0].corners
-        for row in rows[solid[rows]]:
-            _draw_solid(canvas, corners[row], solids[1], colours[row])
+    in_3d = boxes3d[0].known if boxes3d else np.zeros(len(found), bool)
+    if boxes3d:
+        corners = boxes3d[0].corners
+        for row in rows[in_3d[rows]]:
+            _draw_box3d(canvas, corners[row], boxes3d[1], colours[row])
 
     picture = Image.fromarray(canvas)
-    pen, letters = ImageDraw.Draw(picture), font(max(11, round(max(size) / 44)))
+    pen, typeface = ImageDraw.Draw(picture), font(max(11, round(max(size) / 44)))
     thickness = max(2, round(max(size) / 350))
-    for row in rows[~solid[rows]]:
+    for row in rows[~in_3d[rows]]:
         pen.rectangle(boxes[row].tolist(), outline=colours[row], width=thickness)
     for row in rows:
         text = " ".join(found.classes[found.labels[row]].name.split())
@@ -99,11 +99,11 @@ def draw_detections(
         text += f" {found.scores[row]:.2f}" if scores else ""
         if found.distances is not None and not np.isnan(found.distances[row]):
             text += f", {found.distances[row]:.2f} m"
-        width = pen.textlength(text, letters) + 4
-        height = pen.textbbox((0, 0), "Ag", letters)[3] + 1
+        width = pen.textlength(text, typeface) + 4
+        height = pen.textbbox((0, 0), "Ag", typeface)[3] + 1
         x, y = max(0, min(boxes[row, 0], size[1] - width)), max(0, boxes[row, 1] - height)
         pen.rectangle((x, y, x + width, y + height), fill=colours[row])
-        pen.text((x + 2, y), text, fill="black", font=letters)
+        pen.text((x + 2, y), text, fill="black", font=typeface)
     return np.asarray(picture)
 
 

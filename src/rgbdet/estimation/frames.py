@@ -15,7 +15,7 @@ from rgbdet.data.frames.frame import Frame
 from rgbdet.estimation.estimator import Estimator
 from rgbdet.models.devices import FRAMES_AT_ONCE
 from rgbdet.parallel.allocator import keeping_freed_memory
-from rgbdet.parallel.ray_cluster import spread
+from rgbdet.parallel.ray_cluster import map_on_cluster
 from rgbdet.parallel.threads import chunks, prefetch_map
 from rgbdet.progress import track
 from rgbdet.storage.cache import ArrayCache, fingerprint
@@ -63,7 +63,7 @@ def estimates(
         yield from track(_estimates(frames, estimator), "estimating depth", len(frames))
         return
     cache = ArrayCache.named("estimates")
-    parts = spread(_estimate_on_worker, estimator, chunks(frames, FRAMES_PER_TASK), cluster)
+    parts = map_on_cluster(_estimate_on_worker, estimator, chunks(frames, FRAMES_PER_TASK), cluster)
     found = track(itertools.chain.from_iterable(parts), "estimating depth", len(frames))
     for (digest, values), frame in zip(found, frames, strict=True):
         source = Estimate(frame, digest, estimator)

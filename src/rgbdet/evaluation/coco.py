@@ -123,7 +123,7 @@ class CocoScores:
         return {name: 100 * gains[key] for key, name in ERRORS.items()}
 
     def confusion(self, threshold: float) -> np.ndarray:
-        """Counts by true class and found class. The last row and column stand for nothing."""
+        """Counts by true class and found class. The last row and column are the background."""
         # Its own limit is for all classes of an image together.
         counts = self.evaluation.confusion_matrix(max_det=self.most_found, min_score=threshold)
         return np.asarray(counts["matrix"], float)
@@ -141,17 +141,17 @@ def _class_matches(cells: list[dict[str, Any]]) -> ClassMatches:
         return numbers.repeat([len(cell[key]) for cell in own])
 
     order = np.argsort(-joined((cell["dtScores"] for cell in found), float), kind="stable")
-    owners, excused = (
+    matched, ignored = (
         np.stack([joined((cell[key][t] for cell in found), kind)[order] for t in range(THRESHOLDS)])
         for key, kind in (("dtMatches", np.int32), ("dtIgnore", bool))
     )
     counted = ~joined((cell["gtIgnore"] for cell in cells), bool)
     return ClassMatches(
         images(found, "dtIds")[order],
-        (owners > 0) & ~excused,
-        excused,
+        (matched > 0) & ~ignored,
+        ignored,
         images(cells, "gtIds")[counted],
         joined((cell["dtIds"] for cell in found), int)[order] - 1,
-        owners - 1,
+        matched - 1,
         joined((cell["gtIds"] for cell in cells), int)[counted] - 1,
     )

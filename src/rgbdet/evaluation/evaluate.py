@@ -21,10 +21,10 @@ from rgbdet.data.splitting.duplicates import copy_sources
 from rgbdet.data.splitting.splits import SPLIT_FILE, RecordedSplit, refuse_seen, scored_split
 from rgbdet.data.splitting.subset import stratified_subset
 from rgbdet.evaluation.leakage import (
-    divide,
+    leaked_across_splits,
+    leaked_frames,
     read_signatures,
-    twins_across_splits,
-    twins_of,
+    split_by_provenance,
     with_thumbnails,
 )
 from rgbdet.evaluation.results import Result, from_results, read_results, to_results
@@ -87,20 +87,20 @@ def score_results(
     frames: list[Frame],
     where: str | Path,
     voc_iou: float = 0.5,
-    twins: Collection[Frame] = (),
+    leaked: Collection[Frame] = (),
 ) -> dict[str, Any]:
-    """twins: the frames with a near duplicate in training. The rest are also scored alone."""
-    frames, twins = in_id_order(frames), set(twins)
+    """leaked: the frames with a near duplicate in training. The rest are also scored alone."""
+    frames, leaked = in_id_order(frames), set(leaked)
     assert frames[0].truth is not None
     found = from_results(results, frames, frames[0].truth.classes, where)
     scores = score(frames, found, voc_iou)
-    if twins:
-        kept = [frame not in twins for frame in frames]
+    if leaked:
+        kept = [frame not in leaked for frame in frames]
         rest = list(compress(frames, kept))
         rest_found = list(compress(found, kept))
         scores["near_duplicates"] = {
-            "images": len(twins),
-            "names": [frame.name for frame in frames if frame in twins],
+            "images": len(leaked),
+            "names": [frame.name for frame in frames if frame in leaked],
             "scores": score(rest, rest_found, voc_iou) if has_objects(rest) else None,
         }
     return scores
@@ -116,27 +116,27 @@ def evaluate_model(
         frames = stratified_subset(frames, options.score_subset, len(dataset.classes))
     stats = inspect({"scored": frames}, dataset.problems, dataset.notes, QUICK_ALIGNMENT)
     dataset.problems.raise_or_warn()
-    known, at_hand = model.provenance, signatures_of(frames, stats)
+    known, available = model.provenance, signatures_of(frames, stats)
     if name is None:
         # Data without a split of its own: `val` is whatever is new to this model.
         name = options.split or "val"
         if name != UNSPLIT:
-            trained, unseen = divide(frames, stats, known)
+            trained, unseen = split_by_provenance(frames, stats, known)
             frames = (trained or frames) if name == "train" else unseen
         if not frames:
             cure = "Give other frames, or pass --split all to score these anyway."
             raise RgbdetError(dataset.root, "the model was trained on all of its frames", cure)
         frames = stratified_subset(frames, options.score_subset, len(dataset.classes))
     elif name != "train" and not all(signature.thumbnail for signature in known.train):
-        at_hand += tuple(read_signatures(tuple(dataset.splits.get("train", ()))).values())
-    twins = []
+        available += tuple(read_signatures(tuple(dataset.splits.get("train", ()))).values())
+    leaked = []
     if name != "train":
         if seen := int((copy_sources(signatures_of(frames, stats), known.train) >= 0).sum()):
             note(f"warning: the model was trained on {seen} of these {len(frames)} frames")
-        twins = twins_of(frames, stats, with_thumbnails(known.train, at_hand))
+        leaked = leaked_frames(frames, stats, with_thumbnails(known.train, available))
     own = _with_own_depth(model, frames, stats, options.depth == "none")
     results = detect_all(model, own, dataset.classes)
-    scores = {"split": name} | score_results(results, frames, model.folder, voc_iou, twins)
+    scores = {"split": name} | score_results(results, frames, model.folder, voc_iou, leaked)
     own_stats = {new: stats[frame] for new, frame in zip(own, frames, strict=True)}
     return Evaluation(scores, results, own, own_stats, RecordedSplit.of([], frames, stats))
 
@@ -170,8 +170,8 @@ def evaluate_file(path: Path, dataset: Dataset, options: DataOptions, voc_iou: f
         own = [frame for frame in frames if frame.name in scored]
         frames = own if own and covered <= {str(frame.id) for frame in own} else frames
     name = name or next(iter(dataset.splits))
-    if strangers := covered - {str(frame.id) for frame in frames}:
-        cause = f"{len(strangers)} of its image ids, such as {min(strangers)}, are not in {name}"
+    if unknown := covered - {str(frame.id) for frame in frames}:
+        cause = f"{len(unknown)} of its image ids, such as {min(unknown)}, are not in {name}"
         cure = "Give the data and the --split that the results were made for."
         raise RgbdetError(path, cause, cure)
     known = {str(category.id) for category in dataset.classes}
@@ -180,6 +180,6 @@ def evaluate_file(path: Path, dataset: Dataset, options: DataOptions, voc_iou: f
         raise RgbdetError(path, cause, "Write the data's own class ids.")
     frames = stratified_subset(frames, options.score_subset, len(dataset.classes))
     results = [result for result in results if str(result.category_id) in known]
-    twins = [] if name == "train" else twins_across_splits(dataset, frames)
-    scores = {"split": name} | score_results(results, frames, path, voc_iou, twins)
+    leaked = [] if name == "train" else leaked_across_splits(dataset, frames)
+    scores = {"split": name} | score_results(results, frames, path, voc_iou, leaked)
     return Evaluation(scores, results, frames)

@@ -21,14 +21,14 @@ from rgbdet.parallel.threads import prefetch_map
 from rgbdet.progress import note, track
 
 
-def twins_of(
+def leaked_frames(
     frames: list[Frame], stats: dict[Frame, FrameStats], trained: Sequence[Signature]
 ) -> list[Frame]:
     """The frames that have a near duplicate among the training frames."""
     return list(compress(frames, near_duplicates(signatures_of(frames, stats), tuple(trained))))
 
 
-def twins_across_splits(dataset: Dataset, frames: list[Frame]) -> list[Frame]:
+def leaked_across_splits(dataset: Dataset, frames: list[Frame]) -> list[Frame]:
     """For results of an unknown model, which is taken to have learned from the train split."""
     if not (trained := read_signatures(tuple(dataset.splits.get("train", ())))):
         return []
@@ -38,7 +38,7 @@ def twins_across_splits(dataset: Dataset, frames: list[Frame]) -> list[Frame]:
 
 @lru_cache(maxsize=2)  # Several results files are scored on the same frames.
 def read_signatures(frames: tuple[Frame, ...]) -> dict[Frame, Signature]:
-    """Of the frames whose images can be read. The others are no reason not to score."""
+    """Of the frames whose images can be read. An unreadable one does not stop the scoring."""
     frames = tuple(frame for frame in frames if frame.image.path.is_file())
 
     def read(frame: Frame) -> Signature | None:
@@ -52,15 +52,15 @@ def read_signatures(frames: tuple[Frame, ...]) -> dict[Frame, Signature]:
 
 
 def with_thumbnails(
-    trained: Sequence[Signature], at_hand: Sequence[Signature]
+    trained: Sequence[Signature], available: Sequence[Signature]
 ) -> tuple[Signature, ...]:
     """An export or an older run has no thumbnails, but the data may hold its training frames."""
     if all(signature.thumbnail for signature in trained):
         return tuple(trained)
-    return (*trained, *compress(at_hand, copy_sources(at_hand, trained) >= 0))
+    return (*trained, *compress(available, copy_sources(available, trained) >= 0))
 
 
-def divide(
+def split_by_provenance(
     frames: list[Frame], stats: dict[Frame, FrameStats], known: Provenance
 ) -> tuple[list[Frame], list[Frame]]:
     """Of data without a split: the frames that a model was trained on, and those to score.

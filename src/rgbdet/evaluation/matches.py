@@ -12,21 +12,21 @@ VOC07_RECALLS = np.arange(11) / 10
 
 @dataclass(frozen=True)
 class ClassMatches:
-    """One class's detections, best first, judged at T IoU thresholds.
+    """One class's detections, best first, matched at T IoU thresholds.
 
     Rows count through the detections, or the true objects, of all images in their order.
     """
 
     images: np.ndarray  # (D,) each detection's image
     hit: np.ndarray  # (T, D) bool
-    excused: np.ndarray  # (T, D) bool: on a crowd or a difficult object, so neither hit nor miss
+    ignored: np.ndarray  # (T, D) bool: on a crowd or a difficult object, so neither hit nor miss
     objects: np.ndarray  # (G,) each true object's image
     rows: np.ndarray  # (D,)
-    owners: np.ndarray  # (T, D) at a hit, the row of its object
+    matched: np.ndarray  # (T, D) at a hit, the row of its object
     object_rows: np.ndarray  # (G,)
 
     def within(self, objects: np.ndarray, found: np.ndarray) -> ClassMatches:
-        counts = np.where(self.hit, objects[self.owners], found[self.rows]) & ~self.excused
+        counts = np.where(self.hit, objects[self.matched], found[self.rows]) & ~self.ignored
         kept, wanted = counts.any(0), objects[self.object_rows]
         return ClassMatches(
             self.images[kept],
@@ -34,13 +34,13 @@ class ClassMatches:
             ~counts[:, kept],
             self.objects[wanted],
             self.rows[kept],
-            self.owners[:, kept],
+            self.matched[:, kept],
             self.object_rows[wanted],
         )
 
     def precisions(self, recalls: np.ndarray) -> np.ndarray:
         """The best precision at each recall or beyond, at the first IoU threshold."""
-        hits = self.hit[0, ~self.excused[0]].cumsum()
+        hits = self.hit[0, ~self.ignored[0]].cumsum()
         envelope = np.maximum.accumulate((hits / np.arange(1, len(hits) + 1))[::-1])[::-1]
         return np.append(envelope, 0)[np.searchsorted(hits / len(self.objects), recalls)]
 
@@ -79,16 +79,18 @@ def _ap(matches: ClassMatches, weights: np.ndarray, recalls: np.ndarray | None) 
     objects = weights[:, matches.objects].sum(1)
     total = np.zeros(len(weights))
     # Precision only matters at hits, so most detections are needed just once, for their rank.
-    notable = np.flatnonzero((matches.hit | matches.excused).any(0))
+    notable = np.flatnonzero((matches.hit | matches.ignored).any(0))
     if len(notable):
         own = weights[:, matches.images[: notable[-1] + 1]]
         rank, own = own.cumsum(1, dtype=np.int32)[:, notable], own[:, notable]
-    for hit, excused in zip(matches.hit[:, notable], matches.excused[:, notable], strict=True):
+    for hit, ignored in zip(matches.hit[:, notable], matches.ignored[:, notable], strict=True):
         if not hit.any():
             continue
         hits = own[:, hit].cumsum(1)
-        judged = rank[:, hit] - (own * excused).cumsum(1)[:, hit] if excused.any() else rank[:, hit]
-        envelope = np.maximum.accumulate((hits / judged.clip(1))[:, ::-1], 1)[:, ::-1]
+        counted = (
+            rank[:, hit] - (own * ignored).cumsum(1)[:, hit] if ignored.any() else rank[:, hit]
+        )
+        envelope = np.maximum.accumulate((hits / counted.clip(1))[:, ::-1], 1)[:, ::-1]
         reached = hits / objects.clip(1)[:, None]
         if recalls is not None:
             reached = np.searchsorted(recalls, reached, "right") / len(recalls)

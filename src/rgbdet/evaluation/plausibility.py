@@ -25,7 +25,7 @@ OTHER_LAYOUTS = {
     "a centre and a size": np.kron([[1, 1], [-0.5, 0.5]], np.eye(2)),
 }
 HARD_FRAMES = 0.05  # The share of frames on which even a good detector may find nothing.
-BY_CHANCE = 0.001
+SIGNIFICANCE = 0.001
 # Copies differ by no more than rounding to a tenth of a pixel and a hundredth of a score.
 ROUNDING = np.array([0.11, 0.11, 0.11, 0.11, 0.006, 0.5])
 
@@ -53,7 +53,7 @@ def require_coverage(path: Path, frames: Sequence[Frame], found: Sequence[Detect
     """Refuse results that leave out images, since all their objects would count as missed.
 
     The format cannot tell a skipped image from one where nothing was found. So the empty images
-    are held against how much the detector finds in the others, and against where they lie.
+    are tested against the detector's recall in the others, and for lying together at one end.
     """
     known = np.unique(np.concatenate([own.labels for own in found]))
     truth, _ = truth_of(frames)
@@ -69,11 +69,11 @@ def require_coverage(path: Path, frames: Sequence[Frame], found: Sequence[Detect
     recall = further / ((objects - 1)[~empty].sum() + 1)
     surplus = np.median((detections - objects).clip(0)[~empty])
     expected = np.maximum((1 - recall) ** objects, HARD_FRAMES).mean() / (1 + surplus)
-    too_many = bdtrc(missing - 1, total, expected) < BY_CHANCE
+    too_many = bdtrc(missing - 1, total, expected) < SIGNIFICANCE
 
     at_one_end = int(max(empty.argmin(), empty[::-1].argmin()))
     chance = math.perm(missing, at_one_end) / math.perm(total, at_one_end)
-    if too_many or (at_one_end > max(2, missing / 2) and chance < BY_CHANCE):
+    if too_many or (at_one_end > max(2, missing / 2) and chance < SIGNIFICANCE):
         raise RgbdetError(
             path,
             f"it seems to cover only part of the images: {missing} of the {total} with objects "

@@ -74,11 +74,11 @@ def write_onnx(model: Model, path: Path, static: Size | None, proposals: int) ->
     matched, opened = [], ExportedModel(path, "cpu")
     for sample in _test_frames(model, sizes):
         with explaining(model.folder, "it cannot be exported", cure):
-            actual = opened.answer(sample, 0.0)
+            actual = opened.detect_and_locate(sample, 0.0)
         if (error := _estimate_error(model, opened, sample)) > DEPTH_TOLERANCE:
             cause = f"its exported estimator errs by {error:.0%} of the depth's spread"
             raise RgbdetError(model.folder, cause, "No file was written. Predict from the run.")
-        expected = model.answer(sample, 0.0)
+        expected = model.detect_and_locate(sample, 0.0)
         matches = [*_has_match(_best(expected), actual), *_has_match(_best(actual), expected)]
         matched.append(np.mean(matches) if matches else 1.0)
     if min(matched) < MIN_MATCHED:

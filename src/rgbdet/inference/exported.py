@@ -22,25 +22,25 @@ from rgbdet.structures.resampling import resize_nearest
 class ExportedModel(Predictor):
     def __init__(self, path: Path, device: str = "auto") -> None:
         self.session = open_session(path, device)
-        self._stated = self.session.get_modelmeta().custom_metadata_map
-        if "run" not in self._stated:
+        self._metadata = self.session.get_modelmeta().custom_metadata_map
+        if "run" not in self._metadata:
             raise RgbdetError(path, "rgbdet did not write it", "Give a file of `rgbdet export`.")
         with parsing(path, "an exported model", "Export it again."):
-            super().__init__(path, parse_run(json.loads(self._stated["run"]), path))
+            super().__init__(path, parse_run(json.loads(self._metadata["run"]), path))
         self._output_names = [output.name for output in self.session.get_outputs()]
         height, width, _ = self.session.get_inputs()[0].shape
         self.static_size: Size | None = (height, width) if isinstance(height, int) else None
 
     @property
     def estimator_trained_on(self) -> frozenset[str]:
-        return frozenset(self._stated.get("estimator_frames", "").split())
+        return frozenset(self._metadata.get("estimator_frames", "").split())
 
     @property
     def provenance(self) -> Provenance:
-        if "signatures" not in self._stated:
-            return Provenance.of_digests(self._stated.get("training_frames", "").split())
+        if "signatures" not in self._metadata:
+            return Provenance.of_digests(self._metadata.get("training_frames", "").split())
         with parsing(self.folder, "an exported model", "Export it again."):
-            return msgspec.json.decode(self._stated["signatures"], type=Provenance)
+            return msgspec.json.decode(self._metadata["signatures"], type=Provenance)
 
     def detect(self, sample: Sample, threshold: float = 0.0, masks: bool = True) -> Detections:
         return self._outputs(sample, threshold, masks)[0]
@@ -55,7 +55,7 @@ class ExportedModel(Predictor):
     ) -> tuple[Detections, DepthMap | None]:
         names, feed = self._output_names, inputs_for(self, sample)
         if self.static_size:
-            feed = self._fitted(feed, sample)
+            feed = self._static_inputs(feed, sample)
         else:
             feed["threshold"] = np.array(threshold, np.float32)
             feed |= {"full_masks": np.array(False)} if "roi_masks" in names else {}
@@ -77,7 +77,7 @@ class ExportedModel(Predictor):
         camera = sample.camera and sample.camera.at(values.shape)
         return found, DepthMap(values, self.run.encoder.kind, camera, estimated=True)
 
-    def _fitted(self, feed: dict[str, np.ndarray], sample: Sample) -> dict[str, np.ndarray]:
+    def _static_inputs(self, feed: dict[str, np.ndarray], sample: Sample) -> dict[str, np.ndarray]:
         """For a file of fixed shapes, whose depth has the image's size."""
         assert self.static_size is not None
         if sample.size != self.static_size:

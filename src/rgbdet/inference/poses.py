@@ -73,7 +73,7 @@ class Poses:
                 "Give a trajectory of these frames, on their clock.",
             )
         share = float(np.clip((time - start) / (end - start), 0, 1))
-        return Pose(pair[0]).towards(Pose(pair[1]), share)
+        return Pose(pair[0]).interpolate(Pose(pair[1]), share)
 
 
 def time_in_name(name: str) -> float | None:

@@ -107,7 +107,7 @@ class Prediction(Detections):
         size, camera = self.scene.size, self.depth and self.depth.camera
         image = self.source.image if self.source else colour_depth(self.depth, size)
         boxes = (self.boxes3d, camera) if boxes3d and camera else None
-        return draw_detections(image, self, solids=boxes)
+        return draw_detections(image, self, boxes3d=boxes)
 
     def _repr_jpeg_(self) -> bytes:
         Image.fromarray(self.draw()).save(data := io.BytesIO(), "JPEG", quality=90)

@@ -1,4 +1,4 @@
-"""What a run and an exported model both do: answer for images, with positions in metres."""
+"""What a run and an exported model both do: predict on images, with positions in metres."""
 
 from __future__ import annotations
 
@@ -80,7 +80,7 @@ class Predictor:
     """folder: where it was loaded from.
 
     estimator: where its depth comes from; None for a sensor, and inside an exported file.
-    quiet: whether it keeps its notes on missing depth and intrinsics to itself.
+    quiet: whether to leave out the notes on missing depth and intrinsics.
     """
 
     estimator: Estimator | None = None
@@ -88,7 +88,7 @@ class Predictor:
 
     def __init__(self, folder: Path, run: Run) -> None:
         self.folder, self.run = folder, run
-        self._said: set[str] = set()
+        self._noted: set[str] = set()
 
     def __repr__(self) -> str:
         recipe = self.run.recipe
@@ -180,8 +180,10 @@ class Predictor:
         unit = replace(self.run.unit_hints, given=depth_unit)
         unit = unit if raw else replace(unit, given_in_training=None)
         sample = gather(image, depth, camera, unit, self.run.estimator is not None)
-        found = self.answer(sample, threshold, estimate=not withheld(depth))
-        return self.finish(found, wanted, placed, track if isinstance(track, Tracker) else None)
+        found = self.detect_and_locate(sample, threshold, estimate=not withheld(depth))
+        return self.track_and_filter(
+            found, wanted, placed, track if isinstance(track, Tracker) else None
+        )
 
     def stream(
         self,
@@ -210,7 +212,7 @@ class Predictor:
         for (image, depth), pose in _paired(frames, poses, "pose", "poses"):
             yield self.predict(image, depth, **settings | {"pose": pose})
 
-    def answer(
+    def detect_and_locate(
         self, sample: Sample, threshold: float | None = None, estimate: bool = True
     ) -> Prediction:
         """All detections in a loaded sample. A sensor's depth, if it has one, gives positions."""
@@ -218,24 +220,24 @@ class Predictor:
         found, estimated = self._detect_and_estimate(sample, least, estimate)
         return Prediction.located(found, sample.depth or estimated, sample.size, sample)
 
-    def finish(
+    def track_and_filter(
         self, found: Prediction, wanted: Filter, pose: Pose | None, tracker: Tracker | None
     ) -> Prediction:
-        """What `predict` makes of an `answer`. Objects are tracked also while they are filtered."""
+        """Keep one label for each object, track, then filter, so filtered ones keep their ids."""
         if len(self.classes) > 1 and not (kept := best_labels(found)).all():
             found = found[kept]
         if pose is not None:
             found = replace(found, pose=pose)
             if found.depth is None or found.depth.kind != "metres" or not found.depth.camera:
-                self._say_once("without depth in metres and intrinsics, a pose places nothing")
+                self._note_once("without depth in metres and intrinsics, a pose places nothing")
         return wanted.apply(tracker.update(found) if tracker else found)
 
     def milliseconds(self, frames: list[Frame]) -> float:
-        """The median time of `answer` on a few of these frames, once they are decoded."""
+        """The median time of `detect_and_locate` on a few of these frames, without decoding."""
         times = []
         for frame in frames[:1] + spread_evenly(frames, TIMED_FRAMES):
             sample, start = frame.load(), time.perf_counter()
-            self.answer(sample)
+            self.detect_and_locate(sample)
             times.append(time.perf_counter() - start)
         return 1000 * float(np.median(times[1:]))
 
@@ -265,7 +267,7 @@ class Predictor:
                     "it has no depth, and this model was never trained to do without",
                     "Give depth with --depth, or train with --depth-dropout 0.1.",
                 )
-            self._say_once("frames without depth run on colour alone")
+            self._note_once("frames without depth run on colour alone")
             return None
         near, far = run.encoder.span
         median = depth.median
@@ -286,12 +288,12 @@ class Predictor:
         camera = self.run.camera
         if camera is None or not same_shape(camera.size or size, size):
             return None
-        self._say_once(
+        self._note_once(
             "no intrinsics were given: those of training encode depth, and give no position"
         )
         return camera.at(size)
 
-    def _say_once(self, message: str) -> None:
-        if not self.quiet and message not in self._said:
-            self._said.add(message)
+    def _note_once(self, message: str) -> None:
+        if not self.quiet and message not in self._noted:
+            self._noted.add(message)
             note(f"note: {message}")

@@ -1,4 +1,4 @@
-"""Spreading work over a Ray cluster. Its machines must see the same files under the same paths."""
+"""Running tasks on a Ray cluster. Its machines must see the same files under the same paths."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def connect(address: str) -> Any:
     return ray
 
 
-def spread(
+def map_on_cluster(
     work: Callable[[C, T], R], common: C, items: Iterable[T], address: str | None
 ) -> Iterator[R]:
     """`work(common, item)` for each item, in order; here if there is no `address`.

@@ -6,7 +6,7 @@ import argparse
 import sys
 
 from rgbdet.base.errors import RgbdetError, needing
-from rgbdet.ros.parameters import PARAMETERS, in_ros_words
+from rgbdet.ros.parameters import PARAMETERS, ros_message
 
 USAGE = "rgbdet-ros MODEL --ros-args -r image:=TOPIC -r depth:=TOPIC [-p NAME:=VALUE ...]"
 
@@ -28,7 +28,7 @@ def main(arguments: list[str] | None = None) -> int:
             from rgbdet.ros.node import run
         run([parser.prog, *arguments[own:]], model)
     except RgbdetError as error:
-        print(f"error: {in_ros_words(error)}", file=sys.stderr)
+        print(f"error: {ros_message(error)}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         pass

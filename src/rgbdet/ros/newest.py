@@ -27,7 +27,7 @@ class NewestFrame:
         self.with_depth, self.max_gap = with_depth, max_gap
         self.colour, self.depth = deque[Logged](maxlen=KEPT), deque[Logged](maxlen=KEPT)
         self.closed = False
-        self._answered = 0  # The arrival time of the last image that was taken.
+        self._last_taken = 0  # The arrival time of the last image that was taken.
         self._changed = threading.Condition()
 
     def add_colour(self, message: Any) -> None:
@@ -52,7 +52,7 @@ class NewestFrame:
             found = self._changed.wait_for(lambda: self.closed or self._newest(), timeout)
             if not isinstance(found, tuple):
                 return None
-            self._answered = found[0].time
+            self._last_taken = found[0].time
             return found[0].message, found[1] and found[1].message
 
     def silent(self, seconds: float) -> list[str]:
@@ -62,7 +62,7 @@ class NewestFrame:
         return [name for name, own in streams.items() if not own or own[-1].time < since]
 
     def _newest(self) -> tuple[Logged, Logged | None] | None:
-        fresh = [image for image in reversed(self.colour) if image.time > self._answered]
+        fresh = [image for image in reversed(self.colour) if image.time > self._last_taken]
         if not fresh or not self.with_depth:
             return (fresh[0], None) if fresh else None
         if not self.depth:

@@ -21,9 +21,9 @@ from rgbdet.inference.selection import Filter
 from rgbdet.inference.tracking.tracker import Tracker
 from rgbdet.ros import messages
 from rgbdet.ros.inputs import Inputs
-from rgbdet.ros.parameters import PARAMETERS, NodeOptions, in_ros_words
+from rgbdet.ros.parameters import PARAMETERS, NodeOptions, ros_message
 
-PATIENCE_S = 5.0
+WARNING_PERIOD_S = 5.0
 """How long it waits for a frame before it says why none came, and the time between warnings."""
 QUEUE = 10
 
@@ -59,19 +59,19 @@ class Detector:
         self.log.info(f"{model} waits for {', '.join(self.inputs.topics.values())}")
 
     def step(self, timeout: float) -> None:
-        """Answer the next frame. A bad one is logged, and nothing is published for it."""
+        """Predict on the next frame. A bad one is logged, and nothing is published for it."""
         try:
             if pair := self.inputs.frames.take(timeout):
-                self.answer(*pair)
+                self.publish(*pair)
             elif timeout and not self.inputs.frames.closed:
                 self.log.warning(self._why_idle(timeout))
         except RgbdetError as error:
-            self.log.error(in_ros_words(error), throttle_duration_sec=PATIENCE_S)
+            self.log.error(ros_message(error), throttle_duration_sec=WARNING_PERIOD_S)
 
-    def answer(self, image: Any, depth: Any) -> None:
+    def publish(self, image: Any, depth: Any) -> None:
         sample, pose = self.inputs.read(image, depth), self.inputs.pose(image)
-        found = self.model.answer(sample, self.threshold)
-        found = self.model.finish(found, self.kept, pose, self.tracker)
+        found = self.model.detect_and_locate(sample, self.threshold)
+        found = self.model.track_and_filter(found, self.kept, pose, self.tracker)
         stamp, optical = image.header.stamp, self.inputs.optical_frame(image)
         self.publish_2d(messages.boxes_2d(found, Header(stamp=stamp, frame_id=optical)))
         # An empty array would say that nothing is there.
@@ -82,7 +82,7 @@ class Detector:
             self.log.warning(
                 f"no boxes in 3D: {self.inputs.topics['camera_info']} is silent or uncalibrated. "
                 "Remap camera_info, or name a calibration file in the parameter camera.",
-                throttle_duration_sec=PATIENCE_S,
+                throttle_duration_sec=WARNING_PERIOD_S,
             )
 
     def _why_idle(self, seconds: float) -> str:
@@ -102,7 +102,7 @@ def run(arguments: list[str], model: str | None) -> None:
             spinning = pool.submit(rclpy.spin, node)
             spinning.add_done_callback(lambda _: detector.inputs.frames.close())
             while not spinning.done():
-                detector.step(PATIENCE_S)
+                detector.step(WARNING_PERIOD_S)
             spinning.result()
         except Exception:
             if rclpy.ok():  # Else a signal has ended ROS, and with it whatever was under way.

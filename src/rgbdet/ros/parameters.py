@@ -43,7 +43,7 @@ PARAMETERS: dict[str, str] = {
 """Each one's description, by its name."""
 
 
-def in_ros_words(error: Exception) -> str:
+def ros_message(error: Exception) -> str:
     """Its message, with parameters in place of the command's flags."""
 
     def named(flag: re.Match[str]) -> str:

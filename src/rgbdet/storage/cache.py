@@ -76,8 +76,8 @@ def _entry_size(header: bytes) -> int | None:
     return None
 
 
-class _Room:
-    """Keeps a cache within its limit. It counts again now and then, as others may write too."""
+class _Quota:
+    """Keeps a cache within its limit. It recounts at times, since other processes write too."""
 
     def __init__(self, root: Path, limit: int) -> None:
         self.root, self.limit, self.lock = root, limit, threading.Lock()
@@ -109,7 +109,7 @@ class _Room:
         return min(free, wanted)
 
 
-_room = cache(_Room)
+_quota = cache(_Quota)
 
 
 def _checksum(data: bytes | memoryview) -> bytes:
@@ -147,15 +147,15 @@ class ArrayCache:
 
     def put(self, key: str, array: np.ndarray) -> None:
         """Store it if there is room. A cache that cannot be written only costs time."""
-        room, data = _room(self.folder.parent, cache_limit()), io.BytesIO()
+        quota, data = _quota(self.folder.parent, cache_limit()), io.BytesIO()
         np.save(data, array)
         data.write(_checksum(data.getvalue()))
         try:
-            if room.take(data.tell()):
+            if quota.take(data.tell()):
                 with atomic_write(self._path(key)) as scratch:
                     scratch.write_bytes(data.getbuffer())
         except OSError as error:
-            room.give_up(f"cannot be written ({error.strerror})")
+            quota.give_up(f"cannot be written ({error.strerror})")
 
     def _path(self, key: str) -> Path:
         return self.folder / key[:2] / f"{key}.npy"

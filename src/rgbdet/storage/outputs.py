@@ -59,7 +59,7 @@ def _is_unchanged(folder: Path) -> bool:
 
 
 def _first_free(stem: str, job: str, resumes: bool) -> Path:
-    """`runs/STEM`, or `runs/STEM-2` and so on: the first that `claim` would give this job."""
+    """`runs/STEM`, or `runs/STEM-2` and so on: the first that this job may write to."""
     begun = [folder for folder, owner in owners(None, stem).items() if resumes and owner == job]
     numbered = (Path("runs", f"{stem}-{n}" if n > 1 else stem) for n in itertools.count(1))
     folders = itertools.chain(begun, numbered)
@@ -70,7 +70,7 @@ def _first_free(stem: str, job: str, resumes: bool) -> Path:
 def claim(
     out: str | PathLike[str] | None, job: str, stem: str = "", resumes: bool = False
 ) -> Iterator[Path]:
-    """Hold `out`, or else a folder `runs/STEM`, for one job. It may come back, never twice at once.
+    """Hold `out`, or else a folder `runs/STEM`, for one job, which may return to it later.
 
     A job that `resumes` needs its folder whatever the user changed there. Any other would write
     all its files again, and is refused if one of them was changed.

@@ -39,7 +39,7 @@ class Pose:
         """Of (..., 3) points."""
         return points @ self.rotation.T + self.translation
 
-    def towards(self, other: Pose, share: float) -> Pose:
+    def interpolate(self, other: Pose, share: float) -> Pose:
         """That share of the way to `other`, in a straight line and turning evenly."""
         turn = cv2.Rodrigues(share * cv2.Rodrigues(self.rotation.T @ other.rotation)[0])[0]
         translation = (1 - share) * self.translation + share * other.translation

@@ -19,7 +19,7 @@ from rgbdet.data.splitting.provenance import Provenance
 from rgbdet.data.splitting.splits import seeded_split
 from rgbdet.data.training_data import TrainingData
 from rgbdet.evaluation.evaluate import match_classes
-from rgbdet.evaluation.leakage import divide
+from rgbdet.evaluation.leakage import split_by_provenance
 from rgbdet.inference.model import Model
 from rgbdet.inference.run import Run
 from rgbdet.inference.study_folder import run_folder
@@ -121,7 +121,7 @@ def shortened(recipe: Recipe, usual_steps: int | None) -> Recipe:
 
 def _held_out(frames: list[Frame], data: TrainingData, known: Provenance) -> list[Frame]:
     """Those that the earlier run held out, and a seeded share of those that are new to it."""
-    unseen = divide(frames, data.stats, known)[1]
+    unseen = split_by_provenance(frames, data.stats, known)[1]
     before = copy_sources(signatures_of(unseen, data.stats), known.scored) >= 0
     kept, new = list(compress(unseen, before)), list(compress(unseen, ~before))
     if len(new) >= (FEWEST_TO_SPLIT if kept else 2):

@@ -11,9 +11,9 @@ from rgbdet.data.training_data import TrainingData
 from rgbdet.draw.overlays import save_image
 from rgbdet.draw.sheets import contact_sheet
 from rgbdet.estimation.estimator import Estimator
-from rgbdet.evaluation.calibration import calibrate, judged
+from rgbdet.evaluation.calibration import calibrate, ranked_hits
 from rgbdet.evaluation.evaluate import detect_all, score_results
-from rgbdet.evaluation.leakage import twins_of
+from rgbdet.evaluation.leakage import leaked_frames
 from rgbdet.evaluation.results import RESULTS_FILE, from_results, write_results
 from rgbdet.inference.model import Model
 from rgbdet.inference.run import OwnEstimator, Run, describe
@@ -56,8 +56,8 @@ def train_run(
             note(describe(run.recipe))
             model = _train(data, run, folder, context, start)
             results = detect_all(model, data.scored, data.classes)
-            twins = twins_of(data.scored, data.stats, data.trained_signatures)
-            scores = score_results(results, data.scored, folder, twins=twins)
+            leaked = leaked_frames(data.scored, data.stats, data.trained_signatures)
+            scores = score_results(results, data.scored, folder, leaked=leaked)
             metrics = {"split": data.scored_name} | scores
             model.run = replace(model.run, metrics=metrics)
             distributed.on_main_process(lambda: write_results(folder / RESULTS_FILE, results))
@@ -94,7 +94,7 @@ def _train(
     results = detect_all(model, usable, data.classes, masks=False, label="calibrating")
     found = from_results(results, usable, data.classes, folder)
     truth = [frame.truth for frame in usable if frame.truth is not None]
-    calibration, threshold = calibrate(*judged(found, truth))
+    calibration, threshold = calibrate(*ranked_hits(found, truth))
     model.run = replace(
         run,
         calibration=calibration,

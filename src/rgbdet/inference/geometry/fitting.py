@@ -1,6 +1,6 @@
 """An oriented box for an object of which one side is seen.
 
-The box is turned to hug the visible surface. It then grows into space that the camera cannot see:
+The box is oriented to fit the visible surface. It then grows into space that the camera cannot see:
 by symmetry, down to what the object rests on, and backwards where nothing tells its thickness.
 """
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from rgbdet.depth.planes import Plane
 from rgbdet.inference.geometry.orientation import orient
-from rgbdet.inference.geometry.surface import NOISE, Surface, thinned
+from rgbdet.inference.geometry.surface import NOISE, Surface, subsample
 from rgbdet.structures.boxes3d import CORNERS
 
 Hidden = Callable[[np.ndarray], np.ndarray]
@@ -74,14 +74,14 @@ def _revolved(points: np.ndarray, box: Box, noise: float) -> np.ndarray | None:
 def _mirrored(local: np.ndarray, box: Box) -> np.ndarray:
     """The points turned half round about the middle of the top."""
     top = local[local[:, 2] >= box.high[2] - TOP * (box.high[2] - box.low[2]), :2]
-    twin = thinned(local, 300) * (-1, -1, 1)
+    twin = subsample(local, 300) * (-1, -1, 1)
     twin[:, :2] += top.min(0) + top.max(0)
     return twin
 
 
-def _room(start: np.ndarray, way: np.ndarray, hidden: Hidden, agreement: float) -> float:
+def _hidden_share(start: np.ndarray, way: np.ndarray, hidden: Hidden, agreement: float) -> float:
     """The share of `way` (3,) that these (N, 3) points can go unseen."""
-    moved = thinned(start, 60) + STRIDES[:, None, None] * way
+    moved = subsample(start, 60) + STRIDES[:, None, None] * way
     shares = hidden(moved.reshape(-1, 3)).reshape(len(STRIDES), -1).mean(1)
     return float(np.logical_and.accumulate(shares >= agreement).mean())
 
@@ -97,10 +97,10 @@ def _support(around: np.ndarray, box: Box, floor: float, noise: float) -> float:
 
 
 def _completed(surface: Surface, axes: np.ndarray, hidden: Hidden, noise: float) -> Box:
-    """The box of the visible points, and of those that a symmetry adds where nothing denies it."""
+    """The box of the visible points, and of those that a symmetry adds out of sight."""
     local = np.concatenate([surface.points, surface.outline]) @ axes
     box = Box(axes, *_bounds(local))
-    inner = thinned(local[: len(surface.points)], 300)
+    inner = subsample(local[: len(surface.points)], 300)
     for twin in (_revolved(inner, box, noise), _mirrored(local, box)):
         if twin is not None and (unseen := hidden(twin @ axes.T)).mean() >= AGREEMENT:
             return Box(axes, *_bounds(np.concatenate([local, twin[unseen]])))
@@ -119,7 +119,7 @@ def _base(surface: Surface, box: Box, floor: float, hidden: Hidden, noise: float
         # It may taper, as a bowl does, so only its middle has to go on unseen.
         middle = (low + high) / 2 + 0.4 * CORNERS * (high - low)
         middle[:, 2] = low[2]
-        drop *= _room(middle @ axes.T, -drop * axes[:, 2], hidden, 0.7)
+        drop *= _hidden_share(middle @ axes.T, -drop * axes[:, 2], hidden, 0.7)
     return float(min(max(low[2] - drop, floor), high[2]))
 
 
@@ -134,5 +134,5 @@ def fit_box(surface: Surface, plane: Plane | None, hidden: Hidden) -> Box:
     missing = THICKNESS * min(sides[thin - 1], sides[thin - 2]) - sides[thin]
     if missing > 0 and len(surface.outline):
         growth, face = (missing, high) if (low + high)[thin] > 0 else (-missing, low)
-        face[thin] += growth * _room(surface.outline, growth * axes[:, thin], hidden, 0.95)
+        face[thin] += growth * _hidden_share(surface.outline, growth * axes[:, thin], hidden, 0.95)
     return Box(axes, low, np.maximum(high, low + 0.2 * noise))

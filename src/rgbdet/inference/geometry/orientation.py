@@ -7,12 +7,14 @@ import math
 import numpy as np
 
 from rgbdet.depth.planes import Plane
-from rgbdet.inference.geometry.surface import Surface, thinned
+from rgbdet.inference.geometry.surface import Surface, subsample
 
 ANGLES = np.radians(np.arange(0, 90, 3))
-TURNS = np.stack([np.column_stack([np.cos(a), np.sin(a)]) for a in (ANGLES, ANGLES + np.pi / 2)])
+DIRECTIONS = np.stack(
+    [np.column_stack([np.cos(a), np.sin(a)]) for a in (ANGLES, ANGLES + np.pi / 2)]
+)
 TRIPLES = np.random.default_rng(0).random((3, 32))
-HUG = 4.0
+FACE_WEIGHT = 4.0
 """How much it counts, beside a small volume, that points lie on the box's faces."""
 LEAST_TILT = math.sin(math.radians(8))
 TILT_COST, FLAT_TILT_COST, FLAT = 1.65, 1.2, 0.4
@@ -27,20 +29,20 @@ def _basis(up: np.ndarray) -> np.ndarray:
     return axes / np.linalg.norm(axes, axis=0)
 
 
-def _turned(
+def _best_box_about(
     points: np.ndarray, inner: int, up: np.ndarray, noise: float
 ) -> tuple[float, np.ndarray]:
     """The cost and axes of the best box about `up`. The first `inner` points are to lie on it."""
     basis = _basis(up)
     local = basis.T @ points.T
-    flat = (TURNS @ local[:2]).astype(np.float32)
+    flat = (DIRECTIONS @ local[:2]).astype(np.float32)
     low, high = flat.min(2, keepdims=True), flat.max(2, keepdims=True)
     bottom, top = local[2].min(), local[2].max()
     sides = (high - low)[..., 0] + noise
     gaps = np.minimum(flat[..., :inner] - low, high - flat[..., :inner]).min(0)
     gaps = np.minimum(gaps, np.minimum(top - local[2, :inner], local[2, :inner] - bottom))
     volumes = sides[0] * sides[1] * (top - bottom + noise)
-    costs = (volumes * (1 + HUG * gaps.mean(1) / np.cbrt(volumes))).tolist()
+    costs = (volumes * (1 + FACE_WEIGHT * gaps.mean(1) / np.cbrt(volumes))).tolist()
     best = costs.index(at := min(costs))
     before, after = costs[best - 1], costs[(best + 1) % len(costs)]
     # The lowest point of a parabola through the three.
@@ -49,7 +51,7 @@ def _turned(
     return at, basis @ np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
 
 
-def _spread(points: np.ndarray) -> np.ndarray:
+def _principal_axes(points: np.ndarray) -> np.ndarray:
     """The principal axes as columns, from the shortest to the longest."""
     centred = points - points.mean(0)
     return np.linalg.eigh(centred.T @ centred)[1]
@@ -66,14 +68,17 @@ def _largest_face(points: np.ndarray, noise: float) -> np.ndarray:
 
 def orient(surface: Surface, plane: Plane | None, noise: float) -> tuple[np.ndarray, bool]:
     """The box's axes as columns, the last the most upward, and whether it is upright on `plane`."""
-    inner = thinned(surface.points, 200)
-    points = np.concatenate([inner, thinned(surface.outline, 60)])
+    inner = subsample(surface.points, 200)
+    points = np.concatenate([inner, subsample(surface.outline, 60)])
     face, up = _largest_face(inner, noise), plane.normal if plane else np.array([0, -1.0, 0])
-    options = [(*_turned(points, len(inner), up, noise), True)] if plane else []
+    options = [(*_best_box_about(points, len(inner), up, noise), True)] if plane else []
     face_cost = FLAT_TILT_COST if len(face) > FLAT * len(inner) else TILT_COST
-    for axis, factor in ((_spread(face)[:, 0], face_cost), (_spread(inner)[:, 2], TILT_COST)):
+    for axis, factor in (
+        (_principal_axes(face)[:, 0], face_cost),
+        (_principal_axes(inner)[:, 2], TILT_COST),
+    ):
         if plane is None or LEAST_TILT < abs(axis @ up) < math.sqrt(1 - LEAST_TILT**2):
-            cost, axes = _turned(points, len(inner), axis, noise)
+            cost, axes = _best_box_about(points, len(inner), axis, noise)
             options.append((cost * factor, axes, False))
     _, axes, upright = min(options, key=lambda option: option[0])
     axes = axes[:, (np.arange(1, 4) + np.abs(up @ axes).argmax()) % 3]

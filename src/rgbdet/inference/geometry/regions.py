@@ -17,7 +17,7 @@ STEPS = (np.arange(32) - 15.5) / 24
 INSIDE = (np.abs(STEPS) < 0.5)[:, None] & (np.abs(STEPS) < 0.5)
 OFF_CENTRE = 4 * (STEPS[:, None] ** 2 + STEPS**2)
 BIN = 0.015
-LIKENESS = np.exp(-0.5 * (np.arange(-6, 7) / 2) ** 2) / 5
+SMOOTHING = np.exp(-0.5 * (np.arange(-6, 7) / 2) ** 2) / 5
 
 
 class Pixels(NamedTuple):
@@ -65,7 +65,7 @@ def in_box(box: np.ndarray, values: np.ndarray) -> Pixels:
 
     def common(weights: np.ndarray) -> np.ndarray:
         shares = np.bincount(bins, weights) / max(weights.sum(), 1e-9)
-        return np.convolve(shares, LIKENESS)[len(LIKENESS) // 2 :] + 1e-4
+        return np.convolve(shares, SMOOTHING)[len(SMOOTHING) // 2 :] + 1e-4
 
     central = inside * np.exp(-off_centre)
     odds = (common(central) / common(1.0 * ~inside))[bins[inside]]

@@ -9,7 +9,7 @@ import numpy as np
 from rgbdet.depth.planes import TOLERANCE, Plane, fit_plane, surroundings
 from rgbdet.inference.geometry.fitting import fit_box
 from rgbdet.inference.geometry.rays import unproject
-from rgbdet.inference.geometry.surface import NOISE, Surface, mask_in_box, surface_under, thinned
+from rgbdet.inference.geometry.surface import NOISE, Surface, mask_in_box, subsample, surface_under
 from rgbdet.inference.positions import region
 from rgbdet.structures import Boxes3D, DepthMap, Detections, Size, box_scale
 from rgbdet.structures.masks import Patch
@@ -34,7 +34,7 @@ class Scene:
         ys, xs = surroundings(small, self.found.boxes * box_scale(self.size, small.size)).nonzero()
         points = unproject(small.camera, small.size, xs, ys, small.values[ys, xs])
         points = points[np.isfinite(points[:, 0])]
-        if (plane := fit_plane(thinned(points, 600))) is None:
+        if (plane := fit_plane(subsample(points, 600))) is None:
             return None
         # The largest plane may be the wall behind them, and then the next is the table.
         other = None

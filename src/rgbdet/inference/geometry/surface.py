@@ -75,7 +75,7 @@ class Surface:
     silhouette: Patch
 
 
-def thinned(points: np.ndarray, count: int) -> np.ndarray:
+def subsample(points: np.ndarray, count: int) -> np.ndarray:
     return points[:: len(points) // count + 1]
 
 
@@ -122,8 +122,8 @@ def surface_under(
     _, nearest = cv2.distanceTransformWithLabels(
         (~trusted).view(np.uint8), cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL
     )
-    borrowed = grid.depths[trusted][nearest[ys // step, xs // step] - 1]
-    outline = unproject(camera, depth.size, xs + corner[1], ys + corner[0], borrowed)
+    edge_depths = grid.depths[trusted][nearest[ys // step, xs // step] - 1]
+    outline = unproject(camera, depth.size, xs + corner[1], ys + corner[0], edge_depths)
     silhouette = cv2.dilate(whole, np.ones((2 * edge + 1,) * 2, np.uint8)).view(bool)
     return Surface(
         grid.points[trusted],

@@ -16,7 +16,7 @@ from rgbdet.inference.tracking.odometry import Keyframe, camera_motion
 from rgbdet.structures import Camera, DepthMap, Pose, Size
 
 MEMORY = 300
-MEMORY_A_SIGHTING = 20
+MEMORY_PER_HIT = 20
 """What was found in few frames may be a false alarm, and is forgotten sooner."""
 GATE = 1.0
 """The greatest cost of a match. Costs are distances, in sizes of the object."""
@@ -25,41 +25,42 @@ OTHER_LABEL, OTHER_SIZE, UNSEEN = 0.5, 0.2, 0.1
 DRIFT = 0.02
 """How much less sure a place gets in each frame without its object, up to twice."""
 DEPTH_ERROR = 0.05
-DOUBTS, MOST_VOTERS = 6, 12
+MAX_OUTLIERS, MAX_VOTERS = 6, 12
 
 
-class Sightings(NamedTuple):
+class Observations(NamedTuple):
     """places: (N, 3) on the rays through the boxes' middles. extents: (N, 2) their sides there.
 
-    ranged: (N,) whether depth gave the distance. cut: (N, 2) whether the image's edge cuts a side.
+    has_depth: (N,) whether depth gave the distance.
+    cut: (N, 2) whether the image's edge cuts a side.
     """
 
     places: np.ndarray
     extents: np.ndarray
-    ranged: np.ndarray
+    has_depth: np.ndarray
     cut: np.ndarray
     names: np.ndarray
 
 
 @dataclass
 class Track:
-    """An object as last sighted, in the latest camera's frame.
+    """An object as last observed, in the latest camera's frame.
 
     velocity: (3,) a frame, by itself. jitter: how far it usually is from where that predicts.
     hits: the frames that it was found in. missed: those since the last of them.
-    doubts: the latest sightings in a row whose depth was far from its own.
+    outliers: the latest observations in a row whose depth was far from its own.
     """
 
     id: int
     place: np.ndarray
     extent: np.ndarray
-    ranged: bool
+    has_depth: bool
     names: Counter[str]
     velocity: np.ndarray = field(default_factory=lambda: np.zeros(3))
     jitter: float = 0.0
     hits: int = 1
     missed: int = 0
-    doubts: int = 0
+    outliers: int = 0
 
     @property
     def travel(self) -> np.ndarray:
@@ -67,15 +68,16 @@ class Track:
         moves = not self.missed or math.hypot(*self.velocity) > self.jitter
         return self.velocity * (self.missed + 1) * moves
 
-    def correct(self, seen: Sightings, row: int) -> np.ndarray:
-        """Take in a sighting, and give how far the object has moved."""
-        place, extent, ranged = seen.places[row], seen.extents[row], bool(seen.ranged[row])
-        # A jump in depth is no speed, but a misreading of something in front, unless it lasts.
-        jumps = ranged and abs(place[2] - self.place[2]) > 2 * self.extent.max()
-        self.doubts = (self.doubts + 1) * jumps
-        if not ranged or (jumps and self.ranged and self.doubts < min(self.hits, DOUBTS)):
+    def correct(self, seen: Observations, row: int) -> np.ndarray:
+        """Take in an observation, and give how far the object has moved."""
+        place, extent, has_depth = seen.places[row], seen.extents[row], bool(seen.has_depth[row])
+        # A jump in depth is taken for an occluder, not for motion, unless it persists.
+        jumps = has_depth and abs(place[2] - self.place[2]) > 2 * self.extent.max()
+        self.outliers = (self.outliers + 1) * jumps
+        is_outlier = jumps and self.has_depth and self.outliers < min(self.hits, MAX_OUTLIERS)
+        if is_outlier or not has_depth:
             place, extent = (part * self.place[2] / place[2] for part in (place, extent))
-        elif jumps or not self.ranged:
+        elif jumps or not self.has_depth:
             scale = place[2] / self.place[2]
             self.place, self.extent = self.place * scale, self.extent * scale
         # A box that shrinks on one side is being covered or cut, and has not moved.
@@ -85,23 +87,23 @@ class Track:
         rates = np.where(extent > self.extent, 1, np.where(seen.cut[row], 0, 0.3))
         self.place = self.place + moved + (offset - moved) * np.append(rates, 0)
         self.extent = self.extent + rates * (extent - self.extent)
-        surprise, gain = moved / (self.missed + 1) - self.velocity, max(1 / self.hits, 0.25)
-        self.velocity = self.velocity + gain * surprise
-        self.jitter += gain * (math.hypot(*surprise) / (1 + (self.hits == 1)) - self.jitter)
+        innovation, gain = moved / (self.missed + 1) - self.velocity, max(1 / self.hits, 0.25)
+        self.velocity = self.velocity + gain * innovation
+        self.jitter += gain * (math.hypot(*innovation) / (1 + (self.hits == 1)) - self.jitter)
         self.names[seen.names[row]] += 1
-        self.ranged, self.hits, self.missed = self.ranged or ranged, self.hits + 1, 0
+        self.has_depth, self.hits, self.missed = self.has_depth or has_depth, self.hits + 1, 0
         return moved
 
 
-def _costs(tracks: list[Track], seen: Sightings) -> np.ndarray:
-    """(tracks, sightings)."""
-    places, travels, extents, ranged, missed, hits = (
+def _costs(tracks: list[Track], seen: Observations) -> np.ndarray:
+    """(tracks, observations)."""
+    places, travels, extents, has_depth, missed, hits = (
         np.array([getattr(track, name) for track in tracks])[:, None]
-        for name in ("place", "travel", "extent", "ranged", "missed", "hits")
+        for name in ("place", "travel", "extent", "has_depth", "missed", "hits")
     )
     # It may have stopped anywhere on its way.
     lengths = (travels**2).sum(2) + 1e-12
-    both = ranged & seen.ranged
+    both = has_depth & seen.has_depth
     level = np.where(both, 1, (places + travels)[..., 2] / seen.places[:, 2])[..., None]
     gone = (((seen.places * level - places) * travels).sum(2) / lengths).clip(0, 1)
     places = places + gone[..., None] * travels
@@ -126,14 +128,14 @@ def _costs(tracks: list[Track], seen: Sightings) -> np.ndarray:
     )
 
 
-def _common_shift(tracks: list[Track], seen: Sightings) -> np.ndarray:
-    """(3,) the least shift that puts the most of the latest objects on sightings, if it puts 3."""
-    latest = [track for track in tracks if track.missed < 3][:MOST_VOTERS]
+def _common_shift(tracks: list[Track], seen: Observations) -> np.ndarray:
+    """(3,) the least shift that puts the most live tracks on observations, if it puts 3."""
+    latest = [track for track in tracks if track.missed < 3][:MAX_VOTERS]
     if min(len(latest), len(seen.places)) < 3:
         return np.zeros(3)
     places = np.array([track.place + track.travel for track in latest])
-    offsets = seen.places[:MOST_VOTERS] - places[:, None]
-    alike = np.array([[name in t.names for name in seen.names[:MOST_VOTERS]] for t in latest])
+    offsets = seen.places[:MAX_VOTERS] - places[:, None]
+    alike = np.array([[name in t.names for name in seen.names[:MAX_VOTERS]] for t in latest])
     shifts = np.concatenate([np.zeros((1, 3)), offsets[alike]])
     reach = np.array([[0.7 * track.extent.mean()] for track in latest])
     near = alike & (((offsets - shifts[:, None, None]) ** 2).sum(3) < reach**2)
@@ -165,7 +167,7 @@ class Tracker:
         camera = (depth and depth.camera) or (found.source and found.source.camera)
         camera = (camera or Camera.typical(size)).at(size)
         depth = depth if depth and depth.kind == "metres" else None
-        seen, tracks = self._sightings(found, camera, size), self._tracks
+        seen, tracks = self._observe(found, camera, size), self._tracks
         # Where the camera's motion is unknown, what most objects do together stands in for it.
         motion = self._motion(found, depth, camera)
         step = motion or Pose.of(_common_shift(tracks, seen), np.eye(3))
@@ -186,18 +188,16 @@ class Tracker:
             tracks[number].missed += 1
         for row in np.flatnonzero(ids == 0):
             ids[row], names = next(self._ids), Counter([seen.names[row]])
-            state = seen.places[row], seen.extents[row], bool(seen.ranged[row])
+            state = seen.places[row], seen.extents[row], bool(seen.has_depth[row])
             tracks.append(Track(int(ids[row]), *state, names))
-        self._tracks = [
-            t for t in tracks if t.missed <= min(self.memory, MEMORY_A_SIGHTING * t.hits)
-        ]
+        self._tracks = [t for t in tracks if t.missed <= min(self.memory, MEMORY_PER_HIT * t.hits)]
         return replace(found, track_ids=ids)
 
-    def _sightings(self, found: Prediction, camera: Camera, size: Size) -> Sightings:
+    def _observe(self, found: Prediction, camera: Camera, size: Size) -> Observations:
         assert found.distances is not None
-        if (ranged := np.isfinite(found.distances)).any():
-            self._distance = float(np.median(found.distances[ranged]))
-        depths = np.where(ranged, found.distances, self._distance)[:, None]
+        if (has_depth := np.isfinite(found.distances)).any():
+            self._distance = float(np.median(found.distances[has_depth]))
+        depths = np.where(has_depth, found.distances, self._distance)[:, None]
         starts, ends = found.boxes[:, :2], found.boxes[:, 2:]
         middles = (starts + ends - 1) / 2
         rays = rays_at(camera, size, *middles.T).T
@@ -205,7 +205,7 @@ class Tracker:
         rays = np.column_stack([np.where(np.isnan(rays), plain, rays), np.ones(len(found))])
         extents = np.maximum(ends - starts, 1) / (camera.fx, camera.fy)
         cut = (starts < 2) | (ends > np.array(size[::-1]) - 2)
-        return Sightings(rays * depths, extents * depths, ranged, cut, np.array(found.names))
+        return Observations(rays * depths, extents * depths, has_depth, cut, np.array(found.names))
 
     def _motion(self, found: Prediction, depth: DepthMap | None, camera: Camera) -> Pose | None:
         """From poses where they change, else from images: a fixed pose may be on a moving robot."""

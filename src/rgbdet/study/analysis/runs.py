@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rgbdet.evaluation.calibration import judged
+from rgbdet.evaluation.calibration import ranked_hits
 from rgbdet.evaluation.coco import CocoScores
 from rgbdet.evaluation.matches import Matches, mean_over_classes
 from rgbdet.evaluation.results import RESULTS_FILE, from_results, read_results
@@ -146,6 +146,6 @@ def _with_folds(eval_set: EvalSet, matches: Matches, overall: np.ndarray) -> Arm
 
 def _best_threshold(found: Sequence[Detections], truth: Sequence[Detections]) -> float:
     """By F1 on the scored frames. Only examples and confusions use it, and no AP."""
-    scores, hit, objects = judged(found, truth)
+    scores, hit, objects = ranked_hits(found, truth)
     f1 = hit.cumsum() / (np.arange(1, len(hit) + 1) + objects)
     return float(scores[f1.argmax()]) if len(scores) else 1.0

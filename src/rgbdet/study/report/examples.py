@@ -9,7 +9,7 @@ import numpy as np
 from rgbdet.data.frames.frame import Frame
 from rgbdet.draw.overlays import colour_depth, draw_detections, save_image
 from rgbdet.draw.sheets import fitted
-from rgbdet.evaluation.calibration import judged
+from rgbdet.evaluation.calibration import ranked_hits
 from rgbdet.inference.run import read_run
 from rgbdet.storage.files import replacing
 from rgbdet.structures import Detections
@@ -23,7 +23,7 @@ IMAGE_SIZE = 300, 360
 def _errors(found: Detections, frame: Frame) -> int:
     """Missed objects and false positives."""
     assert frame.truth is not None
-    _, hit, objects = judged([found], [frame.truth])
+    _, hit, objects = ranked_hits([found], [frame.truth])
     return objects + len(hit) - 2 * int(hit.sum())
 
 

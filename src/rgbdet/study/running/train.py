@@ -19,7 +19,7 @@ from rgbdet.models.devices import choose_device
 from rgbdet.models.fusions import FUSIONS
 from rgbdet.parallel import distributed
 from rgbdet.parallel.processes import PoolUnavailable, ProcessPool
-from rgbdet.parallel.ray_cluster import spread
+from rgbdet.parallel.ray_cluster import map_on_cluster
 from rgbdet.parallel.threads import WORKERS
 from rgbdet.progress import note
 from rgbdet.study.design.arms import Arm
@@ -92,7 +92,7 @@ class Trainer:
                 self.pool.size = 1
         rest = [job for job in jobs if job.folder not in done]
         # Tasks are indices, so that a cluster is sent the data once.
-        runs = spread(_train_one, (self.setup, rest), range(len(rest)), self.setup.cluster)
+        runs = map_on_cluster(_train_one, (self.setup, rest), range(len(rest)), self.setup.cluster)
         yield from zip(rest, runs, strict=True)
 
     def _side_by_side(self, jobs: list[TrainingJob]) -> Iterator[tuple[int, Run]]:
