@@ -54,12 +54,9 @@ def _can(origin: np.ndarray, rays: np.ndarray) -> Hit:
     around = np.array([1.0, 0, 1])
     side, out = _quadric(origin, rays, around)
     lid, base = (ends[:, 1] for ends in _slabs(origin, rays))
-    distance = np.where(
-        np.maximum(side, lid) < np.minimum(out, base), np.maximum(side, lid), np.nan
-    )
-    return distance, np.where(
-        (lid > side)[:, None], 1 - around, (origin + side[:, None] * rays) * around
-    )
+    enter, radial = np.maximum(side, lid), (origin + side[:, None] * rays) * around
+    distance = np.where(enter < np.minimum(out, base), enter, np.nan)
+    return distance, np.where((lid > side)[:, None], 1 - around, radial)
 
 
 SOLIDS: dict[str, Callable[[np.ndarray, np.ndarray], Hit]] = {
@@ -114,11 +111,8 @@ def render(
             distance = np.where(np.isnan(distance), np.nan, (z - 1.5 * radius) / rays[:, 2])
         seen = distance < depth
         shade = 0.35 + 0.65 * (normal[seen] @ rotation.T @ LIGHT).clip(0)
-        colour[seen], depth[seen], owner[seen] = (
-            shade[:, None] * _random_colour(random, 0.75),
-            distance[seen],
-            number,
-        )
+        colour[seen] = shade[:, None] * _random_colour(random, 0.75)
+        depth[seen], owner[seen] = distance[seen], number
 
     image = (255 * colour + random.normal(0, 3, colour.shape)).clip(0, 255).astype(np.uint8)
     depth = (depth + random.normal(0, 0.001, depth.shape)) * (random.random(depth.shape) > 0.005)
@@ -137,8 +131,6 @@ def write_synthetic(
 ) -> Path:
     """`images`, `depth` in millimetres, `train.json`, `val.json` and `camera.json`."""
     random, camera = np.random.default_rng(seed), Camera.typical(size)
-    for name in ("images", "depth"):
-        (folder / name).mkdir(parents=True, exist_ok=True)
     extent = {"height": size[0], "width": size[1]}
     write_json(
         folder / "camera.json", extent | {k: getattr(camera, k) for k in ("fx", "fy", "cx", "cy")}

@@ -184,10 +184,8 @@ def _subsets(
     data: TrainingData, selection: Selection, side: list[Frame], scored: list[Frame]
 ) -> TrainingData:
     train = stratified_subset(side, selection.subset, len(data.classes))
-    scored, kept = (
-        stratified_subset(scored, data.options.score_subset, len(data.classes)),
-        set(train),
-    )
+    scored = stratified_subset(scored, data.options.score_subset, len(data.classes))
+    kept = set(train)
     return replace(data, train=train, scored=scored, left_out=[f for f in side if f not in kept])
 
 

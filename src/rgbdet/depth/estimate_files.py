@@ -34,11 +34,8 @@ def write_estimate(path: Path, depth: DepthMap) -> None:
             statement = STATEMENT.format("relative" if relative else "m")
             tifffile.imwrite(scratch, depth.values, description=statement, metadata=None)
             return
-        unit = (
-            max(farthest, 1e-9) / TOP
-            if relative
-            else next((unit for unit in UNITS if farthest / unit <= TOP), UNITS[-1])
-        )
+        fitting = next((unit for unit in UNITS if farthest / unit <= TOP), UNITS[-1])
+        unit = max(farthest, 1e-9) / TOP if relative else fitting
         stored = (depth.values / unit).round().clip(depth.known, TOP).astype(np.uint16)
         notes = PngImagePlugin.PngInfo()
         notes.add_text("Description", STATEMENT.format("relative" if relative else unit))

@@ -46,9 +46,8 @@ class Encoder(EncoderSpec):
         known = values.sign().clamp_min_(0)
         if self.encoding.needs_metres_and_camera and self.kind == "relative":
             logs = (values.clamp_min(1e-30).log() * known).sum((1, 2), keepdim=True)
-            values = (
-                values * ROOM_METRES / (logs / known.sum((1, 2), keepdim=True).clamp_min(1)).exp()
-            )
+            geometric_mean = (logs / known.sum((1, 2), keepdim=True).clamp_min(1)).exp()
+            values = values * ROOM_METRES / geometric_mean
         return self.encoding.apply(values, cameras, self.span) * known[:, None]
 
     def standardise(self, levels: torch.Tensor, known: torch.Tensor) -> torch.Tensor:

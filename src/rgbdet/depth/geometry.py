@@ -60,9 +60,8 @@ def _moments(maps: Sequence[Tensor], radius: int, step: int) -> list[Tensor]:
         return _moments_by_opencv(maps, radius, step)
     sums: list[Tensor] = []
     for one, powers in zip(maps, POWERS, strict=True):
-        for q, down in enumerate(
-            _window_sums(one, radius, step, powers).permute(2, 0, 3, 1).unbind()
-        ):
+        columns = _window_sums(one, radius, step, powers).permute(2, 0, 3, 1)
+        for q, down in enumerate(columns.unbind()):
             sums += _window_sums(down, radius, step, powers - q).unbind(2)
     return [one.clone() for one in sums]  # In an export, writing to a view would be a scatter.
 
@@ -75,9 +74,8 @@ def _moments_by_opencv(maps: Sequence[Tensor], radius: int, step: int) -> list[T
         slots = iter(sums[:, frame])
         for one, powers in zip(maps, POWERS, strict=True):
             padded = np.pad(one[frame].numpy(), ((radius, radius), (0, 0)))
-            down = weights[:powers] @ sliding_window_view(padded, 2 * radius + 1, 0)[
-                ::step
-            ].swapaxes(1, 2)
+            windows = sliding_window_view(padded, 2 * radius + 1, 0)[::step]
+            down = weights[:powers] @ windows.swapaxes(1, 2)
             for q in range(powers):
                 for across in weights[: powers - q, None]:
                     cv2.filter2D(

@@ -51,9 +51,8 @@ def register_depth(
     assert colour.size is not None
     source = source.at(depth.size)
     if (shrink := math.floor(colour.fx / source.fx / MAX_UPSAMPLING) + 1) > 1:
-        colour = colour.at(
-            (max(1, round(colour.size[0] / shrink)), max(1, round(colour.size[1] / shrink)))
-        )
+        height, width = (max(1, round(side / shrink)) for side in colour.size)
+        colour = colour.at((height, width))
     tables = _tables(source, colour, transform)
     (height, width), side = tables.buffer, tables.footprint
 
@@ -69,9 +68,8 @@ def register_depth(
 
     kernel = np.ones((side, side), np.uint8)
     values = cv2.erode(nearest.reshape(height, width), kernel, anchor=(0, 0))
-    values = cv2.threshold(
-        values[: height - side + 1, : width - side + 1], 1e30, 0, cv2.THRESH_TOZERO_INV
-    )[1]
+    values = values[: height - side + 1, : width - side + 1]
+    values = cv2.threshold(values, 1e30, 0, cv2.THRESH_TOZERO_INV)[1]
     if tables.lookup is not None:
         values = cv2.remap(values, tables.lookup, None, cv2.INTER_NEAREST)
     return replace(depth, values=values, camera=colour)
@@ -97,12 +95,8 @@ def _tables(source: Camera, colour: Camera, transform: Transform | None) -> _Tab
     rows, columns = np.nonzero(((far > -reach) & (far < extent + reach)).all(2))
     window = tuple(slice(n.min(), n.max() + 1) if len(n) else slice(0) for n in (rows, columns))
     inside = np.where(((far >= 0) & (far < extent)).all(2)[..., None], far, np.nan)
-    spacing = np.fmax(
-        *(
-            np.abs(np.diff(inside, axis=n)).sum(2)[: len(far) - 1, : far.shape[1] - 1]
-            for n in (0, 1)
-        )
-    )
+    down, across = (np.abs(np.diff(inside, axis=n)).sum(2) for n in (0, 1))
+    spacing = np.fmax(down[:, :-1], across[:-1])
     side = min(math.ceil(SLANT_MARGIN * np.fmax.reduce(spacing, None, initial=0.5)), MAX_FOOTPRINT)
 
     # The buffer has a margin for the footprint, and rounding down then finds the nearest pixel.

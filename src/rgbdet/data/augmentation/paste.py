@@ -39,7 +39,7 @@ def compose(
     """resize: how far an object's true size and shape may vary, from 0 to 1."""
     standing = [
         cutout
-        for cutout in (cutouts if plane else ())
+        for cutout in cutouts
         if plane and cutout.normal is not None and cutout.normal @ plane.normal > SIMILAR_VIEW
     ]
     composer = _Composer(canvas, plane if standing else None, random)
@@ -157,11 +157,8 @@ class _Composer:
         # Seen from above an object may lie any way round; from the side it mostly stands upright.
         overhead = self.plane is not None and self.plane.normal[2] < -0.93
         tumbled = random.random() < TUMBLED
-        angle = (
-            random.uniform(-np.pi, np.pi)
-            if overhead
-            else random.normal(0, 0.8 if tumbled else 0.15)
-        )
+        spread = 0.8 if tumbled else 0.15
+        angle = random.uniform(-np.pi, np.pi) if overhead else random.normal(0, spread)
         cos, sin = math.cos(angle), math.sin(angle)
         linear = np.array([[cos, -sin], [sin, cos]]) * scale * (random.choice((-1, 1)), 1)
         height, width = cutout.image.shape[:2]

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -64,22 +66,25 @@ class AugmentedViews:
         )
 
 
-def _sample(canvas: Canvas, frame: Frame) -> Sample:
+def _truth(frame: Frame, size: Size, columns: Sequence[Any], segments: Sequence[Any]) -> Detections:
+    """columns: the objects' boxes, their labels, and whether each is ignored."""
     assert frame.truth is not None
-    instances = canvas.instances
-    encoded = iter(
-        Masks.from_pixels((i.mask for i in instances if i.has_mask), canvas.size).segments
-    )
-    segments = tuple(next(encoded) if i.has_mask else None for i in instances)
-    truth = Detections(
-        np.array([i.box for i in instances]).reshape(-1, 4),
-        np.array([i.label for i in instances], np.int64),
-        np.ones(len(instances)),
+    boxes, labels, ignored = columns
+    return Detections(
+        np.array(boxes).reshape(-1, 4),
+        np.array(labels, np.int64),
+        np.ones(len(labels)),
         frame.truth.classes,
-        Masks(segments, canvas.size) if any(segments) else None,
-        crowd=np.array([i.ignored for i in instances], bool),
+        Masks(tuple(segments), size) if any(segments) else None,
+        crowd=np.array(ignored, bool),
     )
-    return Sample(canvas.image, canvas.depth, truth, frame.name)
+
+
+def _sample(canvas: Canvas, frame: Frame) -> Sample:
+    own, size = canvas.instances, canvas.size
+    columns = [i.box for i in own], [i.label for i in own], [i.ignored for i in own]
+    segments = [Masks.from_pixels([i.mask], size).segments[0] if i.has_mask else None for i in own]
+    return Sample(canvas.image, canvas.depth, _truth(frame, size, columns, segments), frame.name)
 
 
 def _packed(sample: Sample) -> np.ndarray:
@@ -97,24 +102,11 @@ def _packed(sample: Sample) -> np.ndarray:
 
 
 def _unpacked(data: np.ndarray, frame: Frame) -> Sample:
-    assert frame.truth is not None
-    ((height, width), pixels), depth, (boxes, labels, ignored), segments = msgspec.msgpack.decode(
-        data.data
-    )
-    size: Size = height, width
+    ((height, width), pixels), depth, columns, segments = msgspec.msgpack.decode(data.data)
     if depth:
         values, kind, camera, *rest = depth
         camera = msgspec.convert(camera, Camera)
-        depth = DepthMap(
-            np.frombuffer(bytearray(values), "f4").reshape(camera.size), kind, camera, *rest
-        )
-    truth = Detections(
-        np.array(boxes).reshape(-1, 4),
-        np.array(labels, np.int64),
-        np.ones(len(labels)),
-        frame.truth.classes,
-        Masks(tuple(segments), size) if segments else None,
-        crowd=np.array(ignored, bool),
-    )
-    image = np.frombuffer(bytearray(pixels), np.uint8).reshape(*size, 3)
-    return Sample(image, depth, truth, frame.name)
+        values = np.frombuffer(bytearray(values), "f4").reshape(camera.size)
+        depth = DepthMap(values, kind, camera, *rest)
+    image = np.frombuffer(bytearray(pixels), np.uint8).reshape(height, width, 3)
+    return Sample(image, depth, _truth(frame, (height, width), columns, segments or ()), frame.name)

@@ -35,14 +35,20 @@ CURE = (
 
 @dataclass(frozen=True)
 class Edges:
-    """One frame's evidence. Agreement is a correlation at each shift up to MAX_SHIFT."""
+    """One frame's evidence.
+
+    agreement: (3, S, S), the correlation at each shift up to MAX_SHIFT, for depth as it is,
+        mirrored and upside down. scale: image pixels for each working pixel.
+    """
 
     colour: np.ndarray
     depth: np.ndarray
-    direct: np.ndarray
-    mirrored: np.ndarray
-    flipped: np.ndarray
+    agreement: np.ndarray
     scale: float
+
+    @property
+    def best(self) -> float:
+        return self.agreement[0].max()
 
 
 def measure(sample: Sample) -> Edges | None:
@@ -55,10 +61,8 @@ def measure(sample: Sample) -> Edges | None:
         return None
     signs = np.array([1, -1], np.float32)
     views = depth, depth[:, ::-1] * signs, depth[::-1] * signs
-    direct, mirrored, flipped = (correlate(colour, view, MAX_SHIFT) for view in views)
-    return Edges(
-        colour.astype(np.float16), depth.astype(np.float16), direct, mirrored, flipped, scale
-    )
+    agreement = np.stack([correlate(colour, view, MAX_SHIFT) for view in views])
+    return Edges(colour.astype(np.float16), depth.astype(np.float16), agreement, scale)
 
 
 def judge(measured: Sequence[tuple[Frame, Edges]], problems: Problems, notes: list[str]) -> None:
@@ -69,40 +73,35 @@ def judge(measured: Sequence[tuple[Frame, Edges]], problems: Problems, notes: li
     """
     if not measured:
         return
-    views = [(edges.direct, edges.mirrored, edges.flipped) for _, edges in measured]
     scale, first = measured[0][1].scale, measured[0][0]
     assert first.depth
     folder = first.depth.path.parent
     if len(measured) >= 3:
-        direct, mirrored, flipped = np.mean(views, 0)
+        pooled = np.mean([edges.agreement for _, edges in measured], 0)
         some = [edges for _, edges in measured[:: -(-len(measured) // ZOOM_FRAMES_POOLED)]]
         if zoom := _zoom(some, threshold=0.12):
             report = problems.warn if 1 / MILD_ZOOM < zoom < MILD_ZOOM else problems.error
             report(folder, f"throughout, {_other_view(zoom)}", CURE)
             return
-        if fault := _misalignment(direct, mirrored, flipped, scale, threshold=0.12, slack=1):
+        if fault := _misalignment(pooled, scale, threshold=0.12, slack=1):
             problems.error(folder, f"throughout, {fault}", CURE)
             return
-        if len(measured) >= 8 and np.median([view[0].max() for view in views]) < UNRELATED:
+        if len(measured) >= 8 and np.median([edges.best for _, edges in measured]) < UNRELATED:
             cause = "depth and colour share no edges, as if each image had another frame's depth"
             problems.warn(folder, cause, "Check the contact sheet, and how the files are named.")
             return
-        if fault := _misalignment(direct, mirrored, flipped, scale, threshold=0.06, slack=1):
+        if fault := _misalignment(pooled, scale, threshold=0.06, slack=1):
             notes.append(f"there is weak evidence that {fault}")
 
     # Searching zooms is slow, so it is done for the frames that agree least.
-    worst = sorted(measured, key=lambda pair: pair[1].direct.max())[:ZOOM_FRAMES_SINGLE]
+    worst = sorted(measured, key=lambda pair: pair[1].best)[:ZOOM_FRAMES_SINGLE]
     zooms = {frame: _zoom([edges], threshold=0.22) for frame, edges in worst}
-    for (frame, edges), view, (other, fit) in zip(
-        measured, views, _best_matches(measured), strict=True
-    ):
-        zoom = zooms.get(frame)
-        fault = (
-            _other_view(zoom)
-            if zoom
-            else _misalignment(*view, edges.scale, threshold=0.22, slack=2)
-        )
-        if not fault and fit > max(0.17, 1.5 * edges.direct.max()):
+    for (frame, edges), (other, fit) in zip(measured, _best_matches(measured), strict=True):
+        if zoom := zooms.get(frame):
+            fault = _other_view(zoom)
+        else:
+            fault = _misalignment(edges.agreement, edges.scale, threshold=0.22, slack=2)
+        if not fault and fit > max(0.17, 1.5 * edges.best):
             fault = f"the depth fits {other.name} far better than its own image"
         if fault and frame.depth:
             problems.warn(frame.depth.path, fault, CURE)
@@ -110,7 +109,7 @@ def judge(measured: Sequence[tuple[Frame, Edges]], problems: Problems, notes: li
 
 def _zoom(frames: list[Edges], threshold: float) -> float | None:
     """The zoom at which depth agrees above `threshold`, and far better than at any shift."""
-    plain = np.mean([(e.direct, e.mirrored, e.flipped) for e in frames], 0).max()
+    plain = np.mean([e.agreement for e in frames], 0).max()
     if plain > 0.25:
         return None
     fits = [
@@ -125,30 +124,21 @@ def _other_view(zoom: float) -> str:
     return f"the depth is not registered to the colour: its view is about {view}"
 
 
-def _misalignment(
-    direct: np.ndarray,
-    mirrored: np.ndarray,
-    flipped: np.ndarray,
-    scale: float,
-    threshold: float,
-    slack: int,
-) -> str | None:
+def _misalignment(agreement: np.ndarray, scale: float, threshold: float, slack: int) -> str | None:
     """What is wrong, if something agrees above `threshold` and beats shifts within `slack`.
 
     A shift needs more evidence than a mirror, since even registered sensors are often a little off.
     """
+    direct, mirrored, flipped = agreement
     centre = (slice(MAX_SHIFT - slack, MAX_SHIFT + slack + 1),) * 2
     needed = 1.5 * direct[centre].max()
     for name, view in (("mirrored left to right", mirrored), ("upside down", flipped)):
         if view.max() > max(needed, 0.75 * threshold, direct.max()):
             return f"the depth is {name}"
     if direct.max() > max(needed, threshold):
-        y, x = (
-            round((MAX_SHIFT - n) * scale) for n in np.unravel_index(direct.argmax(), direct.shape)
-        )
-        return (
-            f"the depth is shifted against the colour, by about {x:+d} px in x and {y:+d} px in y"
-        )
+        y, x = (round((MAX_SHIFT - n) * scale) for n in divmod(direct.argmax(), len(direct)))
+        shift = f"{x:+d} px in x and {y:+d} px in y"
+        return f"the depth is shifted against the colour, by about {shift}"
     return None
 
 

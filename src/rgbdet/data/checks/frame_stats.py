@@ -11,7 +11,7 @@ import numpy as np
 from rgbdet.base.errors import RgbdetError
 from rgbdet.data.checks.problems import Problems
 from rgbdet.data.frames.frame import DepthFile, Frame
-from rgbdet.data.frames.images import ExifTransform
+from rgbdet.data.frames.images import UPRIGHT, ExifTransform
 from rgbdet.data.labels.ground_truth import MASK_CURE
 from rgbdet.data.splitting.signature import Signature
 from rgbdet.storage.arrays import read_array
@@ -61,7 +61,7 @@ def image_digest(image: np.ndarray) -> str:
 
 def examine(frame: Frame, problems: Problems) -> tuple[Sample, FrameStats] | None:
     """Decode a frame's image, depth and masks. None if the image cannot be read."""
-    image, turn, depth = None, ExifTransform(), None
+    image, turn, depth = None, UPRIGHT, None
     with problems.catching():
         image, turn = frame.load_image()
     size = frame.size if image is None else (image.shape[0], image.shape[1])
@@ -83,9 +83,8 @@ def examine(frame: Frame, problems: Problems) -> tuple[Sample, FrameStats] | Non
     thumbnail = cv2.resize(image, THUMBNAIL, interpolation=cv2.INTER_AREA)
     digest = image_digest(image)
     signature = Signature.of(digest, image, frame.truth)
-    return Sample(image, depth, frame.truth, frame.name), FrameStats(
-        digest, image.shape[:2], turn, thumbnail, stats, masks_read, signature
-    )
+    sample = Sample(image, depth, frame.truth, frame.name)
+    return sample, FrameStats(digest, sample.size, turn, thumbnail, stats, masks_read, signature)
 
 
 def signatures_of(
@@ -115,12 +114,9 @@ def describe_depth(depth: DepthMap) -> DepthStats | None:
 def _roughness(values: np.ndarray) -> float:
     """The mean relative step between known neighbours, down and across, on a few lines."""
     step = len(values) // 16 + 1
-    first = np.concatenate(
-        [values[::step, 1:].ravel(), values[1:, ::step].ravel()], dtype=np.float32
-    )
-    second = np.concatenate(
-        [values[::step, :-1].ravel(), values[:-1, ::step].ravel()], dtype=np.float32
-    )
+    lines = values[::step].astype(np.float32), values[:, ::step].T.astype(np.float32)
+    first = np.concatenate([own[:, 1:].ravel() for own in lines])
+    second = np.concatenate([own[:, :-1].ravel() for own in lines])
     both = np.minimum(first, second) > 0
     return float(np.abs(np.log(first[both] / second[both])).mean()) if both.any() else 0.0
 

@@ -10,6 +10,7 @@ import numpy as np
 from rgbdet.data.checks.frame_stats import FrameStats
 from rgbdet.data.frames.frame import Frame
 from rgbdet.data.splitting.duplicates import connect
+from rgbdet.data.splitting.similarity import unit_rows
 
 FOLLOWING, TWINS, FRAMES_AHEAD = 0.7, 0.95, 3
 MOSTLY_ONE, STILL = 0.9, 0.998
@@ -30,9 +31,7 @@ def old_recordings(frames: list[Frame], stats: dict[Frame, FrameStats]) -> np.nd
 def _rows(thumbnails: list[np.ndarray], less_their_mean: bool = False) -> np.ndarray:
     """(N, D) unit rows of brightness; the product of two is their images' correlation."""
     rows = np.stack(thumbnails).mean(3, dtype=np.float32).reshape(len(thumbnails), -1)
-    rows -= rows.mean(0) * less_their_mean
-    rows -= rows.mean(1, keepdims=True)
-    return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-6)
+    return unit_rows(rows - rows.mean(0) * less_their_mean)
 
 
 def _alike(rows: np.ndarray, correlation: float) -> Iterator[tuple[np.ndarray, np.ndarray]]:

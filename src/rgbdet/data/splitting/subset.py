@@ -14,11 +14,9 @@ T = TypeVar("T")
 
 
 def subset_size(frames: int, amount: float | None) -> int:
-    return (
-        frames
-        if amount is None
-        else min(frames, max(1, round(amount * frames if amount < 1 else amount)))
-    )
+    if amount is None:
+        return frames
+    return min(frames, max(1, round(amount * frames if amount < 1 else amount)))
 
 
 def stratified_subset(frames: list[Frame], amount: float | None, classes: int) -> list[Frame]:
@@ -52,5 +50,5 @@ def stratified_subset(frames: list[Frame], amount: float | None, classes: int) -
 
 def spread_evenly(items: list[T], wanted: float | None) -> list[T]:
     """A subset where there are no classes to keep the shares of."""
-    count = min(len(items), subset_size(len(items), wanted))
+    count = subset_size(len(items), wanted)
     return [items[n * len(items) // count] for n in range(count)]

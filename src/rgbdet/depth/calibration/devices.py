@@ -31,10 +31,8 @@ OAK_COLOUR_SOCKET = 0
 
 def rigid(rotation: Any, translation: Any, metres: float = 1, inverse: bool = False) -> Transform:
     """rotation: row by row. metres: the translation's unit."""
-    turn, shift = (
-        np.reshape(numbers(rotation), (3, 3)),
-        np.reshape(numbers(translation), 3) * metres,
-    )
+    turn = np.reshape(numbers(rotation), (3, 3))
+    shift = np.reshape(numbers(translation), 3) * metres
     if (
         np.abs(turn).max() > 1.01
         or not np.allclose(turn @ turn.T, np.eye(3), atol=0.01)
@@ -91,9 +89,8 @@ def oak(dump: Fields) -> Rig:
     stereo = dump["stereorectificationdata"]
     right = _oak_pinhole(cameras[socket := stereo["rightCameraSocket"]])
     unrectify = _square(rigid(stereo["rectifiedRotationRight"], [0, 0, 0], inverse=True))
-    (to_end, end), (colour_to_end, colour_end) = (
-        _oak_chain(cameras, start) for start in (socket, OAK_COLOUR_SOCKET)
-    )
+    to_end, end = _oak_chain(cameras, socket)
+    colour_to_end, colour_end = _oak_chain(cameras, OAK_COLOUR_SOCKET)
     if end != colour_end:
         raise ValueError("no extrinsics lead from its stereo cameras to its colour camera")
     transform = np.linalg.inv(colour_to_end) @ to_end @ unrectify

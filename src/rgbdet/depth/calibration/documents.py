@@ -107,11 +107,9 @@ def _from_nodes(nodes: list[Node], read: Callable[..., Camera | None] = from_fie
         names = sorted(node.path for node in colour.values())[:5]
         raise ValueError(f"it holds several cameras: {names}" if names else "no focal length in it")
     ((camera, node),) = colour.items()
+    has_matrix = node.fields.keys() & {"k", "cameramatrix"}
     rig = Rig(
-        (camera,),
-        rectified=from_projection(node.fields, node.around)
-        if node.fields.keys() & {"k", "cameramatrix"}
-        else None,
+        (camera,), rectified=from_projection(node.fields, node.around) if has_matrix else None
     )
     # Depth that is registered already needs none of this. Other depth fails the alignment check.
     with contextlib.suppress(ValueError, TypeError, KeyError):
@@ -127,9 +125,8 @@ def _extrinsics(nodes: list[Node]) -> Transform | None:
     found: list[tuple[str, list[float], list[float]]] = []
     for path, fields, _ in nodes:
         between = re.search(DEPTH, path) and re.search(COLOUR, path)
-        rotation, translation = (
-            fields.get(k, fields.get(k[0])) for k in ("rotation", "translation")
-        )
+        rotation = fields.get("rotation", fields.get("r"))
+        translation = fields.get("translation", fields.get("t"))
         named = between or path in ("", "extrinsics", "extrinsic", "depthextrinsics")
         if named and rotation is not None and translation is not None:
             matrix = np.reshape(numbers(rotation), (3, 3))

@@ -32,11 +32,12 @@ COEFFICIENT_KEYS = (
     *("distortioncoeffs", "distortioncoefficients", "distortionparameters", "distcoefficients"),
 )
 NAMED_COEFFICIENTS = ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6")
+FISHEYE = "fisheye|equi|kannala|kb4"
 # By a part of the name, in this order. librealsense projects with its "inverse" model exactly as
 # with its "modified" one.
 MODELS: dict[str, LensModel] = {
     "modified|inverse": "modified_brown_conrady",
-    "fisheye|equi|kannala|kb4": "fisheye",
+    FISHEYE: "fisheye",
     "ftheta|^fov$": "fov",
     "brown|plumb|rational|radtan|radial|opencv|pinhole|perspective|^$": "brown_conrady",
 }
@@ -191,21 +192,16 @@ def _distortion(fields: Fields, around: Fields) -> Distortion | None:
         if not fields.keys() & {"k1", "coeffs", "coefficients"}:
             raise ValueError("its distortion has no coefficients")
         stated = fields.get("coeffs", fields.get("coefficients"))
-    name = next(
-        (fields[k] for k in ("distortionmodel", "cameramodel", "model") if k in fields), None
-    )
+    name = fields.get("distortionmodel", fields.get("cameramodel", fields.get("model")))
     if "coeffs" in fields and str(name) in map(str, range(len(REALSENSE_MODELS))):
         name = REALSENSE_MODELS[int(str(name))]
-    elif "distortionmodel" not in fields and not re.search(
-        "fisheye|equi|kannala|kb4|brown|theta|none", plain(name)
-    ):
+    elif not ("distortionmodel" in fields or re.search(f"{FISHEYE}|brown|theta|none", plain(name))):
         name = None  # `model` may also be the device's name.
     if str(fields.get("fisheyemodel")) == "1" or "kannala" in plain(fields.get("type")):
         name = "fisheye"
     if stated is not None:
         return lens(name, numbers(stated))
-    fisheye = re.search("fisheye|equi|kannala|kb4", plain(name))
-    keys = ("k1", "k2", "k3", "k4") if fisheye else NAMED_COEFFICIENTS
+    keys = ("k1", "k2", "k3", "k4") if re.search(FISHEYE, plain(name)) else NAMED_COEFFICIENTS
     return lens(name, [number(fields.get(key, 0)) for key in keys])
 
 
