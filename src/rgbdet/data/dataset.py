@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import gc
 import os
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,7 +16,7 @@ from rgbdet.data.checks.problems import Problems
 from rgbdet.data.discovery import naming
 from rgbdet.data.discovery.inventory import UNREAD_SUFFIXES, describe, unused_images
 from rgbdet.data.discovery.sidecars import attach_cameras, attach_depth
-from rgbdet.data.discovery.tree import Tree
+from rgbdet.data.discovery.tree import Tree, require_exists
 from rgbdet.data.frames.frame import Frame
 from rgbdet.data.frames.images import ImageFile
 from rgbdet.data.labels.class_names import merge_spellings
@@ -27,9 +26,8 @@ from rgbdet.data.readers.listing import FrameRecord, Listing, ReadContext
 from rgbdet.data.readers.yolo_settings import SUFFIXES as YAML_SUFFIXES
 from rgbdet.data.readers.yolo_settings import dataset_root
 from rgbdet.data.recordings.as_dataset import list_scans, require_extracted
-from rgbdet.data.recordings.names import recording_of
 from rgbdet.depth.units import UnitLike, parse_unit
-from rgbdet.structures import Category, Detections
+from rgbdet.structures import Category
 
 UNSPLIT = "all"
 UNLABELLED = "unlabelled"
@@ -119,38 +117,31 @@ def index(
         if entries := [entry for entry in listing.entries if (entry.split or UNSPLIT) == split]:
             ids = _ids(search, entries)
             splits[split] = [
-                frame_of(entry, id, to_truth(entry, classes, positions, search.problems))
+                entry.frame(id, to_truth(entry, classes, positions, search.problems))
                 for entry, id in zip(entries, ids, strict=True)
             ]
     return Dataset(search.tree.root, name, classes, splits, search.problems, search.notes)
 
 
-def frame_of(entry: FrameRecord, id: int | str, truth: Detections | None = None) -> Frame:
-    parts = entry.image, entry.size, truth, entry.labels, entry.depth, entry.camera
-    return Frame(id, entry.name, *parts, recording=recording_of(entry.name))
-
-
 def start_search(path: Path, options: DataOptions) -> ReadContext:
     parse_unit(options.depth_unit)
-    if not path.exists():
-        raise RgbdetError(path, "no such file or folder", "Check the path.")
+    require_exists(path)
     require_extracted(path)
     if path.is_dir():
-        return ReadContext(Tree(path), options, Problems())
+        return ReadContext(Tree(path), options)
     root = path.parent if path.parent.name else path.parent.resolve()
     if root.name.lower() in ("annotations", "labels"):
         root = root.parent
     elif path.suffix.lower() in YAML_SUFFIXES:
         root = dataset_root(root / path.name)
     only = Path(os.path.relpath(path.parent.resolve() / path.name, root.resolve())).as_posix()
-    return ReadContext(Tree(root), options, Problems(), only)
+    return ReadContext(Tree(root), options, only=only)
 
 
 def _read(search: ReadContext) -> tuple[str, Listing]:
     wanted = search.options.format
-    for name, reader in (
-        {wanted: choose(READERS, wanted, "--format")} if wanted else READERS
-    ).items():
+    readers = {wanted: choose(READERS, wanted, "--format")} if wanted else READERS
+    for name, reader in readers.items():
         # A reader that finds the folder is not its own must leave no problems behind.
         search.problems = Problems()
         if (listing := reader(search)) is not None:
@@ -168,10 +159,7 @@ def _read(search: ReadContext) -> tuple[str, Listing]:
 
 
 def unlabelled_entries(tree: Tree, names: list[str]) -> list[FrameRecord]:
-    return [
-        FrameRecord(name, ImageFile(tree.path(name)), split=naming.split_in(naming.parts(name)[0]))
-        for name in names
-    ]
+    return [FrameRecord(n, ImageFile(tree.path(n)), split=naming.split_of(n)) for n in names]
 
 
 def _assign_splits(search: ReadContext, entries: list[FrameRecord]) -> list[FrameRecord]:
@@ -194,9 +182,7 @@ def _assign_splits(search: ReadContext, entries: list[FrameRecord]) -> list[Fram
         for entry in entries:
             entry.split = "train" if entry.split == "trainval" else entry.split
 
-    seen: dict[tuple[str | None, str], list[FrameRecord]] = defaultdict(list)
-    for entry in entries:
-        seen[entry.split, entry.name].append(entry)
+    seen = naming.grouped(entries, lambda entry: (entry.split, entry.name))
     for first, *others in seen.values():
         if others and others[0].objects != first.objects:
             search.problems.error(

@@ -56,7 +56,7 @@ def bop_cameras(
                 fx, _, cx, _, fy, cy, *_ = cameras[number].matrix
                 if min(fx, fy) <= 0:
                     raise ValueError(f"the focal length of image {number} is not above 0")
-                camera = Camera(fx, fy, cx, cy, entry.size or entry.image.size())
+                camera = Camera(fx, fy, cx, cy, entry.image_size())
                 yield entry, camera, cameras[number].depth_scale / 1000
 
 

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -91,13 +89,6 @@ def find_depth(search: ReadContext, entries: list[FrameRecord], unit: UnitHints)
         _report_unused(search, sorted({*unnamed, *_holding_maps(tree, arrays), *others}))
 
 
-def _by_stream(names: Iterable[str]) -> list[list[str]]:
-    streams = defaultdict(list)
-    for name in names:
-        streams[naming.stream(name)].append(name)
-    return list(streams.values())
-
-
 def _holding_maps(tree: Tree, names: list[str]) -> list[str]:
     """Those whose stream starts with a file that can be read as one plane of numbers."""
 
@@ -105,7 +96,7 @@ def _holding_maps(tree: Tree, names: list[str]) -> list[str]:
         array = _read_if_possible(tree.path(name))
         return array is not None and array.ndim == 2 and min(array.shape) > 16
 
-    streams = _by_stream(names)
+    streams = list(naming.grouped(names, naming.stream).values())
     if len(streams) > STREAMS_PROBED:  # The names have no counter, so take them for one stream.
         streams = [names]
     return [name for stream in streams if is_map(stream[0]) for name in stream]
@@ -113,10 +104,8 @@ def _holding_maps(tree: Tree, names: list[str]) -> list[str]:
 
 def _by_precision(tree: Tree, names: list[str]) -> tuple[list[str], list[str]]:
     """Tools save a preview or an 8-bit copy beside the sensor's values, which go first."""
-    streams = _by_stream(names)
-    if len(streams) > STREAMS_PROBED:
-        suffixes = {naming.parts(name)[2] for name in names}
-        streams = [[n for n in names if naming.parts(n)[2] == suffix] for suffix in suffixes]
+    if len(streams := naming.grouped(names, naming.stream).values()) > STREAMS_PROBED:
+        streams = naming.grouped(names, lambda name: naming.parts(name)[2]).values()
     if len(streams) < 2:
         return names, []
     coarse = {n for own in streams if bit_depth(tree.path(own[0])) == "8-bit" for n in own}

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
 
 from rgbdet.base.errors import RgbdetError
 from rgbdet.data.discovery import naming
-from rgbdet.data.frames.frame import DepthFile, Frame
+from rgbdet.data.frames.frame import DepthFile
 from rgbdet.data.frames.image_space import looks_stretched, looks_unregistered, rig_of
 from rgbdet.data.readers.listing import FrameRecord, ReadContext
 from rgbdet.depth.calibration.rig import Rig
@@ -44,7 +44,7 @@ def _settle(group: list[FrameRecord], rig: Rig, camera: Path, notes: list[str]) 
     def undecided() -> Iterator[tuple[np.ndarray, DepthMap]]:
         for entry in group[:: len(group) // FRAMES_PROBED + 1]:
             with contextlib.suppress(RgbdetError):
-                depth = Frame(0, entry.name, entry.image, depth=entry.depth).read_depth(rig)
+                depth = entry.frame().read_depth(rig)
                 if depth is None or depth.estimated:
                     continue
                 image = entry.image.read()[0]
@@ -71,10 +71,8 @@ def settle_stretching(search: ReadContext, entries: list[FrameRecord]) -> None:
             groups[naming.stream(str(entry.depth.path.parent))].append(entry)
     for group in (group for group in groups.values() if len(group) > 1):
         probed = group[:: len(group) // FRAMES_PROBED + 1]
-        frames = list(itertools.takewhile(bool, map(_of_other_shape, probed)))
-        stretched = len(frames) == len(probed) and looks_stretched(
-            filter(None, frames), group[0].image.path
-        )
+        frames = list(filter(None, takewhile(bool, map(_of_other_shape, probed))))
+        stretched = len(frames) == len(probed) and looks_stretched(frames, group[0].image.path)
         for entry in group:
             assert isinstance(entry.depth, DepthFile)
             entry.depth = replace(entry.depth, stretched=stretched)
@@ -85,14 +83,13 @@ def settle_stretching(search: ReadContext, entries: list[FrameRecord]) -> None:
 
 def _of_other_shape(entry: FrameRecord) -> tuple[np.ndarray, DepthMap] | None:
     """The upright image and its depth, if no calibration or rotation explains their shapes."""
-    frame = Frame(0, entry.name, entry.image, entry.size, depth=entry.depth, camera=entry.camera)
+    frame = entry.frame()
     with contextlib.suppress(RgbdetError):  # Loading the frame reports it.
-        size, depth = entry.size or entry.image.size(), frame.read_depth(rig := frame.rig())
+        size, depth = entry.image_size(), frame.read_depth(rig := frame.rig())
         if depth and not same_shape(depth.size, size):
             image, turn = frame.load_image()
             stored = turn.size(size)
-            if not same_shape(depth.size, stored) and not (
-                rig and rig.needs_registering(depth.size, stored)
-            ):
+            unregistered = rig and rig.needs_registering(depth.size, stored)
+            if not (same_shape(depth.size, stored) or unregistered):
                 return image, depth
     return None

@@ -7,9 +7,14 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from itertools import pairwise
-from typing import Literal
+from typing import Literal, TypeVar
+
+T = TypeVar("T")
+K = TypeVar("K")
 
 Role = Literal["colour", "depth", "mask", "preview", "16-bit"]
 """`16-bit` is a grey stream beside the RGB one, whose name does not say what it measures."""
@@ -83,6 +88,20 @@ def stream(name: str) -> str:
     return _NUMBER.sub("#", name)
 
 
+def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(groups)
+
+
+def prefer(candidates: list[T], *tests: Callable[[T], bool]) -> list[T]:
+    """Narrow them by each test in turn, unless none would be left."""
+    for test in tests if len(candidates) > 1 else ():
+        candidates = list(filter(test, candidates)) or candidates
+    return candidates
+
+
 def _role_of(found: list[str], mask_words: frozenset[str]) -> Role | None:
     if not DESCRIBING_WORDS.isdisjoint(found):
         found = [word for before, word in pairwise(["", *found]) if before not in DESCRIBING_WORDS]
@@ -123,16 +142,25 @@ def role(name: str) -> Role:
     return (own if own != "colour" else None) or around or "colour"
 
 
+def depth_names(names: list[str]) -> list[str]:
+    """Those that are named as depth, or else all."""
+    return prefer(names, lambda name: role(name) == "depth")
+
+
 @lru_cache(maxsize=4096)
 def split_in(text: str) -> str | None:
     """The split that a folder's path or a label file's stem names; the innermost one wins."""
     return next((SPLITS[word] for word in reversed(words(text)) if word in SPLITS), None)
 
 
+def split_of(name: str) -> str | None:
+    """The split that a file's folders name."""
+    return split_in(parts(name)[0])
+
+
 def split_of_labels(name: str) -> str | None:
     """The split of a label file for many images, by its stem or else its folder."""
-    folder, stem, _ = parts(name)
-    return split_in(stem) or split_in(folder)
+    return split_in(parts(name)[1]) or split_of(name)
 
 
 def natural(name: str) -> list[tuple[int, str]]:

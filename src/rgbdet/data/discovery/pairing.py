@@ -109,9 +109,8 @@ class Pairing:
     ) -> None:
         def source(stamp: Timestamp) -> str:
             """The words around a timestamp that may name a camera, such as `cam1`."""
-            return " ".join(
-                w for w in self._key(stamp.rest).split() if not w.isdigit() or len(w) < 3
-            )
+            words = self._key(stamp.rest).split()
+            return " ".join(word for word in words if not word.isdigit() or len(word) < 3)
 
         stamps = {
             name: stamp
@@ -151,18 +150,12 @@ class Pairing:
             words = set(self._folder(images[0])[0])
             # `a_rgb/1` takes `a_depth/1` over `b_depth/1`; `rgb/1` has no way to choose.
             shared = {name: len(words.intersection(self._folder(name)[0])) for name in files}
-            splits = naming.split_in(naming.parts(images[0])[0]), None
+            most, split = max(shared.values()), naming.split_of(images[0])
+            files = [name for name in files if shared[name] == most]
             return {
-                images[0]: [
-                    name
-                    for name in files
-                    if shared[name] == max(shared.values())
-                    and (not splits[0] or naming.split_in(naming.parts(name)[0]) in splits)
-                ]
+                images[0]: [n for n in files if not split or naming.split_of(n) in (split, None)]
             }
-        exact = defaultdict(list)
-        for name in files:
-            exact[self._exact(name)].append(name)
+        exact = naming.grouped(files, self._exact)
         parted = {image: exact.get(self._exact(image), []) for image in images}
         return parted if any(parted.values()) else dict.fromkeys(images, files)
 
@@ -173,9 +166,7 @@ class Pairing:
 
     def _in_nested_folder(self, images: list[str], files: list[str]) -> dict[str, list[str]]:
         """`images/train/1` with `depth/1`: one's folders are among the other's."""
-        places = defaultdict(list)
-        for name in files:
-            places[frozenset(self._folder(name)[1])].append(name)
+        places = naming.grouped(files, lambda name: frozenset(self._folder(name)[1]))
         if len(places) * len(images) > MAX_COMPARISONS:
             return {}  # So common a stem says nothing about which frame it is.
         return {

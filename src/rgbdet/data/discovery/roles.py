@@ -54,10 +54,7 @@ def bit_depth(path: Path) -> Literal["8-bit", "deep grey", "other"]:
 
 def _unnamed_streams(root: Path, roles: dict[str, naming.Role]) -> dict[str, naming.Role]:
     """16-bit grey streams whose files have the numbers of an 8-bit stream's."""
-    streams = defaultdict(list)
-    for name, role in roles.items():
-        if role == "colour":
-            streams[naming.stream(name)].append(name)
+    streams = naming.grouped((n for n, role in roles.items() if role == "colour"), naming.stream)
     if not 1 < len(streams) <= STREAMS_PROBED:
         return {}
 

@@ -18,6 +18,11 @@ MAX_FILES = 5_000_000
 SKIPPED_FOLDERS = frozenset({"__MACOSX", "__pycache__", "node_modules"})
 
 
+def require_exists(path: Path) -> None:
+    if not path.exists():
+        raise RgbdetError(path, "no such file or folder", "Check the path.")
+
+
 def walk(
     root: Path, folder: str = "", recursive: bool = True, outputs: list[str] | None = None
 ) -> Iterator[str]:
@@ -55,9 +60,8 @@ class Tree:
         self.root = root
         self.claimed: set[str] = set()
         self.outputs: list[str] = []
-        self._by_suffix: dict[str, list[str]] = defaultdict(list)
-        for name in sorted(set(walk(root, outputs=self.outputs) if names is None else names)):
-            self._by_suffix[naming.parts(name)[2]].append(name)
+        names = sorted(set(walk(root, outputs=self.outputs) if names is None else names))
+        self._by_suffix = naming.grouped(names, lambda name: naming.parts(name)[2])
 
     @classmethod
     def of_option(cls, folder: str, option: str) -> Tree:
@@ -83,10 +87,7 @@ class Tree:
 
     @cached_property
     def _by_role(self) -> dict[naming.Role, list[str]]:
-        return {
-            r: [name for name, own in self.roles.items() if own == r]
-            for r in set(self.roles.values())
-        }
+        return naming.grouped(self.roles, self.roles.__getitem__)
 
     def images(self, role: naming.Role = "colour") -> list[str]:
         return self._by_role.get(role, [])
@@ -136,21 +137,18 @@ class Tree:
             # A depth map or a mask must not stand in for a missing image of the same name.
             allowed = "colour", "16-bit", naming.role("/".join(steps))
             found = [name for name in found if self.roles[name] in allowed]
-        if split:
-            named = {name: naming.split_in(naming.parts(name)[0]) for name in found}
-            if len(steps) == 1 and any(named.values()) and len(found) > 1:
-                found = [name for name in found if named[name] in (split, None)]
+        if split and len(steps) == 1 and len(found) > 1:
+            found = [name for name in found if naming.split_of(name) in (split, None)]
         home = naming.parts(labels)[0]
-        for preferred in (
+        found = naming.prefer(
+            found,
             lambda name: self.roles[name] == "colour",
-            lambda name: naming.split_in(naming.parts(name)[0]) == split,
+            lambda name: naming.split_of(name) == split,
             lambda name: name.startswith(f"{home}/"),
             lambda name: name.startswith(f"{home.rpartition('/')[0]}/"),
             lambda name: name == written,
             lambda name: name.endswith(written),
-        ):
-            if len(found) > 1:
-                found = list(filter(preferred, found)) or found
+        )
         if len(found) > 1:
             raise RgbdetError(
                 self.path(labels),

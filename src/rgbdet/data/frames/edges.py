@@ -60,9 +60,7 @@ def depth_edges(depth: DepthMap, size: Size) -> np.ndarray:
 
 def correlate(colour: np.ndarray, depth: np.ndarray, max_shift: int) -> np.ndarray:
     """The correlation of two fields at each shift, as a square of side 2 max_shift + 1."""
-    padded = np.pad(
-        colour.astype(np.float32), ((max_shift, max_shift), (max_shift, max_shift), (0, 0))
-    )
+    padded = np.pad(colour.astype(np.float32), ((max_shift,), (max_shift,), (0,)))
     return cv2.matchTemplate(padded, depth.astype(np.float32), cv2.TM_CCORR)
 
 

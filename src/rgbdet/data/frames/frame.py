@@ -11,7 +11,7 @@ import numpy as np
 
 from rgbdet.base.errors import RgbdetError
 from rgbdet.data.frames import image_space
-from rgbdet.data.frames.images import ExifTransform
+from rgbdet.data.frames.images import UPRIGHT, ExifTransform
 from rgbdet.depth.calibration.cameras import CameraLike
 from rgbdet.depth.calibration.rig import Rig
 from rgbdet.depth.files import DepthLike, fourth_channel_is_depth, read_depth
@@ -23,7 +23,6 @@ from rgbdet.structures import DepthMap, Detections, Sample, Size, same_shape
 class ImageSource(Protocol):
     @property
     def path(self) -> Path: ...
-    def size(self) -> Size: ...
     def read(self) -> tuple[np.ndarray, ExifTransform]: ...
 
 
@@ -118,9 +117,7 @@ class Frame:
         stored, turn = self.image.read()
         size = stored.shape[0], stored.shape[1]
         if self.size == size != turn.size(size):
-            turn = (
-                ExifTransform()
-            )  # The labelling tool ignored the EXIF orientation, so we must too.
+            turn = UPRIGHT  # The labelling tool ignored the EXIF orientation, so we must too.
         if self.size not in (None, turn.size(size)):
             height, width = turn.size(size)
             raise RgbdetError(
@@ -155,17 +152,10 @@ class Frame:
         # Estimated depth is made from the upright image, and a sensor's may be neither turned
         # nor registered yet.
         raw = isinstance(self.depth, DepthFile | GivenDepth) and not depth.estimated
-        if (
-            rig
-            and raw
-            and not depth.camera
-            and self._needs_registering(
-                depth, rig, turn.size(size), image if turn == ExifTransform() else None
-            )
-        ):
-            return image_space.turned(
-                image_space.registered(depth, rig, turn.size(size), self.camera), turn
-            )
+        stored_size, stored = turn.size(size), image if turn == UPRIGHT else None
+        if rig and raw and self._needs_registering(depth, rig, stored_size, stored):
+            depth = image_space.registered(depth, rig, stored_size, self.camera)
+            return image_space.turned(depth, turn)
         as_stored = isinstance(self.depth, FourthChannel) or image_space.follows_exif(
             depth, size, turn, upright if raw else None
         )
@@ -185,6 +175,8 @@ class Frame:
     def _needs_registering(
         self, depth: DepthMap, rig: Rig, stored_size: Size, stored: np.ndarray | None
     ) -> bool:
+        if depth.camera:
+            return False
         if (needed := rig.needs_registering(depth.size, stored_size)) is not None:
             return needed
         if isinstance(self.depth, DepthFile) and self.depth.registered is not None:

@@ -12,7 +12,7 @@ import numpy as np
 from rgbdet.base.errors import RgbdetError
 from rgbdet.data.discovery import naming
 from rgbdet.data.frames.edges import CLEAR_AGREEMENT, CLEAR_LEAD, agreements, clearly_better
-from rgbdet.data.frames.images import ExifTransform
+from rgbdet.data.frames.images import UPRIGHT, ExifTransform
 from rgbdet.depth.calibration.cameras import CameraLike, camera_for, read_rig
 from rgbdet.depth.calibration.rig import Rig
 from rgbdet.depth.registration import register_depth
@@ -57,19 +57,19 @@ def follows_exif(
     For 90 degrees its shape tells. Otherwise it does, unless its edges clearly say no.
     image: gives the upright image; None for depth that was made from that.
     """
-    if turn == ExifTransform() or not same_shape(turn.size(depth.size), size):
+    if turn == UPRIGHT or not same_shape(turn.size(depth.size), size):
         return False
     if not same_shape(depth.size, size):
         return True
-    return image is not None and not clearly_better(
-        *agreements(image(), depth, turned(depth, turn))
-    )
+    if image is None:
+        return False
+    return not clearly_better(*agreements(image(), depth, turned(depth, turn)))
 
 
 def turned(depth: DepthMap, turn: ExifTransform) -> DepthMap:
-    if turn == ExifTransform():
+    if turn == UPRIGHT:
         return depth
-    camera = depth.camera and _turned_camera(depth.camera.at(depth.size), turn)
+    camera = depth.camera and turn.camera(depth.camera.at(depth.size))
     return replace(depth, values=turn.pixels(depth.values), camera=camera)
 
 
@@ -107,9 +107,9 @@ def shape_error(depth: DepthMap, size: Size, where: Path, image: Path) -> Rgbdet
         f"its {depth.size[1]}x{depth.size[0]} pixels have another shape than the image's "
         f"{size[1]}x{size[0]}"
     )
-    if _is_from_roboflow(image):
-        return RgbdetError(where, cause, "In Roboflow, set Resize to Stretch or remove that step.")
     cure = "Register depth to the RGB camera, or give both cameras' calibration with --camera."
+    if _is_from_roboflow(image):
+        cure = "In Roboflow, set Resize to Stretch or remove that step."
     return RgbdetError(where, cause, cure)
 
 
@@ -126,11 +126,6 @@ def upright_camera(
     if not same_shape(stored, size):
         wide = camera.size[1] > camera.size[0] if camera.size else camera.cx > camera.cy
         as_stored = wide == (stored[1] > stored[0])
-    if as_stored and turn != ExifTransform():
-        return _turned_camera(camera_for(camera, stored, source), turn)
+    if as_stored and turn != UPRIGHT:
+        return turn.camera(camera_for(camera, stored, source))
     return camera_for(camera, size, source)
-
-
-def _turned_camera(camera: Camera, turn: ExifTransform) -> Camera:
-    lens = camera.distortion and camera.distortion.turned(turn.transpose, turn.mirror, turn.flip)
-    return replace(turn.camera(camera), distortion=lens)

@@ -42,9 +42,11 @@ class ExifTransform:
         height, width = self.size(c.size)
         fx, fy, cx, cy = (c.fy, c.fx, c.cy, c.cx) if self.transpose else (c.fx, c.fy, c.cx, c.cy)
         cx, cy = width - 1 - cx if self.mirror else cx, height - 1 - cy if self.flip else cy
-        return Camera(fx, fy, cx, cy, (height, width))
+        lens = c.distortion and c.distortion.turned(self.transpose, self.mirror, self.flip)
+        return Camera(fx, fy, cx, cy, (height, width), lens)
 
 
+UPRIGHT = ExifTransform()
 EXIF_TRANSFORMS = {
     code: ExifTransform(code >= 5, code in (2, 3, 6, 7), code in (3, 4, 7, 8))
     for code in range(2, 9)
@@ -62,8 +64,8 @@ def open_image(path: Path) -> Iterator[PillowFile]:
 
 def _orientation(image: Image.Image) -> ExifTransform:
     if "exif" not in image.info:
-        return ExifTransform()
-    return EXIF_TRANSFORMS.get(image.getexif().get(ExifTags.Base.Orientation, 1), ExifTransform())
+        return UPRIGHT
+    return EXIF_TRANSFORMS.get(image.getexif().get(ExifTags.Base.Orientation, 1), UPRIGHT)
 
 
 def _is_tiff(path: Path) -> bool:
@@ -94,7 +96,7 @@ class ImageFile:
     def read(self) -> tuple[np.ndarray, ExifTransform]:
         """(H, W, 3) uint8 RGB as stored, and the turn that shows it upright."""
         if _is_tiff(self.path) and _plain_tiff(self.path):
-            return as_rgb(read_array(self.path), str(self.path)), ExifTransform()
+            return as_rgb(read_array(self.path), str(self.path)), UPRIGHT
         with open_image(self.path) as image:
             # Pillow would keep only the high byte, which is 0 where 8-bit colour shares a file
             # with 16-bit depth.

@@ -11,9 +11,8 @@ import cv2
 import numpy as np
 
 from rgbdet.base.errors import RgbdetError
-from rgbdet.data.frames.images import ExifTransform
+from rgbdet.data.frames.images import UPRIGHT, ExifTransform
 from rgbdet.storage.files import require_file, require_pixels
-from rgbdet.structures import Size
 
 VIDEO_SUFFIXES = frozenset({".mp4", ".avi", ".mov", ".mkv", ".webm", ".m4v", ".mpg", ".mpeg"})
 MAX_VIDEO_BYTES = 1 << 42
@@ -34,6 +33,11 @@ class Video:
     @property
     def name(self) -> str:
         return f"webcam {self.source}" if isinstance(self.source, int) else str(self.source)
+
+    @property
+    def camera_file(self) -> Path | None:
+        beside = self.source.with_name("camera.json") if isinstance(self.source, Path) else None
+        return beside if beside and beside.is_file() else None
 
     @contextmanager
     def opened(self) -> Iterator[cv2.VideoCapture]:
@@ -85,10 +89,7 @@ class VideoPicture:
     path: Path
     number: int
 
-    def size(self) -> Size:
-        return self.read()[0].shape[:2]
-
     def read(self) -> tuple[np.ndarray, ExifTransform]:
         for image in Video(self.path).images(self.number):
-            return image, ExifTransform()
+            return image, UPRIGHT
         raise RgbdetError(self.path, f"it ends before frame {self.number}", "Copy it again.")

@@ -11,11 +11,10 @@ import numpy as np
 
 from rgbdet.base.errors import RgbdetError
 from rgbdet.config.options import DataOptions, DepthOptions
-from rgbdet.data.checks.problems import Problems
 from rgbdet.data.dataset import open_dataset, unlabelled_entries
 from rgbdet.data.discovery import naming
 from rgbdet.data.discovery.sidecars import attach_cameras
-from rgbdet.data.discovery.tree import Tree, walk
+from rgbdet.data.discovery.tree import Tree, require_exists, walk
 from rgbdet.data.frames.frame import Frame
 from rgbdet.data.readers.listing import ReadContext
 from rgbdet.depth.files import read_depth
@@ -38,28 +37,19 @@ class DepthItem:
 def open_depth_folder(path: Path, options: DepthOptions) -> list[DepthItem]:
     """A dataset's frames that have depth; failing that, the depth files themselves."""
     reading = DataOptions(**asdict(options))
-    if not path.exists():
-        raise RgbdetError(path, "no such file or folder", "Check the path.")
+    require_exists(path)
     tree = Tree(path) if path.is_dir() else Tree(path.parent, walk(path.parent, recursive=False))
     if path.is_dir() and (
         tree.files([".mat"]) or any(_is_colour(tree, n) for n in tree.images()[:3])
     ):
         dataset = open_dataset(path, reading)
         dataset.problems.raise_or_warn()
-        items = [
-            DepthItem(
-                frame.name,
-                partial(_depth_of, frame),
-                split == "train" or "train" not in dataset.splits,
-            )
-            for split, frames in dataset.splits.items()
-            for frame in frames
-            if frame.depth
-        ]
+        trained = set(dataset.splits.get("train", dataset.frames))
+        frames = [frame for frame in dataset.frames if frame.depth]
+        items = [DepthItem(f.name, partial(_depth_of, f), f in trained) for f in frames]
     else:
-        names = tree.files(DECODERS) if path.is_dir() else [path.name]
-        names = [name for name in names if naming.role(name) == "depth"] or names
-        search, entries = ReadContext(tree, reading, Problems()), unlabelled_entries(tree, names)
+        names = naming.depth_names(tree.files(DECODERS)) if path.is_dir() else [path.name]
+        search, entries = ReadContext(tree, reading), unlabelled_entries(tree, names)
         attach_cameras(search, entries)
         folder = tree.root.absolute()
         if options.camera is None and naming.role(f"{folder.name}/.") == "depth":
@@ -76,10 +66,8 @@ def open_depth_folder(path: Path, options: DepthOptions) -> list[DepthItem]:
 
 
 def _is_colour(tree: Tree, name: str) -> bool:
-    return (
-        not name.lower().endswith((".png", ".tif", ".tiff"))
-        or read_array(tree.path(name)).ndim == 3
-    )
+    may_be_depth = name.lower().endswith((".png", ".tif", ".tiff"))
+    return not may_be_depth or read_array(tree.path(name)).ndim == 3
 
 
 def _depth_of(frame: Frame) -> DepthMap:

@@ -12,20 +12,19 @@ import numpy as np
 
 from rgbdet.base.errors import RgbdetError
 from rgbdet.config.options import DataOptions, DepthOptions
-from rgbdet.data.checks.problems import Problems
-from rgbdet.data.dataset import frame_of, unlabelled_entries
+from rgbdet.data.dataset import unlabelled_entries
 from rgbdet.data.discovery import naming
 from rgbdet.data.discovery.camera_files import CAMERA_SUFFIXES, in_camera_folder
 from rgbdet.data.discovery.frame_keys import related_names
 from rgbdet.data.discovery.sidecars import attach_cameras, attach_depth
-from rgbdet.data.discovery.tree import Tree, walk
+from rgbdet.data.discovery.tree import Tree, require_exists, walk
 from rgbdet.data.frames.frame import Frame, GivenDepth
-from rgbdet.data.frames.images import IMAGE_SUFFIXES, ExifTransform, as_rgb
+from rgbdet.data.frames.images import IMAGE_SUFFIXES, UPRIGHT, ExifTransform, as_rgb
 from rgbdet.data.readers.listing import Listing, ReadContext
 from rgbdet.depth.calibration.cameras import CameraLike
 from rgbdet.depth.files import DepthLike
 from rgbdet.depth.units import UnitLike, as_hints
-from rgbdet.structures import Sample, Size
+from rgbdet.structures import Sample
 
 
 def open_source(
@@ -35,15 +34,11 @@ def open_source(
 
     unit: what the model knows of the unit, for depth whose own files state none.
     """
-    if not source.exists():
-        raise RgbdetError(source, "no such file or folder", "Check the path.")
+    require_exists(source)
     if source.is_file() and source.suffix.lower() not in IMAGE_SUFFIXES:
         kinds = ", ".join(sorted(IMAGE_SUFFIXES))
-        raise RgbdetError(
-            source,
-            "this kind of file is not read",
-            f"Give a folder, a video, a recording or one of {kinds}.",
-        )
+        cure = f"Give a folder, a video, a recording or one of {kinds}."
+        raise RgbdetError(source, "this kind of file is not read", cure)
     folder = (source if source.is_dir() else source.parent).absolute()
     root = _surroundings(folder)
     inside = folder.relative_to(root).as_posix().removeprefix(".")
@@ -62,19 +57,19 @@ def open_source(
     if not images:
         raise RgbdetError(source, "it holds no images", "Check the path.")
 
-    search = ReadContext(tree, DataOptions(**asdict(options)), Problems())
+    search = ReadContext(tree, DataOptions(**asdict(options)))
     listing = Listing(unlabelled_entries(tree, images))
     attach_depth(search, listing, unit)
     attach_cameras(search, [e for e in listing.entries if e.depth or camera_without_depth])
     search.problems.raise_or_warn()
     for entry in listing.entries:
         entry.name = entry.name.removeprefix(prefix)
-    return [frame_of(entry, entry.name) for entry in listing.entries]
+    return [entry.frame(entry.name) for entry in listing.entries]
 
 
 def output_names(names: list[str], suffix: str) -> list[str]:
     """Each name with `suffix` in place of its own; after its own, where two would become one."""
-    stems = [name.removesuffix(name[len(name) - len(naming.parts(name)[2]) :]) for name in names]
+    stems = [name[: len(name) - len(naming.parts(name)[2])] for name in names]
     repeats = Counter(map(naming.fold, stems))
     return [
         (name if repeats[naming.fold(stem)] > 1 else stem) + suffix
@@ -112,11 +107,8 @@ class GivenImage:
     pixels: np.ndarray
     path: Path = Path("image")
 
-    def size(self) -> Size:
-        return self.pixels.shape[0], self.pixels.shape[1]
-
     def read(self) -> tuple[np.ndarray, ExifTransform]:
-        return self.pixels, ExifTransform()
+        return self.pixels, UPRIGHT
 
 
 def _depth_folders(parent: Path) -> list[Path]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import glob
-import itertools
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -22,9 +21,12 @@ from rgbdet.data.frames.frame import Frame, GivenDepth
 from rgbdet.data.frames.videos import Video, is_video
 from rgbdet.data.inputs.stills import GivenImage, open_source, output_names
 from rgbdet.data.recordings.opening import is_recording, open_recording, refuse_bag_options
+from rgbdet.depth.calibration.cameras import chosen_camera
 from rgbdet.depth.units import UnitLike
 from rgbdet.storage.arrays import DECODERS
 from rgbdet.storage.cache import fingerprint, stamp
+
+PAIRING = "Give one depth map for each frame, in order."
 
 
 @dataclass(frozen=True)
@@ -101,9 +103,7 @@ def _open_files(
 def _open_video(video: Video, options: DepthOptions, unit: UnitLike) -> Stream:
     (count, rate), file = video.timing(), video.source if isinstance(video.source, Path) else None
     depths, paths = _depth_stream(options.depth, count, video.name)
-    camera = None if options.camera in (None, "none") else Path(options.camera or "")
-    if options.camera is None and file and file.with_name("camera.json").is_file():
-        camera = file.with_name("camera.json")
+    camera = chosen_camera(options.camera, video.camera_file)
     stem = file.stem if file else "webcam"
 
     def frames() -> Iterator[tuple[Frame, str]]:
@@ -123,21 +123,17 @@ def _open_video(video: Video, options: DepthOptions, unit: UnitLike) -> Stream:
     return Stream(frames(), count, video.name, digest, rate, stem)
 
 
-PAIRING = "Give one depth map for each frame, in order."
-
-
 def _depth_stream(
     option: str | None, count: int | None, video: str
 ) -> tuple[Iterator[Path | np.ndarray], list[Path]]:
     """The maps of a 16-bit video or of a folder, and the files that they are in."""
     if option is None or option == "none":
-        return itertools.repeat(Path(), 0), []
+        return iter(()), []
     maps: Iterator[Path | np.ndarray]
     if is_video(path := Path(option)):
         maps, paths, found = Video(path, raw=True).images(), [path], Video(path).timing()[0]
     elif path.is_dir():
-        names = Tree(path).files(DECODERS)
-        names = [name for name in names if naming.role(name) == "depth"] or names
+        names = naming.depth_names(Tree(path).files(DECODERS))
         paths = [path / name for name in sorted(names, key=naming.natural)]
         maps, found = iter(paths), len(paths)
     else:

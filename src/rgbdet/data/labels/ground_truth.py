@@ -12,7 +12,7 @@ from rgbdet.data.checks.problems import Problems
 from rgbdet.data.labels.class_names import RESERVED, class_key
 from rgbdet.data.labels.named_classes import CLASS_SETS, spellings
 from rgbdet.data.readers.box_formats import are_normalised
-from rgbdet.data.readers.listing import FrameRecord, Listing
+from rgbdet.data.readers.listing import FrameRecord, Listing, class_names, numbered_classes
 from rgbdet.storage.files import parsing
 from rgbdet.structures import Category, Detections, Masks
 
@@ -23,15 +23,15 @@ def select_classes(
     listing: Listing, wanted: str | None
 ) -> tuple[tuple[Category, ...], dict[str, int]]:
     """The classes, and the position among them of each name that the labels use."""
-    found = sorted({label.category for entry in listing.entries for label in entry.objects})
+    found = class_names(listing.entries)
     wanted = wanted or listing.keep
     if wanted in CLASS_SETS:
         names = CLASS_SETS[wanted]
         positions = {own: names.index(name) for own, name in spellings(found, names).items()}
-        return tuple(Category(n, name) for n, name in enumerate(names, 1)), positions
+        return tuple(numbered_classes(names)), positions
 
     found = [name for name in found if class_key(name) not in RESERVED]
-    classes = listing.classes or [Category(n, name) for n, name in enumerate(found, 1)]
+    classes = listing.classes or numbered_classes(found)
     classes = [category for category in classes if class_key(category.name) not in RESERVED]
     if wanted:
         known = [category.name for category in classes]

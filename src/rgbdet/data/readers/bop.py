@@ -9,12 +9,11 @@ from typing import Any
 import msgspec
 
 from rgbdet.data.discovery import naming
-from rgbdet.data.readers.listing import FrameRecord, Label, Listing, ReadContext
+from rgbdet.data.readers.listing import FrameRecord, Label, Listing, ReadContext, unnamed_classes
 from rgbdet.data.readers.masks import read_ids
 from rgbdet.data.readers.shapes import mask_label
 from rgbdet.progress import track
 from rgbdet.storage.files import parsing, read_json
-from rgbdet.structures import Category
 
 CURE = "Keep scene_gt.json, scene_gt_info.json and mask_visib in step."
 MIN_VISIBLE = 0.1  # The benchmark scores no object that shows less of itself.
@@ -42,9 +41,7 @@ def read(search: ReadContext) -> Listing | None:
     for name in scenes:
         with search.problems.catching(), parsing(tree.path(name), "a BOP scene", CURE):
             entries += _scene(search, name, files)
-    ids = sorted({int(label.category) for entry in entries for label in entry.objects})
-    classes = [Category(id, str(id)) for id in ids]
-    return Listing(entries, classes)
+    return Listing(entries, unnamed_classes(entries))
 
 
 def _scene(

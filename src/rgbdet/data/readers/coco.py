@@ -146,14 +146,13 @@ def _entries(
         if str(image.id) in entries:
             problems.error(path, f"two images have the id {image.id!r}", "Make the ids distinct.")
         written = image.file_name.replace("\\", "/")
-        found = places.get(image.file_name) or (
-            written if "/" in written else f"{usual}/{written}"
-        ).lstrip("/")
+        expected = written if "/" in written else f"{usual}/{written}"
+        found = places.get(image.file_name) or expected.lstrip("/")
         source = ImageFile(search.tree.path(found))
         size = None
         with problems.catching():
             size = declared_size(path, found, image.height, image.width) or source.size()
-        own_split = split or naming.split_in(naming.parts(found)[0])
+        own_split = split or naming.split_of(found)
         entries[str(image.id)] = FrameRecord(found, source, size, [], path, own_split, image.id)
 
     brushed = 0

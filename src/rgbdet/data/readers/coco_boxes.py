@@ -13,7 +13,8 @@ import numpy as np
 
 from rgbdet.base.errors import RgbdetError
 from rgbdet.data.readers import box_formats as formats
-from rgbdet.data.readers.listing import FrameRecord, Label, ReadContext, packed
+from rgbdet.data.readers.listing import FrameRecord, Label, ReadContext
+from rgbdet.data.readers.shapes import packed
 from rgbdet.structures import Masks, Size
 
 BOXES_TESTED, MASKS_TESTED = 2000, 25
@@ -67,9 +68,7 @@ def _evident_format(sample: list[Sized]) -> str | None:
     extents = {}
     for row in masked[:: len(masked) // MASKS_TESTED + 1]:
         label, size = sample[row]
-        with suppress(
-            ValueError, msgspec.DecodeError
-        ):  # Checking the frame reports a damaged mask.
+        with suppress(ValueError, msgspec.DecodeError):  # Checking the frame reports the damage.
             segment = _in_pixels(label.segment, size) if normalised else label.segment
             extents[row] = Masks((segment,), size).boxes()[0] / sides[row]
     if extents and (name := formats.best_match(boxes[[*extents]], np.array([*extents.values()]))):
@@ -105,9 +104,8 @@ def _in_pixels(segment: bytes | None, size: Size) -> bytes | None:
     with suppress(ValueError, msgspec.DecodeError):
         polygons = msgspec.json.decode(segment or b"", type=list[list[float]])
         if formats.are_normalised(np.concatenate(polygons)):
-            return packed(
-                [(np.reshape(p, (-1, 2)) * size[::-1]).ravel().tolist() for p in polygons]
-            )
+            scaled = (np.reshape(polygon, (-1, 2)) * size[::-1] for polygon in polygons)
+            return packed([polygon.ravel().tolist() for polygon in scaled])
     return segment
 
 

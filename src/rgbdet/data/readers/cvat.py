@@ -5,44 +5,44 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain
 from xml.etree.ElementTree import Element
 
 import numpy as np
 
 from rgbdet.data.discovery import naming
 from rgbdet.data.readers import shapes
-from rgbdet.data.readers.listing import FrameRecord, Label, Listing, ReadContext, declared_size
+from rgbdet.data.readers.listing import (
+    FrameRecord,
+    Label,
+    Listing,
+    ReadContext,
+    class_names,
+    numbered_classes,
+)
 from rgbdet.storage.files import parsing, read_xml, require_pixels
-from rgbdet.structures import Category, Size
+from rgbdet.structures import Size
 
 CURE = "Export it again as CVAT for images 1.1."
 AREAS = ("box", "polygon", "ellipse", "mask")
+FRAME_SUFFIXES = (".png", ".jpg", ".jpeg")
 CVAT_ROOT = re.compile(rb"<annotations[\s>]")
 
 
 def read(search: ReadContext) -> Listing | None:
-    tree = search.tree
-    files = [
-        name
-        for name in tree.files([".xml"])
-        if search.only in (None, name) and CVAT_ROOT.search(search.head(name))
-    ]
-    if not files:
+    if not (files := search.claim(".xml", CVAT_ROOT.search)):
         return None
-    tree.claimed.update(files)
     entries: list[FrameRecord] = []
     class_lists = []
     for name in files:
-        with search.problems.catching(), parsing(tree.path(name), "CVAT XML", CURE):
-            root = read_xml(tree.path(name))
+        with search.problems.catching(), parsing(path := search.tree.path(name), "CVAT XML", CURE):
+            root = read_xml(path)
             class_lists.append([n.text for n in root.iterfind("meta//labels/label/name") if n.text])
             for image in [*root.iterfind("image"), *_video_frames(root)]:
                 with search.problems.catching():
                     entries += _entries(search, name, image)
-    used = sorted({label.category for entry in entries for label in entry.objects})
-    names = dict.fromkeys(name for own in [*class_lists, used] for name in own)
-    classes = [Category(number, name) for number, name in enumerate(names, 1)]
-    return Listing(entries, classes, class_lists=class_lists)
+    names = dict.fromkeys(chain(*class_lists, class_names(entries)))
+    return Listing(entries, numbered_classes(names), class_lists=class_lists)
 
 
 def _video_frames(root: Element) -> Iterator[Element]:
@@ -62,16 +62,12 @@ def _video_frames(root: Element) -> Iterator[Element]:
 def _entries(search: ReadContext, name: str, image: Element) -> Iterator[FrameRecord]:
     path, written = search.tree.path(name), image.attrib["name"]
     split = naming.split_in(image.get("subset", "")) or naming.split_of_labels(name)
-    endings = ("", ".png", ".jpg", ".jpeg")
-    found = next(
-        filter(None, (search.tree.find_image(written + e, name, split) for e in endings)), None
-    )
-    if found is None:
+    places = (search.tree.find_image(written + end, name, split) for end in ("", *FRAME_SUFFIXES))
+    if (found := next(filter(None, places), None)) is None:
         search.missing_image(name, written)
         return
     sides = (float(image.get(side, 0)) for side in ("height", "width"))
-    entry = search.entry(found, name, declared_size(path, found, *sides))
-    entry.split = split or entry.split
+    entry = search.entry(found, name, sides, split)
     assert entry.size
     groups = defaultdict(list)
     for number, shape in enumerate(image):
@@ -105,4 +101,4 @@ def _label(shape: Element, size: Size) -> Label:
     if sum(runs) != height * width or min(runs) < 0:
         raise ValueError("a mask's run lengths do not fill its box")
     patch = np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(height, width)
-    return shapes.mask_label(name, shapes.pasted(patch, left, top, size))
+    return shapes.patch_label(name, patch, left, top, size)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from rgbdet.data.discovery import naming
 from rgbdet.data.frames.frame import DepthFile
-from rgbdet.data.readers.listing import FrameRecord, Label, Listing, ReadContext
+from rgbdet.data.readers.listing import FrameRecord, Label, Listing, ReadContext, class_names
 from rgbdet.depth.lidar import project_lidar
 from rgbdet.storage.files import parsing, read_text
 from rgbdet.structures import DepthMap, Size
@@ -69,9 +69,7 @@ def _objects(path: Path) -> list[Label]:
 
 def _ignore_unlabelled_regions(entries: list[FrameRecord]) -> None:
     """A DontCare region may hold any class, so it becomes a crowd of each."""
-    classes = sorted(
-        {label.category for entry in entries for label in entry.objects} - {UNLABELLED}
-    )
+    classes = [name for name in class_names(entries) if name != UNLABELLED]
     for entry in entries:
         regions = [label.box for label in entry.objects if label.category == UNLABELLED]
         entry.objects = [label for label in entry.objects if label.category != UNLABELLED]

@@ -5,25 +5,20 @@ from __future__ import annotations
 import base64
 import io
 import math
+import re
 from collections import defaultdict
 
 import msgspec
 import numpy as np
 from PIL import Image
 
-from rgbdet.data.readers.listing import (
-    FrameRecord,
-    Label,
-    Listing,
-    ReadContext,
-    declared_size,
-    extent,
-)
-from rgbdet.data.readers.shapes import ellipse, joined, mask_label, pasted, polygon_label
+from rgbdet.data.readers.listing import FrameRecord, Label, Listing, ReadContext
+from rgbdet.data.readers.shapes import ellipse, extent, joined, patch_label, polygon_label
 from rgbdet.storage.files import parsing, read_json, require_pixels
 from rgbdet.structures import Size
 
 CURE = "Repair the file, or save it again from the labelling tool."
+_KEYS = re.compile(rb'"(shapes|imageData)"')
 
 
 class _Shape(msgspec.Struct):
@@ -43,11 +38,7 @@ class _Document(msgspec.Struct, rename="camel"):
 
 def read(search: ReadContext) -> Listing | None:
     tree = search.tree
-    files = []
-    for name in tree.files([".json"]):
-        head = search.head(name)
-        if b'"shapes"' in head or b'"imageData"' in head:
-            files.append(name)
+    files = [name for name in tree.files([".json"]) if _KEYS.search(search.head(name))]
     if not files:
         return None
     tree.claimed.update(files)
@@ -60,10 +51,7 @@ def read(search: ReadContext) -> Listing | None:
             if image is None:
                 search.missing_image(name, document.image_path)
                 continue
-            size = declared_size(
-                tree.path(name), image, document.image_height, document.image_width
-            )
-            entry = search.entry(image, name, size)
+            entry = search.entry(image, name, (document.image_height, document.image_width))
             with parsing(tree.path(name), "LabelMe shapes", CURE):
                 entry.objects = _objects(search, entry, document.shapes)
             entries.append(entry)
@@ -94,7 +82,7 @@ def _label(shape: _Shape, size: Size) -> Label:
         with Image.open(io.BytesIO(base64.b64decode(shape.mask)), formats=["PNG"]) as patch:
             require_pixels(f"a mask of {shape.label}", patch.height, patch.width)
             pixels = np.asarray(patch.convert("L")) > 0
-        return mask_label(shape.label, pasted(pixels, int(outline[0]), int(outline[1]), size))
+        return patch_label(shape.label, pixels, int(outline[0]), int(outline[1]), size)
     if shape.shape_type in ("rectangle", "mask"):
         return Label(shape.label, extent([outline]))
     return polygon_label(shape.label, outline)

@@ -15,7 +15,7 @@ from rgbdet.base.errors import RgbdetError
 from rgbdet.data.discovery import naming
 from rgbdet.data.frames.images import IMAGE_SUFFIXES
 from rgbdet.data.readers import shapes
-from rgbdet.data.readers.listing import FrameRecord, Label, Listing, ReadContext, declared_size
+from rgbdet.data.readers.listing import FrameRecord, Label, Listing, ReadContext
 from rgbdet.storage.files import parsing, read_json
 from rgbdet.structures import Size
 
@@ -44,21 +44,18 @@ class _Task(msgspec.Struct):
     annotations: list[_Annotation] = []
 
 
+def _holds_tasks(head: bytes) -> bool:
+    return bool(_TASKS.match(head) and re.search(rb'"(result|lead_time)"', head))
+
+
 def read(search: ReadContext) -> Listing | None:
-    tree = search.tree
-    heads = (
-        (n, search.head(n, 1 << 16)) for n in tree.files([".json"]) if search.only in (None, n)
-    )
-    files = [
-        n for n, head in heads if _TASKS.match(head) and re.search(rb'"(result|lead_time)"', head)
-    ]
-    if not files:
+    if not (files := search.claim(".json", _holds_tasks, 1 << 16)):
         return None
-    tree.claimed.update(files)
     entries: list[FrameRecord] = []
     for name in files:
-        with search.problems.catching(), parsing(tree.path(name), "Label Studio tasks", CURE):
-            for task in msgspec.convert(read_json(tree.path(name)), list[_Task], strict=False):
+        path = search.tree.path(name)
+        with search.problems.catching(), parsing(path, "Label Studio tasks", CURE):
+            for task in msgspec.convert(read_json(path), list[_Task], strict=False):
                 with search.problems.catching():
                     entries += _entries(search, name, task)
     return Listing(entries)
@@ -75,9 +72,8 @@ def _entries(search: ReadContext, name: str, task: _Task) -> Iterator[FrameRecor
     if (image := search.tree.find_image(written, name, split)) is None:
         search.missing_image(name, written)
         return
-    sizes = (declared_size(path, image, r.original_height, r.original_width) for r in results)
-    entry = search.entry(image, name, next(filter(None, sizes), None))
-    entry.split = split or entry.split
+    sides = ((result.original_height, result.original_width) for result in results)
+    entry = search.entry(image, name, next(filter(all, sides), ()), split)
     assert entry.size
 
     # A shape and its class are one result, or two with the same id.

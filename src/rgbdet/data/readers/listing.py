@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
-
-import msgspec
 
 from rgbdet.base.errors import RgbdetError
 from rgbdet.config.options import DataOptions
@@ -15,15 +13,19 @@ from rgbdet.data.checks.problems import Problems
 from rgbdet.data.discovery import naming
 from rgbdet.data.discovery.pairing import Pairing
 from rgbdet.data.discovery.tree import Tree
-from rgbdet.data.frames.frame import DepthSource, ImageSource
+from rgbdet.data.frames.frame import DepthSource, Frame, ImageSource
 from rgbdet.data.frames.images import ImageFile
+from rgbdet.data.recordings.names import recording_of
 from rgbdet.depth.calibration.cameras import CameraLike
 from rgbdet.storage.files import MAX_PIXELS, parsing
-from rgbdet.structures import Category, Size
+from rgbdet.structures import Category, Detections, Size
 
 LABEL_WORDS = frozenset(
     {"label", "labels", "annotation", "annotations", "ann", "anns", "xml", "json"}
 )
+HEAD_BYTES = 1 << 12
+Sides = Iterable[float | None]
+"""An image's height and width as a label file gives them."""
 
 
 class Label(NamedTuple):
@@ -50,6 +52,16 @@ class FrameRecord:
     id: int | str | None = None
     depth: DepthSource | None = None
     camera: CameraLike | None = None
+
+    def image_size(self) -> Size:
+        if self.size:
+            return self.size
+        image = self.image
+        return image.size() if isinstance(image, ImageFile) else image.read()[0].shape[:2]
+
+    def frame(self, id: int | str = 0, truth: Detections | None = None) -> Frame:
+        parts = self.image, self.size, truth, self.labels, self.depth, self.camera
+        return Frame(id, self.name, *parts, recording=recording_of(self.name))
 
 
 @dataclass
@@ -78,31 +90,39 @@ class ReadContext:
 
     tree: Tree
     options: DataOptions
-    problems: Problems
+    problems: Problems = field(default_factory=Problems)
     only: str | None = None
     notes: list[str] = field(default_factory=list)
     left_out: dict[str, str] = field(default_factory=dict)
 
-    def entry(self, image: str, labels: str | None = None, size: Size | None = None) -> FrameRecord:
-        """An entry for an image file, in the split that its folders name."""
+    def entry(
+        self, image: str, labels: str | None = None, sides: Sides = (), split: str | None = None
+    ) -> FrameRecord:
+        """sides, split: as the labels state them. By default the image's own, and its folders'."""
         source = ImageFile(self.tree.path(image))
-        split = naming.split_in(naming.parts(image)[0])
         path = None if labels is None else self.tree.path(labels)
-        return FrameRecord(image, source, size or source.size(), [], path, split)
+        size = declared_size(path or source.path, image, *sides) or source.size()
+        return FrameRecord(image, source, size, [], path, split or naming.split_of(image))
 
-    def head(self, name: str, length: int = 1 << 12) -> bytes:
+    def head(self, name: str, length: int = HEAD_BYTES) -> bytes:
         """A file's start, to tell its format by. Without zero bytes, UTF-16 looks like ASCII."""
         with parsing(path := self.tree.path(name), "a label file"), path.open("rb") as file:
             return file.read(length).replace(b"\0", b"")
 
-    def pair_labels(
-        self, files: Iterable[str], words: Collection[str] = (), images: Iterable[str] | None = None
-    ) -> dict[str, str]:
+    def claim(
+        self, suffix: str, fits: Callable[[bytes], object], length: int = HEAD_BYTES
+    ) -> list[str]:
+        """The label files for many images whose `head` fits a format."""
+        names = [name for name in self.tree.files([suffix]) if self.only in (None, name)]
+        names = [name for name in names if fits(self.head(name, length))]
+        self.tree.claimed.update(names)
+        return names
+
+    def pair_labels(self, files: Iterable[str], words: Collection[str] = ()) -> dict[str, str]:
         """Image name to label file, for formats with one file an image."""
-        files = list(files)
         cure = "Keep one label file for each image."
         pairing = Pairing("labels", LABEL_WORDS.union(words), self.tree.root, self.problems, cure)
-        return pairing.pair(self.tree.images() if images is None else images, files)
+        return pairing.pair(self.tree.images(), files)
 
     def missing_image(self, labels: str, image: str = "") -> None:
         self.problems.error(
@@ -116,7 +136,7 @@ class ReadContext:
 
 
 def declared_size(
-    where: Path, image: str, height: float | None, width: float | None
+    where: Path, image: str, height: float | None = None, width: float | None = None
 ) -> Size | None:
     """The size that a label file gives an image. None where it gives none, or 0."""
     if not height or not width:
@@ -127,12 +147,15 @@ def declared_size(
     return int(height), int(width)
 
 
-def extent(polygons: Iterable[list[float]]) -> tuple[float, ...]:
-    """The box around flat x, y polygons."""
-    flat = [value for polygon in polygons for value in polygon]
-    return min(flat[::2]), min(flat[1::2]), max(flat[::2]), max(flat[1::2])
+def class_names(entries: Iterable[FrameRecord]) -> list[str]:
+    """Those that some object has, in alphabetical order."""
+    return sorted({label.category for entry in entries for label in entry.objects})
 
 
-def packed(polygons: list[list[float]]) -> bytes:
-    """Polygons as a segment that takes little memory."""
-    return msgspec.json.encode([[round(value, 3) for value in polygon] for polygon in polygons])
+def numbered_classes(names: Iterable[str]) -> list[Category]:
+    return [Category(number, name) for number, name in enumerate(names, 1)]
+
+
+def unnamed_classes(entries: Iterable[FrameRecord]) -> list[Category]:
+    """For labels that have class numbers alone, which serve as ids and as names."""
+    return [Category(int(name), name) for name in sorted(class_names(entries), key=int)]

@@ -37,17 +37,13 @@ class _Range:
 
 def read(search: ReadContext) -> Listing | None:
     tree = search.tree
-    stems = {name: naming.parts(name)[1] for name in tree.files([".mat"])}
-    ranges = {
-        f"img-{stem.removeprefix(PREFIX)}": n
-        for n, stem in stems.items()
-        if stem.startswith(PREFIX)
-    }
+    stems = {naming.parts(name)[1]: name for name in tree.files([".mat"])}
+    ranges = {s.replace(PREFIX, "img-", 1): n for s, n in stems.items() if s.startswith(PREFIX)}
     entries = []
     for image in tree.files([".jpg"]):
         if name := ranges.get(naming.parts(image)[1]):
             with search.problems.catching():
                 entry = search.entry(image)
-                entry.depth = _Range(tree.path(name), entry.size or entry.image.size())
+                entry.depth = _Range(tree.path(name), entry.image_size())
                 entries.append(entry)
     return Listing(entries, own_depth=search.options.depth is None) if entries else None

@@ -9,7 +9,8 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -57,22 +58,22 @@ def read(search: ReadContext) -> Listing | None:
                 ids = read_ids(tree.path(name), entry)
                 if name != key:
                     category = re.sub(r"[\W_]*\d+$", "", naming.parts(name)[1]) or DEFAULT_CLASS
-                    entry.objects += [label for _, label in labels_of(ids > 0, category)]
+                    entry.objects += [mask_label(category, ids > 0)] if (ids > 0).any() else []
                 elif (class_map := _class_map(name)) in classes:
-                    numbers = read_ids(tree.path(class_map), entry)
-                    entry.objects += _with_class_map(tree.path(class_map), ids, numbers, names)
+                    numbers = read_ids(path := tree.path(class_map), entry)
+                    entry.objects += labels_of(
+                        ids, partial(_class_under, path, ids, numbers, names)
+                    )
                 else:
-                    entry.objects += _with_class_ids(tree.path(name), ids, names)
+                    entry.objects += labels_of(ids, partial(_class_in_id, tree.path(name), names))
             entries.append(entry)
     return Listing(entries)
 
 
-def labels_of(ids: np.ndarray, category: str = "") -> Iterator[tuple[int, Label]]:
-    """Each value of a map (H, W) but 0, with its object."""
+def labels_of(ids: np.ndarray, class_of: Callable[[int], str]) -> list[Label]:
+    """An object for each value of a map (H, W) but 0."""
     ids = np.asfortranarray(ids)
-    for value in np.unique(ids).tolist():
-        if value:
-            yield value, mask_label(category, ids == value)
+    return [mask_label(class_of(value), ids == value) for value in np.unique(ids).tolist() if value]
 
 
 def read_ids(path: Path, entry: FrameRecord) -> np.ndarray:
@@ -111,27 +112,23 @@ def _class_map(name: str) -> str:
     return f"/{name}".replace("/SegmentationObject/", "/SegmentationClass/")[1:]
 
 
-def _with_class_map(
-    path: Path, ids: np.ndarray, numbers: np.ndarray, names: list[str]
-) -> Iterator[Label]:
-    """Each object takes the commonest class under it. `names` starts with the background's."""
-    skipped = bool(names) and "background" not in names[0].lower()
-    for value, label in labels_of(ids):
-        found, counts = np.unique(numbers[ids == value], return_counts=True)
-        number = int(found[counts.argmax()])
-        if names and not 0 <= number - skipped < len(names):
-            cause = f"the value {abs(number)} names none of the listed classes"
-            raise RgbdetError(path, cause, "Save class numbers, and list a name for each.")
-        yield label._replace(
-            category=names[number - skipped].strip() if names else str(abs(number))
-        )
+def _class_under(
+    path: Path, ids: np.ndarray, numbers: np.ndarray, names: list[str], id: int
+) -> str:
+    """The commonest class under an object. `names` may start with the background's."""
+    found, counts = np.unique(numbers[ids == id], return_counts=True)
+    number = int(found[counts.argmax()])
+    if not names:
+        return str(abs(number))
+    if not 0 <= (row := number - ("background" not in names[0].lower())) < len(names):
+        cause = f"the value {abs(number)} names none of the listed classes"
+        raise RgbdetError(path, cause, "Save class numbers, and list a name for each.")
+    return names[row].strip()
 
 
-def _with_class_ids(path: Path, ids: np.ndarray, names: list[str]) -> Iterator[Label]:
-    for value, label in labels_of(ids):
-        number = value // IDS_PER_CLASS if 0 < value < 65535 else 0
-        if names and (number > len(names) or (not number and len(names) > 1)):
-            cause = f"the value {abs(value)} names none of the {len(names)} classes in classes.txt"
-            raise RgbdetError(path, cause, "Write 1000 x class + instance, with classes from 1.")
-        category = names[number - 1].strip() if names else str(number or DEFAULT_CLASS)
-        yield label._replace(category=category)
+def _class_in_id(path: Path, names: list[str], id: int) -> str:
+    number = id // IDS_PER_CLASS if 0 < id < 65535 else 0
+    if names and (number > len(names) or (not number and len(names) > 1)):
+        cause = f"the value {abs(id)} names none of the {len(names)} classes in classes.txt"
+        raise RgbdetError(path, cause, "Write 1000 x class + instance, with classes from 1.")
+    return names[number - 1].strip() if names else str(number or DEFAULT_CLASS)

@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from rgbdet.data.frames.images import ExifTransform
-from rgbdet.data.readers.listing import FrameRecord, Listing, ReadContext
+from rgbdet.data.frames.images import UPRIGHT, ExifTransform
+from rgbdet.data.readers.listing import FrameRecord, Listing, ReadContext, numbered_classes
 from rgbdet.data.readers.masks import labels_of
 from rgbdet.data.readers.matlab import read_mat
 from rgbdet.depth.units import interpret
 from rgbdet.progress import track
 from rgbdet.storage.files import parsing, require_pixels
-from rgbdet.structures import Camera, Category, DepthMap, Size
+from rgbdet.structures import Camera, DepthMap
 
 CAMERA = Camera(518.8579, 519.4696, 324.5824, 252.7362, (480, 640))
 INSTANCES = 256
@@ -39,13 +39,9 @@ class _Image:
     path: Path
     row: int
 
-    def size(self) -> Size:
-        with _opened(self.path) as file:
-            return file["images"].shape[3], file["images"].shape[2]
-
     def read(self) -> tuple[np.ndarray, ExifTransform]:
         with _opened(self.path) as file:
-            return np.ascontiguousarray(file["images"][self.row].T), ExifTransform()
+            return np.ascontiguousarray(file["images"][self.row].T), UPRIGHT
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,10 +58,8 @@ class _Depth:
 
 def read(search: ReadContext) -> Listing | None:
     tree = search.tree
-    named = [
-        n for n in tree.files([".mat"]) if "nyu" in n.lower().rpartition("/")[2] or n == search.only
-    ]
-    found = [name for name in named if "split" not in name.lower().rpartition("/")[2]]
+    bases = {name: name.lower().rpartition("/")[2] for name in tree.files([".mat"])}
+    found = [n for n, b in bases.items() if ("nyu" in b or n == search.only) and "split" not in b]
     if not found:
         return None
     path = tree.path(found[0])
@@ -78,21 +72,17 @@ def read(search: ReadContext) -> Listing | None:
     entries = []
     variable = "rawDepths" if search.options.depth == "raw" else "depths"
     with _opened(path) as file:
-        names = [
-            "".join(map(chr, np.ravel(file[link][()]))) for link in np.ravel(file["names"][()])
-        ]
+        links = np.ravel(file["names"][()])
+        names = ["".join(map(chr, np.ravel(file[link][()]))) for link in links]
         for row in track(range(len(file["images"])), "reading NYU labels"):
             classes = file["labels"][row].T.astype(np.int32)
             ids = (classes * INSTANCES + file["instances"][row].T) * (classes > 0)
-            objects = [
-                label._replace(category=names[value // INSTANCES - 1])
-                for value, label in labels_of(ids)
-            ]
+            objects = labels_of(ids, lambda value: names[value // INSTANCES - 1])
             number, size = row + 1, (ids.shape[0], ids.shape[1])
             entry = FrameRecord(
                 f"{number:04d}", _Image(path, row), size, objects, path, splits.get(number), number
             )
             entry.depth, entry.camera = _Depth(path, row, variable), CAMERA.at(size)
             entries.append(entry)
-    categories = [Category(number, name) for number, name in enumerate(names, 1)]
-    return Listing(entries, categories, own_depth=search.options.depth in (None, "raw"))
+    own_depth = search.options.depth in (None, "raw")
+    return Listing(entries, numbered_classes(names), own_depth=own_depth)

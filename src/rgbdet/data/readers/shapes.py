@@ -3,13 +3,27 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
+from functools import reduce
 
+import msgspec
 import numpy as np
 
-from rgbdet.data.readers.listing import Label, extent, packed
+from rgbdet.data.readers.listing import Label
 from rgbdet.structures import Masks, Size
 
 ELLIPSE_CORNERS = 48
+
+
+def extent(outlines: Iterable[list[float]]) -> tuple[float, ...]:
+    """The box around them."""
+    flat = [value for outline in outlines for value in outline]
+    return min(flat[::2]), min(flat[1::2]), max(flat[::2]), max(flat[1::2])
+
+
+def packed(outlines: list[list[float]]) -> bytes:
+    """As a segment that takes little memory."""
+    return msgspec.json.encode([[round(value, 3) for value in outline] for outline in outlines])
 
 
 def rotated(outline: list[float], degrees: float, x: float, y: float) -> list[float]:
@@ -48,13 +62,9 @@ def mask_label(category: str, pixels: np.ndarray) -> Label:
     return Label(category, tuple(mask.boxes()[0]), mask.segments[0])
 
 
-def pasted(patch: np.ndarray, left: int, top: int, size: Size) -> np.ndarray:
-    """(H, W) bool with `patch` at left, top. What lies outside the image is cut off."""
-    pixels = np.zeros(size, bool)
-    patch = patch[max(-top, 0) :, max(-left, 0) :]
-    window = pixels[max(top, 0) :, max(left, 0) :][: patch.shape[0], : patch.shape[1]]
-    window[:] = patch[: window.shape[0], : window.shape[1]]
-    return pixels
+def patch_label(category: str, patch: np.ndarray, left: int, top: int, size: Size) -> Label:
+    """From (h, w) bool at left, top. What lies outside the image is cut off."""
+    return mask_label(category, *Masks.from_patches([((top, left), patch)], size))
 
 
 def joined(parts: list[Label], size: Size) -> Label:
@@ -65,7 +75,5 @@ def joined(parts: list[Label], size: Size) -> Label:
     box = extent(list(part.box or ()) for part in parts)
     if any(part.segment is None for part in parts):
         return first._replace(box=box, segment=None)
-    pixels = np.zeros(size, bool)
-    for mask in Masks(tuple(part.segment for part in parts), size):
-        pixels |= mask
+    pixels = reduce(np.logical_or, Masks(tuple(part.segment for part in parts), size))
     return mask_label(first.category, pixels)._replace(box=box)

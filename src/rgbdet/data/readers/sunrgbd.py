@@ -71,11 +71,11 @@ def _splits(search: ReadContext) -> dict[str, str]:
 def _boxes(search: ReadContext) -> dict[str, list[Label]]:
     boxes = {}
     for name in search.tree.called("sunrgbdmeta2dbb_v2.mat")[:1]:
-        (records,) = read_mat(path := search.tree.path(name), "SUNRGBDMeta2DBB")
+        (frames,) = read_mat(path := search.tree.path(name), "SUNRGBDMeta2DBB")
         with parsing(path, "SUN RGB-D boxes", "Download it again."):
-            for record in as_list(records):
-                objects = as_list(record["groundtruth2DBB"])
-                boxes[_key(record["sequenceName"])] = [
+            for frame in as_list(frames):
+                objects = as_list(frame["groundtruth2DBB"])
+                boxes[_key(frame["sequenceName"])] = [
                     _box(item) for item in objects if np.size(item["gtBb2D"]) == 4
                 ]
     return boxes

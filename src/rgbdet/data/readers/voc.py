@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 
 from rgbdet.data.discovery import naming
 from rgbdet.data.readers.cvat import CVAT_ROOT
-from rgbdet.data.readers.listing import FrameRecord, Label, Listing, ReadContext, declared_size
+from rgbdet.data.readers.listing import FrameRecord, Label, Listing, ReadContext
 from rgbdet.data.readers.shapes import rotated_box
 from rgbdet.storage.files import parsing, read_text, read_xml
 
@@ -37,7 +37,7 @@ def read(search: ReadContext) -> Listing | None:
                     search.missing_image(name, written)
                     continue
                 sides = (float(root.findtext(f"size/{n}") or 0) for n in ("height", "width"))
-                entry = search.entry(image, name, declared_size(path, image, *sides))
+                entry = search.entry(image, name, sides)
                 entry.objects = [_label(element) for element in root.findall("object")]
                 entries.append(entry)
     return Listing(_with_image_sets(search, entries))

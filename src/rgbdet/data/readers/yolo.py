@@ -10,7 +10,7 @@ from typing import Any
 from rgbdet.data.discovery import naming
 from rgbdet.data.discovery.camera_files import in_camera_folder
 from rgbdet.data.readers import yolo_rows
-from rgbdet.data.readers.listing import Listing, ReadContext
+from rgbdet.data.readers.listing import Listing, ReadContext, unnamed_classes
 from rgbdet.data.readers.yolo_settings import find_settings, read_splits
 from rgbdet.storage.files import parsing, read_text
 from rgbdet.structures import Category
@@ -80,8 +80,7 @@ def read(search: ReadContext) -> Listing | None:
             search.problems.warn(tree.path(name), "it has no image", "Add it, or remove the file.")
 
     if not tables:
-        used = {int(label.category) for entry in entries for label in entry.objects}
-        return Listing(entries, [Category(number, str(number)) for number in sorted(used)])
+        return Listing(entries, unnamed_classes(entries))
     used_tables = [table for table in class_lists.values() if table] or [*tables.values()]
     ids = {name: number for number, name in used_tables[0].items()}
     for name in (name for table in used_tables for name in table.values() if name not in ids):

@@ -13,12 +13,9 @@ RECORDING_ID = "rec[0-9a-f]{8}"
 _FRAME_NAME = re.compile(rf"(?<![a-z0-9])({RECORDING_ID})[-_](\d{{6,}})[^/]*$")
 
 
-def recording_id(*content: bytes | memoryview) -> str:
+def recording_id(content: bytes | memoryview) -> str:
     """From a recording's first frame, so that a renamed or shortened copy has the same id."""
-    digest = hashlib.sha256()
-    for part in content:
-        digest.update(part)
-    return f"rec{digest.hexdigest()[:8]}"
+    return f"rec{hashlib.sha256(content).hexdigest()[:8]}"
 
 
 def frame_stem(recording: str, number: int) -> str:

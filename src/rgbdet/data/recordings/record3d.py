@@ -24,7 +24,7 @@ from rgbdet.data.recordings.recording import (
     decode_image_file,
     plain_jpeg,
 )
-from rgbdet.depth.calibration.cameras import CameraLike
+from rgbdet.depth.calibration.cameras import chosen_camera
 from rgbdet.depth.calibration.intrinsics import checked, from_matrix
 from rgbdet.storage.arrays import read_array
 from rgbdet.storage.files import MAX_FRAME_BYTES, parsing, require_pixels
@@ -88,11 +88,6 @@ def open_scan(path: Path, reading: DepthOptions, held: ExitStack) -> Recording:
     recording = Recording(path, "Record3D", identity, len(images), rate, files, bool(depths))
     recording.truncated = len(images) < len(metadata.poses)
 
-    def camera_of(number: int) -> CameraLike | None:
-        if reading.camera:
-            return None if reading.camera == "none" else Path(reading.camera)
-        return cameras[number] if number < len(cameras) else usual
-
     def frames() -> Iterator[Frame]:
         recording.start_pass()
         for number in sorted(images):
@@ -105,7 +100,8 @@ def open_scan(path: Path, reading: DepthOptions, held: ExitStack) -> Recording:
                 decode = partial(_depth, depths[number], metadata)
                 depth = RecordedDepth(where, decode, reading.depth_unit or "m")
             image = RecordedImage(where, partial(decode_image_file, data), plain_jpeg(data))
-            yield recording.frame(number, image, depth, camera_of(number))
+            camera = cameras[number] if number < len(cameras) else usual
+            yield recording.frame(number, image, depth, chosen_camera(reading.camera, camera))
 
     recording.frames = frames
     return recording

@@ -7,12 +7,13 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from statistics import median_low
 
 import numpy as np
 from PIL import Image
 
 from rgbdet.data.frames.frame import Frame
-from rgbdet.data.frames.images import FORMATS, ExifTransform, as_rgb
+from rgbdet.data.frames.images import FORMATS, UPRIGHT, ExifTransform, as_rgb
 from rgbdet.data.recordings.names import frame_stem
 from rgbdet.depth.calibration.cameras import CameraLike
 from rgbdet.depth.calibration.rig import Rig
@@ -20,7 +21,7 @@ from rgbdet.depth.files import read_depth
 from rgbdet.depth.registration import register_depth
 from rgbdet.depth.units import Unit
 from rgbdet.storage.files import parsing, require_pixels
-from rgbdet.structures import DepthMap, Size
+from rgbdet.structures import DepthMap
 
 DAMAGED = "The recording is damaged at this frame."
 NOTICEABLE_GAP_MS = 40
@@ -47,12 +48,9 @@ class RecordedImage:
     decode: Callable[[], np.ndarray]
     jpeg: bytes | memoryview | None = None
 
-    def size(self) -> Size:
-        return self.read()[0].shape[:2]
-
     def read(self) -> tuple[np.ndarray, ExifTransform]:
         with parsing(self.path, "an image", DAMAGED):
-            return as_rgb(self.decode(), str(self.path)), ExifTransform()
+            return as_rgb(self.decode(), str(self.path)), UPRIGHT
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,11 +120,8 @@ class Recording:
 
     def gap_range(self) -> tuple[int, int] | None:
         """The median and the largest time between an image and its depth, in milliseconds."""
-        if not self.gaps_ms:
-            return None
-        gaps = sorted(self.gaps_ms)
-        below = np.cumsum([self.gaps_ms[gap] for gap in gaps])
-        return gaps[np.searchsorted(below, below[-1] / 2)], gaps[-1]
+        gaps = self.gaps_ms
+        return (median_low(gaps.elements()), max(gaps)) if gaps else None
 
     def remarks(self) -> list[str]:
         """The notes, with what the latest pass found."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import csv
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from rgbdet.data.frames.frame import Frame
 from rgbdet.data.frames.videos import Video
 from rgbdet.data.recordings.names import recording_id
 from rgbdet.data.recordings.recording import RecordedDepth, RecordedImage, Recording
-from rgbdet.depth.calibration.cameras import CameraLike
+from rgbdet.depth.calibration.cameras import CameraLike, chosen_camera
 from rgbdet.depth.calibration.intrinsics import checked
 from rgbdet.storage.arrays import read_array
 from rgbdet.structures import Camera
@@ -34,7 +34,7 @@ def depth_files(folder: Path) -> dict[int, Path]:
     return {int(file.stem): file for file in files if file.stem.isdecimal()}
 
 
-def open_scan(folder: Path, reading: DepthOptions, held: ExitStack) -> Recording:
+def open_scan(folder: Path, reading: DepthOptions) -> Recording:
     depths = {} if reading.depth == "none" else depth_files(folder)
     cameras = {} if reading.camera else _cameras_by_frame(folder / ODOMETRY_FILE)
     recording = _open(folder / VIDEO_FILE, depths, cameras, folder / CAMERA_FILE, reading)
@@ -42,10 +42,9 @@ def open_scan(folder: Path, reading: DepthOptions, held: ExitStack) -> Recording
     return recording
 
 
-def open_video(path: Path, reading: DepthOptions, held: ExitStack) -> Recording:
+def open_video(path: Path, reading: DepthOptions) -> Recording:
     """A video by itself, which has no depth."""
-    beside = path.with_name("camera.json")
-    return _open(path, {}, {}, beside if beside.is_file() else None, reading)
+    return _open(path, {}, {}, Video(path).camera_file, reading)
 
 
 def _open(
@@ -61,8 +60,7 @@ def _open(
         identity = recording_id(file.read(ID_BYTES))
     files = [path, *depths.values()]
     recording = Recording(path, "video", identity, count, rate, files, bool(depths))
-    if reading.camera:
-        camera = None if reading.camera == "none" else Path(reading.camera)
+    camera = chosen_camera(reading.camera, camera)
 
     def frames() -> Iterator[Frame]:
         recording.start_pass()
@@ -86,9 +84,7 @@ def _cameras_by_frame(path: Path) -> dict[int, Camera]:
     if path.is_file():
         with path.open(encoding="utf-8", errors="replace", newline="") as file:
             for row in csv.DictReader(file, skipinitialspace=True):
-                try:
+                with suppress(KeyError, TypeError, ValueError):  # Then camera_matrix.csv serves.
                     values = [float(row[key]) for key in ("fx", "fy", "cx", "cy")]
                     cameras[int(row["frame"])] = checked(*values, size=None)
-                except (KeyError, TypeError, ValueError):
-                    continue  # camera_matrix.csv serves for this frame.
     return cameras

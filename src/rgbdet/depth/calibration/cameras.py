@@ -56,6 +56,13 @@ def read_rig(source: CameraLike) -> Rig:
         return _parse(tuple((role, path, read_text(path)) for role, path in files.items()))
 
 
+def chosen_camera(option: str | None, found: CameraLike | None) -> CameraLike | None:
+    """The file that `--camera` names, or nothing for `none`. Without that option, `found`."""
+    if not option:
+        return found
+    return None if option == "none" else Path(option)
+
+
 def states_depth_format(path: Path) -> bool:
     """Whether a file, parsed or not, has a key for depth's unit or registration."""
     try:

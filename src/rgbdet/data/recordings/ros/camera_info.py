@@ -21,9 +21,8 @@ def info_fields(message: Any) -> dict[str, Any] | None:
     if not any(fields["k"] + fields["p"]):
         return None
     size = ("height", "width") if message.height else ()
-    fields |= {
-        n: getattr(message, n) for n in ("distortion_model", "binning_x", "binning_y", *size)
-    }
+    for name in ("distortion_model", "binning_x", "binning_y", *size):
+        fields[name] = getattr(message, name)
     return fields | {"roi": {name: getattr(message.roi, name) for name in ROI}}
 
 

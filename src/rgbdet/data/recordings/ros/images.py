@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import struct
 from typing import Any
 
@@ -64,7 +63,7 @@ def as_jpeg(message: Any) -> bytes | memoryview | None:
 
 def _is_swapped(message: Any) -> bool:
     """Old publishers gave RGB to OpenCV's encoder, which takes BGR."""
-    return bool(re.search("compressed rgb", message.format))
+    return "compressed rgb" in message.format
 
 
 def _raw(message: Any) -> np.ndarray:

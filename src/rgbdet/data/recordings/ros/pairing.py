@@ -5,25 +5,20 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Iterator
 from itertools import islice
+from operator import attrgetter
 
 import numpy as np
 
 from rgbdet.data.recordings.ros.bag import Logged
 
 Clock = Callable[[Logged], int]
+by_stamp: Clock = attrgetter("stamp")
+by_arrival: Clock = attrgetter("time")
 SECOND = 10**9
 # Looking a few images ahead gets past a wrong stamp, or a clock that was set back.
 LOOKAHEAD = 6
 # Without --max-gap: this share of the faster stream's period, within these milliseconds.
 SHARE_OF_PERIOD, GAP_LIMITS_MS = 0.75, (50, 200)
-
-
-def by_stamp(logged: Logged) -> int:
-    return logged.stamp
-
-
-def by_arrival(logged: Logged) -> int:
-    return logged.time
 
 
 def choose_clock(*streams: list[tuple[int, int]]) -> Clock:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path, PurePosixPath
@@ -108,7 +107,7 @@ def choose_colour(path: Path, topics: list[ImageTopic], options: RecordingOption
     if not found:
         cure = f"Choose one with --rgb-topic: {_listed(topics)}." if topics else "Record them too."
         raise RgbdetError(path, "no colour images can be read from it", cure)
-    found = _prefer(found, lambda t: t.kind == "colour", _is_camera)
+    found = naming.prefer(found, lambda t: t.kind == "colour", _is_camera)
     if given := options.depth_topic:
         found = _nearest_to(_named(given, topics, "--depth-topic", ("depth",)), found)
     return _only(path, found, "colour", "--rgb-topic")
@@ -119,23 +118,22 @@ def choose_depth(
 ) -> ImageTopic | None:
     if options.depth_topic:
         return _named(options.depth_topic, topics, "--depth-topic", ("depth",))
-    found = [t for t in topics if t.kind == "depth" and t != colour and _may_be_depth(t)]
-    if not found:
+    found = [t for t in topics if t.kind == "depth" and NOT_DEPTH_WORDS.isdisjoint(t.words)]
+    if not (found := [t for t in found if t != colour]):
         if unusable := [t for t in topics if "depth" in t.words and t.base != colour.base]:
             cause = f"its depth holds no distances that can be read: {_listed(unusable)}"
             cure = "Record depth raw or as compressedDepth, or pass --depth none."
             raise RgbdetError(path, cause, cure)
         return None
-    found = _prefer(
+    found = naming.prefer(
         _nearest_to(colour, found),
         lambda t: t.is_registered_to(colour),
         lambda t: t.frame_id == colour.frame_id,
         lambda t: "depth" in t.words,
     )
     depth = _only(path, found, "depth", "--depth-topic")
-    owners = _nearest_to(
-        depth, [colour, *(t for t in topics if t.kind == "colour" and _is_camera(t))]
-    )
+    cameras = [t for t in topics if t.kind == "colour" and _is_camera(t)]
+    owners = _nearest_to(depth, [colour, *cameras])
     if colour not in owners and depth.frame_id != colour.frame_id:
         cause = f"{depth.name} belongs to {owners[0].name}, and not to {colour.name}"
         raise RgbdetError(path, cause, "Choose it with --depth-topic, or pass --depth none.")
@@ -145,16 +143,6 @@ def choose_depth(
 def _is_camera(topic: ImageTopic) -> bool:
     """And not a coloured view of depth or infrared."""
     return "depth" not in topic.words and NOT_DEPTH_WORDS.isdisjoint(topic.words)
-
-
-def _may_be_depth(topic: ImageTopic) -> bool:
-    return NOT_DEPTH_WORDS.isdisjoint(topic.words)
-
-
-def _prefer(topics: list[ImageTopic], *tests: Callable[[ImageTopic], bool]) -> list[ImageTopic]:
-    for test in tests:
-        topics = list(filter(test, topics)) or topics
-    return topics
 
 
 def _nearest_to(other: ImageTopic, topics: list[ImageTopic]) -> list[ImageTopic]:
