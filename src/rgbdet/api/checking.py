@@ -15,7 +15,7 @@ from rgbdet.base.errors import needing
 from rgbdet.config.options import DataOptions, build, require_known
 from rgbdet.data.checks.frame_stats import FrameStats
 from rgbdet.data.checks.inspection import FULL_ALIGNMENT, inspect, summarise_depth
-from rgbdet.data.dataset import UNSPLIT, Dataset, index, start_search
+from rgbdet.data.dataset import UNSPLIT, Dataset, index, read_context
 from rgbdet.data.discovery.inventory import take_inventory
 from rgbdet.data.frames.frame import Frame
 from rgbdet.data.splitting.splits import seeded_split
@@ -39,9 +39,9 @@ def check(data: PathArg, out: PathArg | None = None, **options: Unpack[CheckKwar
     reading = build(DataOptions, options)
     job = fingerprint("check", Path(data).resolve())
     require_free(out, job)
-    dataset = index(search := start_search(Path(data), reading))
+    dataset = index(context := read_context(Path(data), reading))
     depth_files = {frame.depth.path for frame in dataset.frames if frame.depth}
-    pictures = take_inventory(search, {frame.name for frame in dataset.frames}, depth_files)
+    pictures = take_inventory(context, {frame.name for frame in dataset.frames}, depth_files)
     lines = pictures.notes()
     dataset.notes[:] = [note for note in dataset.notes if note not in lines] + lines
     stats = inspect(dataset.splits, dataset.problems, dataset.notes, FULL_ALIGNMENT)

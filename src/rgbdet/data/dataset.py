@@ -85,45 +85,49 @@ def open_dataset(
     `unit` serves for depth files whose unit neither the options nor their format state.
     `all_cameras` finds intrinsics also for frames without depth, whose depth may be estimated.
     """
-    search = start_search(Path(data), options or DataOptions())
-    return index(search, labels_only, unit, all_cameras)
+    context = read_context(Path(data), options or DataOptions())
+    return index(context, labels_only, unit, all_cameras)
 
 
 @_without_garbage_collection()
 def index(
-    search: ReadContext, labels_only: bool = False, unit: UnitLike = None, all_cameras: bool = False
+    context: ReadContext,
+    labels_only: bool = False,
+    unit: UnitLike = None,
+    all_cameras: bool = False,
 ) -> Dataset:
-    """`open_dataset`, for a caller that also wants to know what the search found."""
-    name, listing = _read(search)
-    if not listing.entries and not search.problems.errors:
+    """`open_dataset`, for a caller that also needs the files that were found."""
+    name, listing = _read(context)
+    if not listing.records and not context.problems.errors:
         cause, cure = "no images or labels were found in it", "Check the path."
-        if others := [*search.tree.roles, *search.tree.files(UNREAD_SUFFIXES)]:
+        if others := [*context.tree.roles, *context.tree.files(UNREAD_SUFFIXES)]:
             cause = f"none of its {len(others)} images, such as {others[0]}, is read as a frame"
             cure = "Give a folder of RGB images, as PNG or JPEG, with their labels."
-        raise RgbdetError(search.tree.path(search.only or ""), cause, cure)
+        raise RgbdetError(context.tree.path(context.only or ""), cause, cure)
     if not listing.keep:
-        merge_spellings(listing, search.notes)
-    require_pixel_boxes(listing.entries, search.problems)
-    listing.entries = _assign_splits(search, listing.entries)
-    if not search.only:
-        search.notes += [describe(*item) for item in unused_images(search, listing.entries).items()]
+        merge_spellings(listing, context.notes)
+    require_pixel_boxes(listing.records, context.problems)
+    listing.records = _assign_splits(context, listing.records)
+    if not context.only:
+        unused = unused_images(context, listing.records)
+        context.notes += [describe(reason, names) for reason, names in unused.items()]
     if not labels_only:
-        attach_depth(search, listing, unit)
-        attach_cameras(search, [entry for entry in listing.entries if entry.depth or all_cameras])
-    classes, positions = select_classes(listing, search.options.classes)
+        attach_depth(context, listing, unit)
+        attach_cameras(context, [r for r in listing.records if r.depth or all_cameras])
+    classes, positions = select_classes(listing, context.options.classes)
 
     splits: dict[str, list[Frame]] = {}
     for split in SPLIT_ORDER:
-        if entries := [entry for entry in listing.entries if (entry.split or UNSPLIT) == split]:
-            ids = _ids(search, entries)
+        if records := [record for record in listing.records if (record.split or UNSPLIT) == split]:
+            ids = _ids(context, records)
             splits[split] = [
-                entry.frame(id, to_truth(entry, classes, positions, search.problems))
-                for entry, id in zip(entries, ids, strict=True)
+                record.frame(id, to_truth(record, classes, positions, context.problems))
+                for record, id in zip(records, ids, strict=True)
             ]
-    return Dataset(search.tree.root, name, classes, splits, search.problems, search.notes)
+    return Dataset(context.tree.root, name, classes, splits, context.problems, context.notes)
 
 
-def start_search(path: Path, options: DataOptions) -> ReadContext:
+def read_context(path: Path, options: DataOptions) -> ReadContext:
     parse_unit(options.depth_unit)
     require_exists(path)
     require_extracted(path)
@@ -138,54 +142,54 @@ def start_search(path: Path, options: DataOptions) -> ReadContext:
     return ReadContext(Tree(root), options, only=only)
 
 
-def _read(search: ReadContext) -> tuple[str, Listing]:
-    wanted = search.options.format
+def _read(context: ReadContext) -> tuple[str, Listing]:
+    wanted = context.options.format
     readers = {wanted: choose(READERS, wanted, "--format")} if wanted else READERS
     for name, reader in readers.items():
         # A reader that finds the folder is not its own must leave no problems behind.
-        search.problems = Problems()
-        if (listing := reader(search)) is not None:
+        context.problems = Problems()
+        if (listing := reader(context)) is not None:
             return name, listing
-    if wanted or search.only:
+    if wanted or context.only:
         raise RgbdetError(
-            search.tree.path(search.only or ""),
+            context.tree.path(context.only or ""),
             f"it holds no {wanted or 'known'} labels",
             "Give the dataset's folder, without --format.",
         )
-    search.problems = Problems()
-    search.notes.append(f"no labels were found; the formats read are {', '.join(READERS)}")
-    images = Listing(unlabelled_entries(search.tree, search.tree.images()))
-    return UNLABELLED, list_scans(search) or images
+    context.problems = Problems()
+    context.notes.append(f"no labels were found; the formats read are {', '.join(READERS)}")
+    images = Listing(unlabelled_records(context.tree, context.tree.images()))
+    return UNLABELLED, list_scans(context) or images
 
 
-def unlabelled_entries(tree: Tree, names: list[str]) -> list[FrameRecord]:
+def unlabelled_records(tree: Tree, names: list[str]) -> list[FrameRecord]:
     return [FrameRecord(n, ImageFile(tree.path(n)), split=naming.split_of(n)) for n in names]
 
 
-def _assign_splits(search: ReadContext, entries: list[FrameRecord]) -> list[FrameRecord]:
+def _assign_splits(context: ReadContext, records: list[FrameRecord]) -> list[FrameRecord]:
     """Where the data has splits, frames outside them are left out. A split lists a frame once."""
-    named = {entry.split for entry in entries} - {None}
-    if len(named) == 1 and any(entry.split is None for entry in entries):
+    named = {record.split for record in records} - {None}
+    if len(named) == 1 and any(record.split is None for record in records):
         # A train.json beside all.json, or a `test` folder among others, splits the data in two.
-        placed = {entry.name for entry in entries if entry.split}
-        rest = [entry for entry in entries if entry.name not in placed]
-        for entry in rest:
-            entry.split = "val" if named == {"train"} else "train"
-        search.notes.append(f"{len(rest)} frames outside {named.pop()} make up the other split")
-    if any(entry.split for entry in entries):
-        placed = {entry.name for entry in entries if entry.split}
-        search.leave_out({entry.name for entry in entries} - placed, "in no split")
-        entries = [entry for entry in entries if entry.split]
+        placed = {record.name for record in records if record.split}
+        rest = [record for record in records if record.name not in placed]
+        for record in rest:
+            record.split = "val" if named == {"train"} else "train"
+        context.notes.append(f"{len(rest)} frames outside {named.pop()} make up the other split")
+    if any(record.split for record in records):
+        placed = {record.name for record in records if record.split}
+        context.leave_out({record.name for record in records} - placed, "in no split")
+        records = [record for record in records if record.split]
     if "trainval" in named:
-        search.leave_out((e.name for e in entries if e.split == "trainval"), "only in trainval")
-        entries = [e for e in entries if e.split != "trainval" or "train" not in named]
-        for entry in entries:
-            entry.split = "train" if entry.split == "trainval" else entry.split
+        context.leave_out((e.name for e in records if e.split == "trainval"), "only in trainval")
+        records = [e for e in records if e.split != "trainval" or "train" not in named]
+        for record in records:
+            record.split = "train" if record.split == "trainval" else record.split
 
-    seen = naming.grouped(entries, lambda entry: (entry.split, entry.name))
+    seen = naming.grouped(records, lambda record: (record.split, record.name))
     for first, *others in seen.values():
         if others and others[0].objects != first.objects:
-            search.problems.error(
+            context.problems.error(
                 first.image.path,
                 f"it is labelled twice, in {first.labels} and in {others[0].labels}",
                 "Keep one, or give the label file that you mean as DATA.",
@@ -193,15 +197,15 @@ def _assign_splits(search: ReadContext, entries: list[FrameRecord]) -> list[Fram
     return [same[0] for same in seen.values()]
 
 
-def _ids(search: ReadContext, entries: list[FrameRecord]) -> list[int | str]:
+def _ids(context: ReadContext, records: list[FrameRecord]) -> list[int | str]:
     """The user's ids; without any, stems, as whole numbers if all are; failing that, names."""
-    stems = [naming.parts(entry.name)[1] for entry in entries]
+    stems = [naming.parts(record.name)[1] for record in records]
     numbered = all(stem.isascii() and stem.isdigit() and len(stem) < 16 for stem in stems)
     ids: list[int | str] = [
-        entry.id if entry.id is not None else int(stem) if numbered else stem
-        for entry, stem in zip(entries, stems, strict=True)
+        record.id if record.id is not None else int(stem) if numbered else stem
+        for record, stem in zip(records, stems, strict=True)
     ]
     if len(set(map(str, ids))) == len(ids):
         return ids
-    search.notes.append("image ids repeat, so results name each image by its path")
-    return [entry.name for entry in entries]
+    context.notes.append("image ids repeat, so results name each image by its path")
+    return [record.name for record in records]

@@ -136,7 +136,7 @@ def prepare(
     """Read every frame that will be used, and stop at an error before any time is spent.
 
     was_begun: given the data under the seeded split of 0.3.0, whether earlier work depends on it.
-    resplit: has the last word on which frames are scored.
+    resplit: may replace the split, after everything else.
     """
     train = planned_frames(dataset, options, selection)
     name, classes = scored_split(dataset, options.split), len(dataset.classes)

@@ -49,11 +49,11 @@ def read_depth(
         depth = interpret(_one_channel(channels_last(as_array(source)), where), unit, where)
     if rig is None:
         return depth
-    colour = rig.rgb_at(depth.size)
+    rgb = rig.rgb_at(depth.size)
     own = None if depth.estimated or depth.camera else rig.depth_at(depth.size)
-    if own and colour.size and rig.needs_registering(depth.size, colour.size):
-        return register_depth(depth, own, colour, rig.depth_to_rgb)
-    return replace(depth, camera=camera_for(colour, depth.size, camera))
+    if own and rgb.size and rig.needs_registering(depth.size, rgb.size):
+        return register_depth(depth, own, rgb, rig.depth_to_rgb)
+    return replace(depth, camera=camera_for(rgb, depth.size, camera))
 
 
 def fourth_channel_is_depth(array: np.ndarray) -> bool:

@@ -40,20 +40,20 @@ class _Tables:
 
 
 def register_depth(
-    depth: DepthMap, source: Camera, colour: Camera, transform: Transform | None = None
+    depth: DepthMap, source: Camera, rgb: Camera, transform: Transform | None = None
 ) -> DepthMap:
-    """Depth as the colour camera sees it. `colour` must have a size; the result may be smaller.
+    """Depth as the colour camera sees it. `rgb` must have a size; the result may be smaller.
 
     source: the depth camera. transform: from its frame to the colour camera's; by default none.
     Each sample covers its footprint and the nearest wins, so surfaces have no cracks and edges are
     not blended. What the depth camera could not see is a hole.
     """
-    assert colour.size is not None
+    assert rgb.size is not None
     source = source.at(depth.size)
-    if (shrink := math.floor(colour.fx / source.fx / MAX_UPSAMPLING) + 1) > 1:
-        height, width = (max(1, round(side / shrink)) for side in colour.size)
-        colour = colour.at((height, width))
-    tables = _tables(source, colour, transform)
+    if (shrink := math.floor(rgb.fx / source.fx / MAX_UPSAMPLING) + 1) > 1:
+        height, width = (max(1, round(side / shrink)) for side in rgb.size)
+        rgb = rgb.at((height, width))
+    tables = _tables(source, rgb, transform)
     (height, width), side = tables.buffer, tables.footprint
 
     z = depth.values[tables.window].ravel()
@@ -72,17 +72,17 @@ def register_depth(
     values = cv2.threshold(values, 1e30, 0, cv2.THRESH_TOZERO_INV)[1]
     if tables.lookup is not None:
         values = cv2.remap(values, tables.lookup, None, cv2.INTER_NEAREST)
-    return replace(depth, values=values, camera=colour)
+    return replace(depth, values=values, camera=rgb)
 
 
 @lru_cache(maxsize=4)
-def _tables(source: Camera, colour: Camera, transform: Transform | None) -> _Tables:
-    assert colour.size is not None
+def _tables(source: Camera, rgb: Camera, transform: Transform | None) -> _Tables:
+    assert rgb.size is not None
     matrix = np.reshape(transform, (3, 4)) if transform else np.eye(3, 4)
-    focal, centre = np.array([colour.fx, colour.fy]), np.array([colour.cx, colour.cy])
-    extent, lookup = np.array(colour.size[::-1]), None
-    if colour.distortion:
-        ideal = _pixel_rays(colour) * focal
+    focal, centre = np.array([rgb.fx, rgb.fy]), np.array([rgb.cx, rgb.cy])
+    extent, lookup = np.array(rgb.size[::-1]), None
+    if rgb.distortion:
+        ideal = _pixel_rays(rgb) * focal
         centre = -np.nanmin(ideal, (0, 1))
         extent = np.ceil(np.nanmax(ideal, (0, 1)) + centre).astype(int) + 1
         lookup = np.nan_to_num(ideal + centre, nan=-1).round().astype(np.int16)

@@ -10,9 +10,9 @@ import numpy as np
 from rgbdet.data.checks.problems import Problems
 from rgbdet.data.frames.edges import (
     MIN_VALID_FRACTION,
-    colour_edges,
     correlate,
     depth_edges,
+    rgb_edges,
     working_scale,
     zoomed,
 )
@@ -41,7 +41,7 @@ class Edges:
         mirrored and upside down. scale: image pixels for each working pixel.
     """
 
-    colour: np.ndarray
+    rgb: np.ndarray
     depth: np.ndarray
     agreement: np.ndarray
     scale: float
@@ -56,16 +56,18 @@ def measure(sample: Sample) -> Edges | None:
     if sample.depth is None or sample.depth.known.mean() < MIN_VALID_FRACTION:
         return None
     scale = working_scale(sample.size)
-    colour, depth = colour_edges(sample.image, sample.size), depth_edges(sample.depth, sample.size)
+    rgb, depth = rgb_edges(sample.image, sample.size), depth_edges(sample.depth, sample.size)
     if not depth.any():
         return None
     signs = np.array([1, -1], np.float32)
     views = depth, depth[:, ::-1] * signs, depth[::-1] * signs
-    agreement = np.stack([correlate(colour, view, MAX_SHIFT) for view in views])
-    return Edges(colour.astype(np.float16), depth.astype(np.float16), agreement, scale)
+    agreement = np.stack([correlate(rgb, view, MAX_SHIFT) for view in views])
+    return Edges(rgb.astype(np.float16), depth.astype(np.float16), agreement, scale)
 
 
-def judge(measured: Sequence[tuple[Frame, Edges]], problems: Problems, notes: list[str]) -> None:
+def report_misalignment(
+    measured: Sequence[tuple[Frame, Edges]], problems: Problems, notes: list[str]
+) -> None:
     """Report a fault that all frames share once, and otherwise each frame that is clearly off.
 
     Registered frames agree at about 0.27, and unrelated ones at 0.05, rarely 0.12. A frame with
@@ -113,7 +115,7 @@ def _zoom(frames: list[Edges], threshold: float) -> float | None:
     if plain > 0.25:
         return None
     fits = [
-        np.mean([correlate(e.colour, zoomed(e.depth, zoom), MAX_SHIFT) for e in frames], 0).max()
+        np.mean([correlate(e.rgb, zoomed(e.depth, zoom), MAX_SHIFT) for e in frames], 0).max()
         for zoom in ZOOMS
     ]
     return ZOOMS[int(np.argmax(fits))] if max(fits) > max(threshold, 1.5 * plain) else None
@@ -147,7 +149,7 @@ def _best_matches(measured: Sequence[tuple[Frame, Edges]]) -> list[tuple[Frame, 
     matches = [(frame, 0.0) for frame, _ in measured]
     for shape in {edges.depth.shape for _, edges in measured}:
         rows = [n for n, (_, edges) in enumerate(measured) if edges.depth.shape == shape]
-        colours = np.stack([measured[n][1].colour.ravel() for n in rows], dtype=np.float32)
+        colours = np.stack([measured[n][1].rgb.ravel() for n in rows], dtype=np.float32)
         depths = np.stack([measured[n][1].depth.ravel() for n in rows], dtype=np.float32)
         for row, fits in zip(rows, depths @ colours.T, strict=True):
             matches[row] = measured[rows[fits.argmax()]][0], float(fits.max())

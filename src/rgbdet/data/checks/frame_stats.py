@@ -44,7 +44,7 @@ class FrameStats:
 
     digest: str
     size: Size
-    turn: ExifTransform
+    exif: ExifTransform
     thumbnail: np.ndarray
     depth: DepthStats | None
     masks_read: bool
@@ -52,7 +52,7 @@ class FrameStats:
 
     def depth_of(self, frame: Frame) -> DepthMap | None:
         """The frame's depth, without decoding its image again."""
-        return frame.load_depth(self.size, self.turn)
+        return frame.load_depth(self.size, self.exif)
 
 
 def image_digest(image: np.ndarray) -> str:
@@ -61,12 +61,12 @@ def image_digest(image: np.ndarray) -> str:
 
 def examine(frame: Frame, problems: Problems) -> tuple[Sample, FrameStats] | None:
     """Decode a frame's image, depth and masks. None if the image cannot be read."""
-    image, turn, depth = None, UPRIGHT, None
+    image, exif, depth = None, UPRIGHT, None
     with problems.catching():
-        image, turn = frame.load_image()
+        image, exif = frame.load_image()
     size = frame.size if image is None else (image.shape[0], image.shape[1])
     with problems.catching():
-        depth = frame.load_depth(size, turn) if size else None
+        depth = frame.load_depth(size, exif) if size else None
     masks_read = True
     if frame.truth and frame.truth.masks:
         masks_read = False
@@ -84,7 +84,7 @@ def examine(frame: Frame, problems: Problems) -> tuple[Sample, FrameStats] | Non
     digest = image_digest(image)
     signature = Signature.of(digest, image, frame.truth)
     sample = Sample(image, depth, frame.truth, frame.name)
-    return sample, FrameStats(digest, sample.size, turn, thumbnail, stats, masks_read, signature)
+    return sample, FrameStats(digest, sample.size, exif, thumbnail, stats, masks_read, signature)
 
 
 def signatures_of(

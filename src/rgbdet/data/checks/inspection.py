@@ -90,7 +90,7 @@ def inspect(
         measured += [(frame, edges) for frame, _, edges in results if edges]
     if aligned == FULL_ALIGNMENT and len(tested) < len(with_depth):
         notes.append(f"alignment was tested on {len(tested)} of {len(with_depth)} frames")
-    alignment.judge(measured, problems, notes)
+    alignment.report_misalignment(measured, problems, notes)
     _compare_depth(stats, problems)
     _find_leaks(splits, stats, problems)
     return stats

@@ -38,26 +38,26 @@ class _BopCamera(msgspec.Struct):
 
 
 def bop_cameras(
-    search: ReadContext, entries: list[FrameRecord]
+    context: ReadContext, records: list[FrameRecord]
 ) -> Iterator[tuple[FrameRecord, Camera, float]]:
     """Each frame of a BOP scene, with its camera and its depth's metres per stored unit."""
-    scenes = {naming.parts(name)[0]: name for name in search.tree.called("scene_camera.json")}
+    scenes = {naming.parts(name)[0]: name for name in context.tree.called("scene_camera.json")}
     frames = defaultdict(list)
-    for entry in entries if scenes else ():
-        folder, stem, _ = naming.parts(entry.name)
+    for record in records if scenes else ():
+        folder, stem, _ = naming.parts(record.name)
         if (name := scenes.get(folder.rpartition("/")[0])) and stem.isdecimal():
-            frames[name].append((entry, int(stem)))
+            frames[name].append((record, int(stem)))
     for name, own in frames.items():
-        search.tree.claimed.add(name)
-        path = search.tree.path(name)
-        with search.problems.catching(), parsing(path, "BOP cameras", "List each image's cam_K."):
+        context.tree.claimed.add(name)
+        path = context.tree.path(name)
+        with context.problems.catching(), parsing(path, "BOP cameras", "List each image's cam_K."):
             cameras = read_json(path, dict[int, _BopCamera])
-            for entry, number in own:
+            for record, number in own:
                 fx, _, cx, _, fy, cy, *_ = cameras[number].matrix
                 if min(fx, fy) <= 0:
                     raise ValueError(f"the focal length of image {number} is not above 0")
-                camera = Camera(fx, fy, cx, cy, entry.image_size())
-                yield entry, camera, cameras[number].depth_scale / 1000
+                camera = Camera(fx, fy, cx, cy, record.image_size())
+                yield record, camera, cameras[number].depth_scale / 1000
 
 
 @lru_cache(maxsize=4096)
@@ -67,29 +67,29 @@ def in_camera_folder(folder: str) -> bool:
     return bool(steps and steps[-1] and CAMERA_WORDS.issuperset(steps[-1]))
 
 
-def find_cameras(search: ReadContext, entries: list[FrameRecord]) -> None:
-    """Set each entry's `camera`: a file named for the frame, else the nearest one above it."""
-    option = search.options.camera
+def find_cameras(context: ReadContext, records: list[FrameRecord]) -> None:
+    """Set each record's `camera`: a file named for the frame, else the nearest one above it."""
+    option = context.options.camera
     if option is not None and (option == "none" or Path(option).is_file()):
-        for entry in entries:
-            entry.camera = None if option == "none" else Path(option)
+        for record in records:
+            record.camera = None if option == "none" else Path(option)
         return
-    tree = search.tree if option is None else Tree.of_option(option, "--camera")
+    tree = context.tree if option is None else Tree.of_option(option, "--camera")
     if option is None:
-        for entry, camera, _ in bop_cameras(search, entries):
-            entry.camera = camera
-    if not (waiting := [entry for entry in entries if option or entry.camera is None]):
+        for record, camera, _ in bop_cameras(context, records):
+            record.camera = camera
+    if not (waiting := [record for record in records if option or record.camera is None]):
         return
     shared, own = _candidates(tree, any_name=option is not None)
     words = CAMERA_WORDS | {"info", "params", "metadata", "depth"}
-    pairing = Pairing("camera", words, search.tree.root, search.problems, CURE)
-    pairs = pairing.pair({entry.name for entry in waiting}, own)
+    pairing = Pairing("camera", words, context.tree.root, context.problems, CURE)
+    pairs = pairing.pair({record.name for record in waiting}, own)
     # A calibration named after its device, such as d435_intrinsics.json, serves its folder too.
     for name in pairing.files if not pairs else ():
         if not _VIEWER_METADATA.search(name.lower()):
             shared[naming.parts(name)[0]].append(name)
     if not option:
-        usable = set(_usable(search, list(pairs.values()), alternatives=False))
+        usable = set(_usable(context, list(pairs.values()), alternatives=False))
         pairs = {image: name for image, name in pairs.items() if name in usable}
 
     @cache
@@ -99,15 +99,15 @@ def find_cameras(search: ReadContext, entries: list[FrameRecord]) -> None:
         ours = [name for name in names if name.lower().rpartition("/")[2] == "camera.json"]
         rgb = [name for name in names if naming.RGB_WORDS.intersection(_stem_words(name))]
         names = ours or rgb or names
-        if not (names := names if option else _usable(search, names, alternatives=True)):
+        if not (names := names if option else _usable(context, names, alternatives=True)):
             return nearest(folder.rpartition("/")[0]) if folder else None
         if len(names) > 1:
-            search.problems.error(tree.path(names[0]), f"{names[1]} holds intrinsics too", CURE)
+            context.problems.error(tree.path(names[0]), f"{names[1]} holds intrinsics too", CURE)
         return tree.path(names[0])
 
-    for entry in waiting:
-        paired = pairs.get(entry.name)
-        entry.camera = tree.path(paired) if paired else nearest(naming.parts(entry.name)[0])
+    for record in waiting:
+        paired = pairs.get(record.name)
+        record.camera = tree.path(paired) if paired else nearest(naming.parts(record.name)[0])
 
 
 def _stem_words(name: str) -> set[str]:
@@ -134,17 +134,17 @@ def _candidates(tree: Tree, any_name: bool) -> tuple[dict[str, list[str]], list[
     return shared, own
 
 
-def _usable(search: ReadContext, names: list[str], alternatives: bool) -> list[str]:
+def _usable(context: ReadContext, names: list[str], alternatives: bool) -> list[str]:
     """Those that can be read. Intrinsics are optional, so a file that is missed is a warning."""
     errors = {}
     for name in names:
         try:
-            read_rig(search.tree.path(name))
+            read_rig(context.tree.path(name))
         except RgbdetError as error:
             # Going on without such a file would give wrong distances, so loading reports it.
-            if not states_depth_format(search.tree.path(name)):
+            if not states_depth_format(context.tree.path(name)):
                 errors[name] = error
     if errors and (len(errors) == len(names) or not alternatives):
         first = next(iter(errors.values()))
-        search.problems.warn(first.where, f"{first.cause}, so it is not used", first.cure)
+        context.problems.warn(first.where, f"{first.cause}, so it is not used", first.cure)
     return [name for name in names if name not in errors]

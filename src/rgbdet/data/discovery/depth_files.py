@@ -33,22 +33,22 @@ FRAMES_PROBED, STREAMS_PROBED = 8, 32
 _NAMED_UNIT = re.compile(r"depth[ ._-]?([cm]m)(?![a-z])")
 
 
-def find_depth(search: ReadContext, entries: list[FrameRecord], unit: UnitHints) -> None:
-    """Set each entry's `depth` from the `--depth` folder, or else from the dataset's own files."""
-    option, images = search.options.depth, {entry.name for entry in entries}
+def find_depth(context: ReadContext, records: list[FrameRecord], unit: UnitHints) -> None:
+    """Set each record's `depth` from the `--depth` folder, or else from the dataset's own files."""
+    option, images = context.options.depth, {record.name for record in records}
     if option is None:
-        tree = search.tree
+        tree = context.tree
         names = [n for n in tree.files(DEPTH_SUFFIXES) if n not in images and n not in tree.claimed]
     else:
         tree = Tree.of_option(option, "--depth")
         # The folder may hold the images and their masks too.
-        own = {entry.image.path.resolve() for entry in entries}
+        own = {record.image.path.resolve() for record in records}
         names = [n for n in tree.files(DEPTH_SUFFIXES) if tree.path(n).resolve() not in own]
     roles = {name: tree.roles.get(name) or naming.role(name) for name in names}
     named = [name for name in names if roles[name] == "depth"]
     unnamed = [name for name in names if roles[name] == "16-bit"]
-    arrays = [n for n in names if roles[n] == "colour" and naming.parts(n)[2] in ARRAY_SUFFIXES]
-    hdf5 = [n for n in names if roles[n] == "colour" and naming.parts(n)[2] in HDF5_SUFFIXES]
+    arrays = [n for n in names if roles[n] == "rgb" and naming.parts(n)[2] in ARRAY_SUFFIXES]
+    hdf5 = [n for n in names if roles[n] == "rgb" and naming.parts(n)[2] in HDF5_SUFFIXES]
     if option is None:
         named += _holding_maps(tree, hdf5) if not named else []
     else:
@@ -56,29 +56,29 @@ def find_depth(search: ReadContext, entries: list[FrameRecord], unit: UnitHints)
 
     cure = "Remove one, or name the right folder with --depth."
     words = naming.DEPTH_WORDS | QUALIFIERS
-    pairing = Pairing("depth", words, search.tree.root, search.problems, cure)
+    pairing = Pairing("depth", words, context.tree.root, context.problems, cure)
     # An array without a depth word may hold anything, so it needs its image's own name.
     streams = {*named, *(name for name in arrays if not naming.own_words(name))}
     precise, coarse = _by_precision(tree, [*named, *arrays])
     pairs: dict[str, str] = {}
     unpaired = sorted(images)
     for files in filter(None, (precise, coarse)):
-        pairs |= pairing.pair(unpaired, files, streams, search.tree.images())
+        pairs |= pairing.pair(unpaired, files, streams, context.tree.images())
         unpaired = list(pairing.images)
-    for entry in entries:
-        if name := pairs.get(entry.name):
+    for record in records:
+        if name := pairs.get(record.name):
             stated = _NAMED_UNIT.search(naming.fold(name))
             hints = replace(unit, format=stated[1]) if stated and not unit.format else unit
-            entry.depth = DepthFile(tree.path(name), hints)
+            record.depth = DepthFile(tree.path(name), hints)
 
     if option is None and not pairs:
-        _attach_fourth_channels(search, entries, unit)
-    if not entries or len(unpaired) < len(images) or any(entry.depth for entry in entries):
+        _attach_fourth_channels(context, records, unit)
+    if not records or len(unpaired) < len(images) or any(record.depth for record in records):
         return
     if option is not None or (named and len(images) > 1):
-        search.problems.error(
+        context.problems.error(
             tree.path(named[0]) if named else tree.root,
-            f"no depth file here belongs to any image, such as {entries[0].name}",
+            f"no depth file here belongs to any image, such as {records[0].name}",
             "Give depth files the images' names or numbers, or pass --depth none to go without.",
         )
     else:
@@ -86,7 +86,7 @@ def find_depth(search: ReadContext, entries: list[FrameRecord], unit: UnitHints)
         others += [name for name in hdf5 if WEIGHTS_WORDS.isdisjoint(naming.words(name))]
         # Beside one image of many, depth files are those of the other images.
         others += named if len(tree.images()) == 1 else []
-        _report_unused(search, sorted({*unnamed, *_holding_maps(tree, arrays), *others}))
+        _report_unused(context, sorted({*unnamed, *_holding_maps(tree, arrays), *others}))
 
 
 def _holding_maps(tree: Tree, names: list[str]) -> list[str]:
@@ -103,7 +103,7 @@ def _holding_maps(tree: Tree, names: list[str]) -> list[str]:
 
 
 def _by_precision(tree: Tree, names: list[str]) -> tuple[list[str], list[str]]:
-    """Tools save a preview or an 8-bit copy beside the sensor's values, which go first."""
+    """Tools save a preview or an 8-bit copy beside the sensor's values, which are preferred."""
     if len(streams := naming.grouped(names, naming.stream).values()) > STREAMS_PROBED:
         streams = naming.grouped(names, lambda name: naming.parts(name)[2]).values()
     if len(streams) < 2:
@@ -112,31 +112,31 @@ def _by_precision(tree: Tree, names: list[str]) -> tuple[list[str], list[str]]:
     return sorted(set(names) - coarse), sorted(coarse)
 
 
-def _report_unused(search: ReadContext, names: list[str]) -> None:
+def _report_unused(context: ReadContext, names: list[str]) -> None:
     if names:
-        path = search.tree.path(names[0])
+        path = context.tree.path(names[0])
         cause = f"{len(names)} files may hold depth, but are not used: {some_names(names)}"
         cure = (
             f"If they do, pass --depth {path.parent}. Each must be one depth map, saved as "
             f"{', '.join(DECODERS)}. Otherwise pass --depth none."
         )
-        search.problems.warn(path, cause, cure)
+        context.problems.warn(path, cause, cure)
 
 
 def _attach_fourth_channels(
-    search: ReadContext, entries: list[FrameRecord], unit: UnitHints
+    context: ReadContext, records: list[FrameRecord], unit: UnitHints
 ) -> None:
-    able = [e for e in entries if e.image.path.suffix.lower() in (".png", ".tif", ".tiff")]
+    able = [e for e in records if e.image.path.suffix.lower() in (".png", ".tif", ".tiff")]
     arrays = map(_read_if_possible, (e.image.path for e in able[:: len(able) // FRAMES_PROBED + 1]))
     translucent = False
     for array in (a for a in arrays if a is not None and a.ndim == 3 and a.shape[2] == 4):
         if fourth_channel_is_depth(array):
-            for entry in able:
-                entry.depth = FourthChannel(entry.image.path, unit)
+            for record in able:
+                record.depth = FourthChannel(record.image.path, unit)
             return
         translucent |= bool(np.ptp(array[..., 3]))
     if translucent:
-        search.notes.append("the images' alpha channel is taken for transparency, not for depth")
+        context.notes.append("the images' alpha channel is taken for transparency, not for depth")
 
 
 def _read_if_possible(path: Path) -> np.ndarray | None:

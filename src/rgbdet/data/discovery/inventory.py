@@ -13,7 +13,7 @@ from rgbdet.data.readers.listing import FrameRecord, ReadContext
 
 UNREAD_SUFFIXES = (".avif", ".dng", ".gif", ".heic", ".heif", ".jfif", ".jp2", ".jxl", ".tga")
 REASONS = {
-    "colour": "no labels were read for them",
+    "rgb": "no labels were read for them",
     "depth": "named as depth, but used for no frame",
     "mask": "named as masks, but not the labels that were read",
     "16-bit": "16-bit grey beside the RGB images, but not named as depth",
@@ -52,18 +52,18 @@ def describe(reason: str, names: list[str]) -> str:
     return f"{len(names)} passed over ({reason}): {some_names(names)}"
 
 
-def unused_images(search: ReadContext, entries: list[FrameRecord]) -> dict[str, list[str]]:
+def unused_images(context: ReadContext, records: list[FrameRecord]) -> dict[str, list[str]]:
     """The RGB images that are not frames, by the reason."""
-    frames, unused = {entry.name for entry in entries}, defaultdict(list)
-    for name in search.tree.images():
-        if name not in frames and name not in search.tree.claimed:
-            unused[search.left_out.get(name, REASONS["colour"])].append(name)
+    frames, unused = {record.name for record in records}, defaultdict(list)
+    for name in context.tree.images():
+        if name not in frames and name not in context.tree.claimed:
+            unused[context.left_out.get(name, REASONS["rgb"])].append(name)
     return dict(unused)
 
 
-def take_inventory(search: ReadContext, frames: set[str], depth: set[Path]) -> Inventory:
+def take_inventory(context: ReadContext, frames: set[str], depth: set[Path]) -> Inventory:
     """`frames` by name, and the `depth` files that they use."""
-    tree, inventory, passed = search.tree, Inventory(), defaultdict(list)
+    tree, inventory, passed = context.tree, Inventory(), defaultdict(list)
     depth = {path.resolve() for path in depth}
     for name, role in tree.roles.items():
         if name in frames:
@@ -73,7 +73,7 @@ def take_inventory(search: ReadContext, frames: set[str], depth: set[Path]) -> I
         elif tree.path(name).resolve() in depth:
             inventory.depth += 1
         else:
-            passed[search.left_out.get(name, REASONS[role])].append(name)
+            passed[context.left_out.get(name, REASONS[role])].append(name)
     for name in tree.files(UNREAD_SUFFIXES):
         passed[f"{naming.parts(name)[2]} is not read; save them as PNG or JPEG"].append(name)
     for folder in tree.outputs:

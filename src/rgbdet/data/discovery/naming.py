@@ -16,7 +16,7 @@ from typing import Literal, TypeVar
 T = TypeVar("T")
 K = TypeVar("K")
 
-Role = Literal["colour", "depth", "mask", "preview", "16-bit"]
+Role = Literal["rgb", "depth", "mask", "preview", "16-bit"]
 """`16-bit` is a grey stream beside the RGB one, whose name does not say what it measures."""
 
 RGB_WORDS = frozenset(
@@ -111,7 +111,7 @@ def _role_of(found: list[str], mask_words: frozenset[str]) -> Role | None:
         return "mask" if OVERLAY_WORDS.isdisjoint(found) else "preview"
     if found == ["confidence"]:
         return "preview"
-    return None if RGB_WORDS.isdisjoint(found) else "colour"
+    return None if RGB_WORDS.isdisjoint(found) else "rgb"
 
 
 def only_says_depth(folder: str) -> bool:
@@ -137,9 +137,9 @@ def role(name: str) -> Role:
     own, around = _role_of(found, masks.intersection(found[-1:])), _folder_role(folder)
     if around == "mask" and suffix in (".jpg", ".jpeg"):
         around = None
-    if own == "colour" and around == "depth" and suffix in (".jpg", ".jpeg"):
+    if own == "rgb" and around == "depth" and suffix in (".jpg", ".jpeg"):
         return own
-    return (own if own != "colour" else None) or around or "colour"
+    return (own if own != "rgb" else None) or around or "rgb"
 
 
 def depth_names(names: list[str]) -> list[str]:

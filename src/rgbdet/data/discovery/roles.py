@@ -29,7 +29,7 @@ def find_roles(root: Path, names: list[str]) -> dict[str, naming.Role]:
         if role in ("mask", "depth"):
             folder, stem, suffix = naming.parts(name)
             groups[role, folder, suffix, naming.role(stem + suffix) == role].append(name)
-    stems = {naming.parts(name)[1] for name, role in roles.items() if role == "colour"}
+    stems = {naming.parts(name)[1] for name, role in roles.items() if role == "rgb"}
     for (role, folder, _, by_stem), own in groups.items():
         ends = {own[0], own[-1]}
         # Coloured depth looks like a photo too. It lies in `depth/`, or has its image's name.
@@ -38,7 +38,7 @@ def find_roles(root: Path, names: list[str]) -> dict[str, naming.Role]:
         ):
             continue
         if all(_is_photo(root / name, grey=role == "mask") for name in ends):
-            roles |= dict.fromkeys(own, "colour")
+            roles |= dict.fromkeys(own, "rgb")
     return roles if "depth" in roles.values() else roles | _unnamed_streams(root, roles)
 
 
@@ -54,7 +54,7 @@ def bit_depth(path: Path) -> Literal["8-bit", "deep grey", "other"]:
 
 def _unnamed_streams(root: Path, roles: dict[str, naming.Role]) -> dict[str, naming.Role]:
     """16-bit grey streams whose files have the numbers of an 8-bit stream's."""
-    streams = naming.grouped((n for n, role in roles.items() if role == "colour"), naming.stream)
+    streams = naming.grouped((n for n, role in roles.items() if role == "rgb"), naming.stream)
     if not 1 < len(streams) <= STREAMS_PROBED:
         return {}
 

@@ -89,7 +89,7 @@ class Tree:
     def _by_role(self) -> dict[naming.Role, list[str]]:
         return naming.grouped(self.roles, self.roles.__getitem__)
 
-    def images(self, role: naming.Role = "colour") -> list[str]:
+    def images(self, role: naming.Role = "rgb") -> list[str]:
         return self._by_role.get(role, [])
 
     @cached_property
@@ -133,16 +133,16 @@ class Tree:
         if start and (dropped := steps[start - 1]) in self._folders:
             # `a/1.jpg` is missing: `b/1.jpg` is another image, `a/train/1.jpg` may be it.
             found = [n for n in found if dropped in naming.fold(n).split("/") or "/" not in n]
-        if self.images() and any(self.roles[name] != "colour" for name in found):
+        if self.images() and any(self.roles[name] != "rgb" for name in found):
             # A depth map or a mask must not stand in for a missing image of the same name.
-            allowed = "colour", "16-bit", naming.role("/".join(steps))
+            allowed = "rgb", "16-bit", naming.role("/".join(steps))
             found = [name for name in found if self.roles[name] in allowed]
         if split and len(steps) == 1 and len(found) > 1:
             found = [name for name in found if naming.split_of(name) in (split, None)]
         home = naming.parts(labels)[0]
         found = naming.prefer(
             found,
-            lambda name: self.roles[name] == "colour",
+            lambda name: self.roles[name] == "rgb",
             lambda name: naming.split_of(name) == split,
             lambda name: name.startswith(f"{home}/"),
             lambda name: name.startswith(f"{home.rpartition('/')[0]}/"),

@@ -38,7 +38,7 @@ def _directions(planes: np.ndarray, weight: np.ndarray | float = 1.0) -> np.ndar
     return (field / (np.linalg.norm(field) + 1e-12)).astype(np.float32)
 
 
-def colour_edges(image: np.ndarray, size: Size) -> np.ndarray:
+def rgb_edges(image: np.ndarray, size: Size) -> np.ndarray:
     return _directions(np.sqrt(_downscaled(image, size).astype(np.float32)))
 
 
@@ -58,9 +58,9 @@ def depth_edges(depth: DepthMap, size: Size) -> np.ndarray:
     return _directions(logs, valid * enough)
 
 
-def correlate(colour: np.ndarray, depth: np.ndarray, max_shift: int) -> np.ndarray:
+def correlate(rgb: np.ndarray, depth: np.ndarray, max_shift: int) -> np.ndarray:
     """The correlation of two fields at each shift, as a square of side 2 max_shift + 1."""
-    padded = np.pad(colour.astype(np.float32), ((max_shift,), (max_shift,), (0,)))
+    padded = np.pad(rgb.astype(np.float32), ((max_shift,), (max_shift,), (0,)))
     return cv2.matchTemplate(padded, depth.astype(np.float32), cv2.TM_CCORR)
 
 
@@ -76,8 +76,8 @@ def zoomed(field: np.ndarray, factor: float) -> np.ndarray:
 def agreements(image: np.ndarray, *maps: DepthMap) -> np.ndarray:
     """How well each map fits the image: about 0.27 if it is registered, and 0.03 if not."""
     size = image.shape[0], image.shape[1]
-    colour = colour_edges(image, size)
-    return np.array([correlate(colour, depth_edges(depth, size), 1).max() for depth in maps])
+    rgb = rgb_edges(image, size)
+    return np.array([correlate(rgb, depth_edges(depth, size), 1).max() for depth in maps])
 
 
 def clearly_better(agreement: float, other: float) -> bool:

@@ -86,7 +86,7 @@ class Frame:
 
     size: the image that the labels were drawn on; None where there are no labels.
     labels: the file that `truth` came from.
-    recording: shared by frames known to come from one recording, which no seeded split parts.
+    recording: shared by frames known to come from one recording, which no seeded split divides.
     time: its stamp in seconds, in a bag.
     """
 
@@ -102,31 +102,31 @@ class Frame:
     time: float | None = None
 
     def load(self, with_depth: bool = True) -> Sample:
-        image, turn = self.load_image()
+        image, exif = self.load_image()
         if not with_depth:
             return Sample(image, None, self.truth, self.name)
         size = image.shape[0], image.shape[1]
-        depth = self.load_depth(size, turn, image)
+        depth = self.load_depth(size, exif, image)
         camera = depth.camera if depth else None
         if camera is None and (rig := self.rig()):
-            camera = image_space.upright_camera(rig, size, turn, self.camera, as_stored=True)
+            camera = image_space.upright_camera(rig, size, exif, self.camera, as_stored=True)
         return Sample(image, depth, self.truth, self.name, camera and camera.at(size))
 
     def load_image(self) -> tuple[np.ndarray, ExifTransform]:
-        """The upright image, and the turn that made it so."""
-        stored, turn = self.image.read()
+        """The upright image, and the EXIF transform that made it so."""
+        stored, exif = self.image.read()
         size = stored.shape[0], stored.shape[1]
-        if self.size == size != turn.size(size):
-            turn = UPRIGHT  # The labelling tool ignored the EXIF orientation, so we must too.
-        if self.size not in (None, turn.size(size)):
-            height, width = turn.size(size)
+        if self.size == size != exif.size(size):
+            exif = UPRIGHT  # The labelling tool ignored the EXIF orientation, so we must too.
+        if self.size not in (None, exif.size(size)):
+            height, width = exif.size(size)
             raise RgbdetError(
                 self.image.path,
                 f"it has {width}x{height} pixels, but {self.labels} labels it at "
                 f"{self.size[1]}x{self.size[0]}",
                 "Use the image that was labelled, or export the labels again.",
             )
-        return turn.pixels(stored), turn
+        return exif.pixels(stored), exif
 
     def rig(self) -> Rig | None:
         return None if self.camera is None else image_space.rig_of(self.camera, self.image.path)
@@ -139,7 +139,7 @@ class Frame:
         return source.read() if source else None
 
     def load_depth(
-        self, size: Size, turn: ExifTransform, image: np.ndarray | None = None
+        self, size: Size, exif: ExifTransform, image: np.ndarray | None = None
     ) -> DepthMap | None:
         """Depth in the view of the upright image, whose size this is, with its camera."""
         rig = self.rig() if self.depth else None
@@ -149,17 +149,17 @@ class Frame:
         def upright() -> np.ndarray:
             return self.load_image()[0] if image is None else image
 
-        # Estimated depth is made from the upright image, and a sensor's may be neither turned
+        # Estimated depth is made from the upright image, and a sensor's may be neither rotated
         # nor registered yet.
         raw = isinstance(self.depth, DepthFile | GivenDepth) and not depth.estimated
-        stored_size, stored = turn.size(size), image if turn == UPRIGHT else None
+        stored_size, stored = exif.size(size), image if exif == UPRIGHT else None
         if rig and raw and self._needs_registering(depth, rig, stored_size, stored):
             depth = image_space.registered(depth, rig, stored_size, self.camera)
-            return image_space.turned(depth, turn)
+            return image_space.turned(depth, exif)
         as_stored = isinstance(self.depth, FourthChannel) or image_space.follows_exif(
-            depth, size, turn, upright if raw else None
+            depth, size, exif, upright if raw else None
         )
-        depth = image_space.turned(depth, turn) if as_stored else depth
+        depth = image_space.turned(depth, exif) if as_stored else depth
         if not same_shape(depth.size, size):
             stretched = isinstance(self.depth, DepthFile) and self.depth.stretched
             if stretched is None:
@@ -169,7 +169,7 @@ class Frame:
             return image_space.stretched(depth, size, rig, self.camera)
         if rig is None:
             return depth
-        camera = image_space.upright_camera(rig, size, turn, self.camera, as_stored or not raw)
+        camera = image_space.upright_camera(rig, size, exif, self.camera, as_stored or not raw)
         return replace(depth, camera=camera.at(depth.size))
 
     def _needs_registering(

@@ -31,8 +31,8 @@ def registered(depth: DepthMap, rig: Rig, size: Size, camera: object) -> DepthMa
     """From the depth camera's view to that of a colour image stored at `size`."""
     source = rig.depth_at(depth.size)
     assert source is not None
-    colour = camera_for(rig.rgb_at(size), size, camera)
-    return register_depth(depth, source, colour, rig.depth_to_rgb)
+    rgb = camera_for(rig.rgb_at(size), size, camera)
+    return register_depth(depth, source, rgb, rig.depth_to_rgb)
 
 
 def looks_unregistered(
@@ -50,27 +50,27 @@ def looks_unregistered(
 
 
 def follows_exif(
-    depth: DepthMap, size: Size, turn: ExifTransform, image: Callable[[], np.ndarray] | None
+    depth: DepthMap, size: Size, exif: ExifTransform, image: Callable[[], np.ndarray] | None
 ) -> bool:
     """Whether a depth file needs the EXIF orientation that takes its image to `size`.
 
     For 90 degrees its shape tells. Otherwise it does, unless its edges clearly say no.
     image: gives the upright image; None for depth that was made from that.
     """
-    if turn == UPRIGHT or not same_shape(turn.size(depth.size), size):
+    if exif == UPRIGHT or not same_shape(exif.size(depth.size), size):
         return False
     if not same_shape(depth.size, size):
         return True
     if image is None:
         return False
-    return not clearly_better(*agreements(image(), depth, turned(depth, turn)))
+    return not clearly_better(*agreements(image(), depth, turned(depth, exif)))
 
 
-def turned(depth: DepthMap, turn: ExifTransform) -> DepthMap:
-    if turn == UPRIGHT:
+def turned(depth: DepthMap, exif: ExifTransform) -> DepthMap:
+    if exif == UPRIGHT:
         return depth
-    camera = depth.camera and turn.camera(depth.camera.at(depth.size))
-    return replace(depth, values=turn.pixels(depth.values), camera=camera)
+    camera = depth.camera and exif.camera(depth.camera.at(depth.size))
+    return replace(depth, values=exif.pixels(depth.values), camera=camera)
 
 
 def looks_stretched(frames: Iterable[tuple[np.ndarray, DepthMap]], image: Path) -> bool:
@@ -118,14 +118,14 @@ def _is_from_roboflow(image: Path) -> bool:
 
 
 def upright_camera(
-    rig: Rig, size: Size, turn: ExifTransform, source: object, as_stored: bool
+    rig: Rig, size: Size, exif: ExifTransform, source: object, as_stored: bool
 ) -> Camera:
     """At `size`. as_stored: whether to rotate intrinsics whose shape shows no orientation."""
-    stored = turn.size(size)
+    stored = exif.size(size)
     camera = rig.rgb_at(stored)
     if not same_shape(stored, size):
         wide = camera.size[1] > camera.size[0] if camera.size else camera.cx > camera.cy
         as_stored = wide == (stored[1] > stored[0])
-    if as_stored and turn != UPRIGHT:
-        return turn.camera(camera_for(camera, stored, source))
+    if as_stored and exif != UPRIGHT:
+        return exif.camera(camera_for(camera, stored, source))
     return camera_for(camera, size, source)

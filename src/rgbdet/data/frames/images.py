@@ -94,7 +94,7 @@ class ImageFile:
             return _orientation(image).size((image.height, image.width))
 
     def read(self) -> tuple[np.ndarray, ExifTransform]:
-        """(H, W, 3) uint8 RGB as stored, and the turn that shows it upright."""
+        """(H, W, 3) uint8 RGB as stored, and the transform that shows it upright."""
         if _is_tiff(self.path) and _plain_tiff(self.path):
             return as_rgb(read_array(self.path), str(self.path)), UPRIGHT
         with open_image(self.path) as image:
@@ -104,9 +104,9 @@ class ImageFile:
                 return as_rgb(read_array(self.path), str(self.path)), _orientation(image)
             if image.mode[0] in "FI":
                 return as_rgb(image, str(self.path)), _orientation(image)
-            colour = image.convert("RGBA") if image.mode == "P" else image
-            colour = colour if colour.mode == "RGB" else colour.convert("RGB")
-            return np.asarray(colour), _orientation(image)
+            rgb = image.convert("RGBA") if image.mode == "P" else image
+            rgb = rgb if rgb.mode == "RGB" else rgb.convert("RGB")
+            return np.asarray(rgb), _orientation(image)
 
 
 def as_rgb(image: Any, where: str = "image") -> np.ndarray:

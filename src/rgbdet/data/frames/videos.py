@@ -83,7 +83,7 @@ class Video:
 
 
 @dataclass(frozen=True, slots=True)
-class VideoPicture:
+class VideoImage:
     """One image of a video file, as a frame's image."""
 
     path: Path

@@ -11,7 +11,7 @@ import numpy as np
 
 from rgbdet.base.errors import RgbdetError
 from rgbdet.config.options import DataOptions, DepthOptions
-from rgbdet.data.dataset import open_dataset, unlabelled_entries
+from rgbdet.data.dataset import open_dataset, unlabelled_records
 from rgbdet.data.discovery import naming
 from rgbdet.data.discovery.sidecars import attach_cameras
 from rgbdet.data.discovery.tree import Tree, require_exists, walk
@@ -39,9 +39,7 @@ def open_depth_folder(path: Path, options: DepthOptions) -> list[DepthItem]:
     reading = DataOptions(**asdict(options))
     require_exists(path)
     tree = Tree(path) if path.is_dir() else Tree(path.parent, walk(path.parent, recursive=False))
-    if path.is_dir() and (
-        tree.files([".mat"]) or any(_is_colour(tree, n) for n in tree.images()[:3])
-    ):
+    if path.is_dir() and (tree.files([".mat"]) or any(_is_rgb(tree, n) for n in tree.images()[:3])):
         dataset = open_dataset(path, reading)
         dataset.problems.raise_or_warn()
         trained = set(dataset.splits.get("train", dataset.frames))
@@ -49,23 +47,23 @@ def open_depth_folder(path: Path, options: DepthOptions) -> list[DepthItem]:
         items = [DepthItem(f.name, partial(_depth_of, f), f in trained) for f in frames]
     else:
         names = naming.depth_names(tree.files(DECODERS)) if path.is_dir() else [path.name]
-        search, entries = ReadContext(tree, reading), unlabelled_entries(tree, names)
-        attach_cameras(search, entries)
+        context, records = ReadContext(tree, reading), unlabelled_records(tree, names)
+        attach_cameras(context, records)
         folder = tree.root.absolute()
         if options.camera is None and naming.role(f"{folder.name}/.") == "depth":
             above = Tree(folder.parent, walk(folder.parent, recursive=False))
-            attach_cameras(replace(search, tree=above), entries)
-        search.problems.raise_or_warn()
+            attach_cameras(replace(context, tree=above), records)
+        context.problems.raise_or_warn()
         items = [
             DepthItem(e.name, partial(read_depth, e.image.path, options.depth_unit, e.camera))
-            for e in entries
+            for e in records
         ]
     if not items:
         raise RgbdetError(path, "no depth was found in it", "Name its folder with --depth.")
     return items
 
 
-def _is_colour(tree: Tree, name: str) -> bool:
+def _is_rgb(tree: Tree, name: str) -> bool:
     may_be_depth = name.lower().endswith((".png", ".tif", ".tiff"))
     return not may_be_depth or read_array(tree.path(name)).ndim == 3
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from rgbdet.base.errors import RgbdetError
 from rgbdet.config.options import DataOptions, DepthOptions
-from rgbdet.data.dataset import unlabelled_entries
+from rgbdet.data.dataset import unlabelled_records
 from rgbdet.data.discovery import naming
 from rgbdet.data.discovery.camera_files import CAMERA_SUFFIXES, in_camera_folder
 from rgbdet.data.discovery.frame_keys import related_names
@@ -57,14 +57,14 @@ def open_source(
     if not images:
         raise RgbdetError(source, "it holds no images", "Check the path.")
 
-    search = ReadContext(tree, DataOptions(**asdict(options)))
-    listing = Listing(unlabelled_entries(tree, images))
-    attach_depth(search, listing, unit)
-    attach_cameras(search, [e for e in listing.entries if e.depth or camera_without_depth])
-    search.problems.raise_or_warn()
-    for entry in listing.entries:
-        entry.name = entry.name.removeprefix(prefix)
-    return [entry.frame(entry.name) for entry in listing.entries]
+    context = ReadContext(tree, DataOptions(**asdict(options)))
+    listing = Listing(unlabelled_records(tree, images))
+    attach_depth(context, listing, unit)
+    attach_cameras(context, [e for e in listing.records if e.depth or camera_without_depth])
+    context.problems.raise_or_warn()
+    for record in listing.records:
+        record.name = record.name.removeprefix(prefix)
+    return [record.frame(record.name) for record in listing.records]
 
 
 def output_names(names: list[str], suffix: str) -> list[str]:

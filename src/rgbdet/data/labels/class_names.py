@@ -27,7 +27,7 @@ def class_key(name: str) -> str:
 
 def merge_spellings(listing: Listing, notes: list[str]) -> None:
     """Give each class its commonest spelling. Names that one class list tells apart stay apart."""
-    used = Counter(label.category for entry in listing.entries for label in entry.objects)
+    used = Counter(label.category for record in listing.records for label in record.objects)
     declared = [category.name for category in listing.classes or ()]
     distinct = set()
     for names in listing.class_lists or [declared]:
@@ -49,10 +49,10 @@ def merge_spellings(listing: Listing, notes: list[str]) -> None:
             notes.append(f"{' and '.join(map(repr, names))} are read as one class, {chosen!r}")
     if not renamed:
         return
-    for entry in listing.entries:
-        entry.objects = [
+    for record in listing.records:
+        record.objects = [
             label._replace(category=renamed.get(label.category, label.category))
-            for label in entry.objects
+            for label in record.objects
         ]
     if listing.classes:
         ids: dict[str, int | str] = {}

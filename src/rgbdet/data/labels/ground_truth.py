@@ -23,7 +23,7 @@ def select_classes(
     listing: Listing, wanted: str | None
 ) -> tuple[tuple[Category, ...], dict[str, int]]:
     """The classes, and the position among them of each name that the labels use."""
-    found = class_names(listing.entries)
+    found = class_names(listing.records)
     wanted = wanted or listing.keep
     if wanted in CLASS_SETS:
         names = CLASS_SETS[wanted]
@@ -46,13 +46,13 @@ def select_classes(
     return tuple(classes), {category.name: n for n, category in enumerate(classes)}
 
 
-def require_pixel_boxes(entries: list[FrameRecord], problems: Problems) -> None:
+def require_pixel_boxes(records: list[FrameRecord], problems: Problems) -> None:
     """Report label files whose boxes all lie in the image's first pixel: they are normalised."""
     suspects: dict[Path, bool] = {}
-    for entry in entries:
-        if entry.labels and entry.objects and suspects.get(entry.labels, True):
-            far_corners = np.array([label.box[2:] for label in entry.objects if label.box])
-            suspects[entry.labels] = are_normalised(far_corners) and bool((far_corners > 0).all())
+    for record in records:
+        if record.labels and record.objects and suspects.get(record.labels, True):
+            far_corners = np.array([label.box[2:] for label in record.objects if label.box])
+            suspects[record.labels] = are_normalised(far_corners) and bool((far_corners > 0).all())
     reported = {problem.file for problem in problems.errors}
     for path in (p for p, suspect in suspects.items() if suspect and str(p) not in reported):
         cause = "its coordinates run from 0 to 1, where this format has pixels"
@@ -60,21 +60,24 @@ def require_pixel_boxes(entries: list[FrameRecord], problems: Problems) -> None:
 
 
 def to_truth(
-    entry: FrameRecord, classes: tuple[Category, ...], positions: dict[str, int], problems: Problems
+    record: FrameRecord,
+    classes: tuple[Category, ...],
+    positions: dict[str, int],
+    problems: Problems,
 ) -> Detections | None:
     """Boxes are clipped to the frame. One that has no area left is dropped, with a warning."""
-    if entry.size is None:
+    if record.size is None:
         return None
-    height, width = entry.size
-    where = entry.labels or entry.image.path
+    height, width = record.size
+    where = record.labels or record.image.path
     kept, rows = [], []
-    for label in entry.objects:
+    for label in record.objects:
         if label.category not in positions:
             continue
         box = label.box
         if box is None:
-            with problems.catching(), parsing(where, f"a mask of {entry.name}", MASK_CURE):
-                box = tuple(Masks((label.segment,), entry.size).boxes()[0])
+            with problems.catching(), parsing(where, f"a mask of {record.name}", MASK_CURE):
+                box = tuple(Masks((label.segment,), record.size).boxes()[0])
             if box is None:
                 continue
         x1, y1, x2, y2 = max(box[0], 0), max(box[1], 0), min(box[2], width), min(box[3], height)
@@ -82,7 +85,7 @@ def to_truth(
             kept.append(label)
             rows.append((x1, y1, x2, y2, math.nan if label.area is None else label.area, 1))
         else:
-            cause = f"a {label.category!r} box of {entry.name} has no area inside the image"
+            cause = f"a {label.category!r} box of {record.name} has no area inside the image"
             problems.warn(where, cause, "It is left out; draw it again if it is an object.")
 
     table = np.array(rows, float).reshape(-1, 6)
@@ -93,7 +96,7 @@ def to_truth(
         np.array([positions[label.category] for label in kept], np.int64),
         table[:, 5],
         classes,
-        Masks(segments, entry.size) if any(segments) else None,
+        Masks(segments, record.size) if any(segments) else None,
         np.array(crowd) if any(crowd) else None,
         np.array(difficult) if any(difficult) else None,
         table[:, 4],

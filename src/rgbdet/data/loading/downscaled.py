@@ -24,9 +24,8 @@ def downscaled_image(frame: Frame, stats: FrameStats, size: Size) -> np.ndarray:
     """A large image at `size`, and any other as it is."""
     if math.prod(stats.size) <= max(LARGE, math.prod(size)):
         return frame.load_image()[0]
-    return _kept(
-        lambda: resize_image(frame.load_image()[0], size), frame.image.path, stats.digest, size
-    )
+    path = frame.image.path
+    return _cached(lambda: resize_image(frame.load_image()[0], size), path, stats.digest, size)
 
 
 def downscaled_depth(frame: Frame, stats: FrameStats, short_side: int | None) -> DepthMap | None:
@@ -42,12 +41,12 @@ def downscaled_depth(frame: Frame, stats: FrameStats, short_side: int | None) ->
 
     if math.prod(known.size) <= LARGE or short_side is None or min(known.size) <= short_side:
         return read()
-    values = _kept(lambda: read().values, path, known.digest, stats.size, short_side)
+    values = _cached(lambda: read().values, path, known.digest, stats.size, short_side)
     camera = known.camera and known.camera.at(values.shape)
     return DepthMap(values, known.kind, camera, known.unit, known.estimated)
 
 
-def _kept(compute: Callable[[], np.ndarray], path: Path, *content: object) -> np.ndarray:
-    # The stamp keeps a file that changed after it was checked from posing as its old content.
+def _cached(compute: Callable[[], np.ndarray], path: Path, *content: object) -> np.ndarray:
+    # With the stamp, a file that changed after it was checked is not cached under its old digest.
     key = fingerprint(ARITHMETIC, stamp([path]), *content)
     return ArrayCache.named("frames").fetch(key, compute)

@@ -65,7 +65,7 @@ class Preprocessor:
         )
 
     def batch(self, views: Sequence[ModelInput], among: Sequence[Size] = ()) -> Batch:
-        """Padded to the largest of the views, and of the sizes `among` which they are shown."""
+        """Padded to the largest of the views, and of the further sizes in `among`."""
         sizes = [(view.image.shape[0], view.image.shape[1]) for view in views]
         padded = [max(sides) for sides in zip(*sizes, *among, strict=True)]
         image = stacked([view.image for view in views], (*padded, 3), np.uint8)

@@ -28,8 +28,8 @@ class _Info(msgspec.Struct, gc=False):
     visib_fract: float = 1
 
 
-def read(search: ReadContext) -> Listing | None:
-    tree = search.tree
+def read(context: ReadContext) -> Listing | None:
+    tree = context.tree
     scenes = tree.called("scene_gt.json")
     if not scenes:
         return None
@@ -37,17 +37,17 @@ def read(search: ReadContext) -> Listing | None:
     for name in tree.roles:
         folder, stem, _ = naming.parts(name)
         files[folder][stem] = name
-    entries: list[FrameRecord] = []
+    records: list[FrameRecord] = []
     for name in scenes:
-        with search.problems.catching(), parsing(tree.path(name), "a BOP scene", CURE):
-            entries += _scene(search, name, files)
-    return Listing(entries, unnamed_classes(entries))
+        with context.problems.catching(), parsing(tree.path(name), "a BOP scene", CURE):
+            records += _scene(context, name, files)
+    return Listing(records, unnamed_classes(records))
 
 
 def _scene(
-    search: ReadContext, name: str, files: dict[str, dict[str, str]]
+    context: ReadContext, name: str, files: dict[str, dict[str, str]]
 ) -> Iterator[FrameRecord]:
-    tree, home = search.tree, name[: -len("scene_gt.json")]
+    tree, home = context.tree, name[: -len("scene_gt.json")]
 
     def table(file: str, row: Any) -> Any:
         tree.claimed.add(home + file)
@@ -59,14 +59,14 @@ def _scene(
     truth = sorted(table("scene_gt.json", list[_Object]).items())
     for number, objects in track(truth, "reading masks"):
         if (stem := f"{number:06d}") not in images:
-            search.missing_image(name, stem)
+            context.missing_image(name, stem)
             continue
-        entry = search.entry(images[stem], name)
+        record = context.record(images[stem], name)
         for row, item in enumerate(objects):
             info = infos[number][row] if infos else None
             if mask := files[f"{home}mask_visib"].get(f"{stem}_{row:06d}"):
                 tree.claimed.add(mask)
-                label = mask_label(str(item.obj_id), read_ids(tree.path(mask), entry) != 0)
+                label = mask_label(str(item.obj_id), read_ids(tree.path(mask), record) != 0)
             elif info:
                 x, y, width, height = info.bbox_visib
                 label = Label(str(item.obj_id), (x, y, x + width, y + height))
@@ -74,5 +74,5 @@ def _scene(
                 raise ValueError(f"image {number} has neither masks nor boxes")
             if label.box and label.box[2] > label.box[0]:  # Else it is wholly hidden.
                 occluded = info is not None and info.visib_fract < MIN_VISIBLE
-                entry.objects.append(label._replace(difficult=occluded))
-        yield entry
+                record.objects.append(label._replace(difficult=occluded))
+        yield record

@@ -54,8 +54,8 @@ class _Document(msgspec.Struct):
     categories: list[_Category]
 
 
-def read(search: ReadContext) -> Listing | None:
-    files = _label_files(search)
+def read(context: ReadContext) -> Listing | None:
+    files = _label_files(context)
     if not files:
         return None
     classes: dict[str, Category] = {}
@@ -64,42 +64,42 @@ def read(search: ReadContext) -> Listing | None:
     # Results are written for the scored split, so its ids win where files disagree.
     order = {"val": 0, "test": 1}
     for name in sorted(files, key=lambda name: order.get(naming.split_of_labels(name) or "", 2)):
-        search.tree.claimed.add(name)
-        with search.problems.catching():
-            document = read_json(search.tree.path(name), _Document)
+        context.tree.claimed.add(name)
+        with context.problems.catching():
+            document = read_json(context.tree.path(name), _Document)
             names = _merge_classes(document, classes)
             class_lists.append(list(names.values()))
-            by_file[search.tree.path(name)] = _entries(search, name, document, names)
-    correct_boxes(search, by_file)
-    entries = [entry for own in by_file.values() for entry in own]
-    _settle_crowds(search, entries)
-    return Listing(entries, list(classes.values()), class_lists=class_lists)
+            by_file[context.tree.path(name)] = _records(context, name, document, names)
+    correct_boxes(context, by_file)
+    records = [record for own in by_file.values() for record in own]
+    _correct_crowds(context, records)
+    return Listing(records, list(classes.values()), class_lists=class_lists)
 
 
-def _settle_crowds(search: ReadContext, entries: list[FrameRecord]) -> None:
+def _correct_crowds(context: ReadContext, records: list[FrameRecord]) -> None:
     """Some tools set iscrowd on every run-length mask. That shows when all are crowds."""
-    if all(label.crowd and label.segment for entry in entries for label in entry.objects):
-        for entry in entries:
-            entry.objects = [label._replace(crowd=False) for label in entry.objects]
-        if any(entry.objects for entry in entries):
-            search.notes.append("every mask has iscrowd set, so all are read as single objects")
+    if all(label.crowd and label.segment for record in records for label in record.objects):
+        for record in records:
+            record.objects = [label._replace(crowd=False) for label in record.objects]
+        if any(record.objects for record in records):
+            context.notes.append("every mask has iscrowd set, so all are read as single objects")
 
 
-def _label_files(search: ReadContext) -> list[str]:
-    if search.only:
-        return [search.only] if search.only.lower().endswith(".json") else []
-    stems = {naming.parts(name)[1] for name in search.tree.roles}
+def _label_files(context: ReadContext) -> list[str]:
+    if context.only:
+        return [context.only] if context.only.lower().endswith(".json") else []
+    stems = {naming.parts(name)[1] for name in context.tree.roles}
     found = []
-    for name in search.tree.files([".json"]):
+    for name in context.tree.files([".json"]):
         stem = naming.parts(name)[1]
         if stem in stems or stem.lower().startswith(_OTHER_TASKS):
             continue
-        head = search.head(name, 1 << 16)
+        head = context.head(name, 1 << 16)
         has_keys = re.search(rb'"(images|annotations|categories)"\s*:', head)
         if not has_keys and not (_LABEL_NAME.search(stem.lower()) and b'"shapes"' not in head):
             continue
         try:
-            keys = read_json(search.tree.path(name), dict[str, msgspec.Raw] | list[msgspec.Raw])
+            keys = read_json(context.tree.path(name), dict[str, msgspec.Raw] | list[msgspec.Raw])
         except RgbdetError:
             found.append(name)  # Reading it again reports why.
             continue
@@ -130,39 +130,39 @@ def _merge_classes(document: _Document, classes: dict[str, Category]) -> dict[st
     return table
 
 
-def _entries(
-    search: ReadContext, name: str, document: _Document, names: dict[str, str]
+def _records(
+    context: ReadContext, name: str, document: _Document, names: dict[str, str]
 ) -> list[FrameRecord]:
-    path, split, problems = search.tree.path(name), naming.split_of_labels(name), search.problems
-    entries: dict[str, FrameRecord] = {}
+    path, split, problems = context.tree.path(name), naming.split_of_labels(name), context.problems
+    records: dict[str, FrameRecord] = {}
     places = {}
     for image in document.images:
         with problems.catching():
-            places[image.file_name] = search.tree.find_image(image.file_name, name, split)
+            places[image.file_name] = context.tree.find_image(image.file_name, name, split)
     # Images may be absent, as when only a results file is scored. Loading one then says so, and
     # names the folder that the others are in.
     usual = next((naming.parts(place)[0] for place in places.values() if place), "")
     for image in document.images:
-        if str(image.id) in entries:
+        if str(image.id) in records:
             problems.error(path, f"two images have the id {image.id!r}", "Make the ids distinct.")
         written = image.file_name.replace("\\", "/")
         expected = written if "/" in written else f"{usual}/{written}"
         found = places.get(image.file_name) or expected.lstrip("/")
-        source = ImageFile(search.tree.path(found))
+        source = ImageFile(context.tree.path(found))
         size = None
         with problems.catching():
             size = declared_size(path, found, image.height, image.width) or source.size()
         own_split = split or naming.split_of(found)
-        entries[str(image.id)] = FrameRecord(found, source, size, [], path, own_split, image.id)
+        records[str(image.id)] = FrameRecord(found, source, size, [], path, own_split, image.id)
 
     brushed = 0
     while document.annotations:  # Popped, so that a large file is not held twice.
         annotation = document.annotations.pop()
         where = f"annotation {len(document.annotations) + 1}"
-        entry = entries.get(str(annotation.image_id))
+        record = records.get(str(annotation.image_id))
         category = names.get(str(annotation.category_id))
-        if entry is None or category is None:
-            key = "image_id" if entry is None else "category_id"
+        if record is None or category is None:
+            key = "image_id" if record is None else "category_id"
             cause = f"{where} has the {key} {getattr(annotation, key)!r}, which is not listed"
             problems.error(path, cause, "List it, or remove the annotation.")
             continue
@@ -184,9 +184,9 @@ def _entries(
             if box and not segment:
                 with suppress(TypeError, ValueError):  # A user's own attribute may be any text.
                     box = rotated_box(box, float(attributes.get("rotation", 0)))
-        entry.objects.append(Label(category, box, segment, crowd, area=annotation.area))
+        record.objects.append(Label(category, box, segment, crowd, area=annotation.area))
     if brushed:
-        search.notes.append(f"{brushed} CVAT masks with iscrowd in {name} are read as objects")
-    for entry in entries.values():
-        entry.objects.reverse()
-    return [entry for entry in entries.values() if entry.size]
+        context.notes.append(f"{brushed} CVAT masks with iscrowd in {name} are read as objects")
+    for record in records.values():
+        record.objects.reverse()
+    return [record for record in records.values() if record.size]

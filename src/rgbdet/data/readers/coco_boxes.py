@@ -14,7 +14,7 @@ import numpy as np
 from rgbdet.base.errors import RgbdetError
 from rgbdet.data.readers import box_formats as formats
 from rgbdet.data.readers.listing import FrameRecord, Label, ReadContext
-from rgbdet.data.readers.shapes import packed
+from rgbdet.data.readers.shapes import polygon_segment
 from rgbdet.structures import Masks, Size
 
 BOXES_TESTED, MASKS_TESTED = 2000, 25
@@ -22,24 +22,24 @@ CURE = "Write each bbox as x, y, width, height in pixels, from the box's top lef
 Sized = tuple[Label, Size]
 
 
-def correct_boxes(search: ReadContext, files: dict[Path, list[FrameRecord]]) -> None:
+def correct_boxes(context: ReadContext, files: dict[Path, list[FrameRecord]]) -> None:
     samples = {path: sample for path, own in files.items() if (sample := _sample(own))}
     with np.errstate(all="ignore"):
         shown = {path: _evident_format(sample) for path, sample in samples.items()}
         for path, sample in samples.items():
             boxes, normalised = _relative_boxes(sample)
-            with search.problems.catching():
+            with context.problems.catching():
                 # A small file may show nothing, and was written by the same script as the others.
                 name = shown[path] or _likely_format(path, boxes, normalised, set(shown.values()))
                 if normalised or name != formats.XYWH:
                     _convert(files[path], name, normalised)
                     unit = "normalised" if normalised else "in pixels"
-                    search.notes.append(f"the boxes of {path.name} are read as {name}, {unit}")
+                    context.notes.append(f"the boxes of {path.name} are read as {name}, {unit}")
 
 
-def _sample(entries: list[FrameRecord]) -> list[Sized]:
-    step = sum(len(entry.objects) for entry in entries) // BOXES_TESTED + 1
-    spread = [entry for entry in entries if entry.objects][::step]
+def _sample(records: list[FrameRecord]) -> list[Sized]:
+    step = sum(len(record.objects) for record in records) // BOXES_TESTED + 1
+    spread = [record for record in records if record.objects][::step]
     return [(label, e.size) for e in spread for label in e.objects if label.box and e.size]
 
 
@@ -105,17 +105,17 @@ def _in_pixels(segment: bytes | None, size: Size) -> bytes | None:
         polygons = msgspec.json.decode(segment or b"", type=list[list[float]])
         if formats.are_normalised(np.concatenate(polygons)):
             scaled = (np.reshape(polygon, (-1, 2)) * size[::-1] for polygon in polygons)
-            return packed([polygon.ravel().tolist() for polygon in scaled])
+            return polygon_segment([polygon.ravel().tolist() for polygon in scaled])
     return segment
 
 
-def _convert(entries: list[FrameRecord], name: str, normalised: bool) -> None:
-    for entry in entries:
-        assert entry.size
-        scale = entry.size[::-1] * 2 if normalised else 1
-        for row, label in enumerate(entry.objects):
+def _convert(records: list[FrameRecord], name: str, normalised: bool) -> None:
+    for record in records:
+        assert record.size
+        scale = record.size[::-1] * 2 if normalised else 1
+        for row, label in enumerate(record.objects):
             if label.box:
                 box = formats.TO_CORNERS[name](_written([label]))[0] * scale
-                segment = _in_pixels(label.segment, entry.size) if normalised else label.segment
+                segment = _in_pixels(label.segment, record.size) if normalised else label.segment
                 # The stated area may have been worked out from the misread box.
-                entry.objects[row] = label._replace(box=tuple(box), segment=segment, area=None)
+                record.objects[row] = label._replace(box=tuple(box), segment=segment, area=None)

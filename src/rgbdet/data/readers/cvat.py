@@ -29,20 +29,21 @@ FRAME_SUFFIXES = (".png", ".jpg", ".jpeg")
 CVAT_ROOT = re.compile(rb"<annotations[\s>]")
 
 
-def read(search: ReadContext) -> Listing | None:
-    if not (files := search.claim(".xml", CVAT_ROOT.search)):
+def read(context: ReadContext) -> Listing | None:
+    if not (files := context.claim(".xml", CVAT_ROOT.search)):
         return None
-    entries: list[FrameRecord] = []
+    records: list[FrameRecord] = []
     class_lists = []
     for name in files:
-        with search.problems.catching(), parsing(path := search.tree.path(name), "CVAT XML", CURE):
+        path = context.tree.path(name)
+        with context.problems.catching(), parsing(path, "CVAT XML", CURE):
             root = read_xml(path)
             class_lists.append([n.text for n in root.iterfind("meta//labels/label/name") if n.text])
             for image in [*root.iterfind("image"), *_video_frames(root)]:
-                with search.problems.catching():
-                    entries += _entries(search, name, image)
-    names = dict.fromkeys(chain(*class_lists, class_names(entries)))
-    return Listing(entries, numbered_classes(names), class_lists=class_lists)
+                with context.problems.catching():
+                    records += _records(context, name, image)
+    names = dict.fromkeys(chain(*class_lists, class_names(records)))
+    return Listing(records, numbered_classes(names), class_lists=class_lists)
 
 
 def _video_frames(root: Element) -> Iterator[Element]:
@@ -59,27 +60,27 @@ def _video_frames(root: Element) -> Iterator[Element]:
         yield image
 
 
-def _entries(search: ReadContext, name: str, image: Element) -> Iterator[FrameRecord]:
-    path, written = search.tree.path(name), image.attrib["name"]
+def _records(context: ReadContext, name: str, image: Element) -> Iterator[FrameRecord]:
+    path, written = context.tree.path(name), image.attrib["name"]
     split = naming.split_in(image.get("subset", "")) or naming.split_of_labels(name)
-    places = (search.tree.find_image(written + end, name, split) for end in ("", *FRAME_SUFFIXES))
+    places = (context.tree.find_image(written + end, name, split) for end in ("", *FRAME_SUFFIXES))
     if (found := next(filter(None, places), None)) is None:
-        search.missing_image(name, written)
+        context.missing_image(name, written)
         return
     sides = (float(image.get(side, 0)) for side in ("height", "width"))
-    entry = search.entry(found, name, sides, split)
-    assert entry.size
+    record = context.record(found, name, sides, split)
+    assert record.size
     groups = defaultdict(list)
     for number, shape in enumerate(image):
         if shape.tag in AREAS:
             group = shape.get("group_id", "0")
-            label = _label(shape, entry.size)
+            label = _label(shape, record.size)
             groups[label.category, number if group == "0" else group].append(label)
         elif shape.tag != "tag":
             cause = f"a {shape.tag} of {found} is no box, polygon, ellipse or mask"
-            search.problems.warn(path, cause, "It is left out.")
-    entry.objects = [shapes.joined(parts, entry.size) for parts in groups.values()]
-    yield entry
+            context.problems.warn(path, cause, "It is left out.")
+    record.objects = [shapes.merge_labels(parts, record.size) for parts in groups.values()]
+    yield record
 
 
 def _label(shape: Element, size: Size) -> Label:

@@ -30,14 +30,14 @@ class _Scan:
         return project_lidar(self.path, self.calibration, self.size)
 
 
-def read(search: ReadContext) -> Listing | None:
-    return _object_set(search) or _drives(search)
+def read(context: ReadContext) -> Listing | None:
+    return _object_set(context) or _drives(context)
 
 
-def _object_set(search: ReadContext) -> Listing | None:
-    tree = search.tree
+def _object_set(context: ReadContext) -> Listing | None:
+    tree = context.tree
     files = {naming.fold(name): name for name in tree.files([".txt", ".bin"])}
-    entries = []
+    records = []
     for image in tree.images():
         if not (match := _OBJECT_IMAGE.fullmatch(naming.fold(image))):
             continue
@@ -47,18 +47,18 @@ def _object_set(search: ReadContext) -> Listing | None:
         )
         if labels is None:
             continue
-        with search.problems.catching():
-            entry = search.entry(image, labels)
-            entry.objects = _objects(tree.path(labels))
+        with context.problems.catching():
+            record = context.record(image, labels)
+            record.objects = _objects(tree.path(labels))
             if calibration:
-                entry.camera = tree.path(calibration)
-            if scan and calibration and entry.size:
-                entry.depth = _Scan(tree.path(scan), tree.path(calibration), entry.size)
-            entries.append(entry)
-    if not entries:
+                record.camera = tree.path(calibration)
+            if scan and calibration and record.size:
+                record.depth = _Scan(tree.path(scan), tree.path(calibration), record.size)
+            records.append(record)
+    if not records:
         return None
-    _ignore_unlabelled_regions(entries)
-    return Listing(entries, depth_unit="kitti")
+    _ignore_unlabelled_regions(records)
+    return Listing(records, depth_unit="kitti")
 
 
 def _objects(path: Path) -> list[Label]:
@@ -67,32 +67,32 @@ def _objects(path: Path) -> list[Label]:
         return [Label(row[0], tuple(float(row[n]) for n in range(4, 8))) for row in rows]
 
 
-def _ignore_unlabelled_regions(entries: list[FrameRecord]) -> None:
+def _ignore_unlabelled_regions(records: list[FrameRecord]) -> None:
     """A DontCare region may hold any class, so it becomes a crowd of each."""
-    classes = [name for name in class_names(entries) if name != UNLABELLED]
-    for entry in entries:
-        regions = [label.box for label in entry.objects if label.category == UNLABELLED]
-        entry.objects = [label for label in entry.objects if label.category != UNLABELLED]
-        entry.objects += [Label(name, box, crowd=True) for box in regions for name in classes]
+    classes = [name for name in class_names(records) if name != UNLABELLED]
+    for record in records:
+        regions = [label.box for label in record.objects if label.category == UNLABELLED]
+        record.objects = [label for label in record.objects if label.category != UNLABELLED]
+        record.objects += [Label(name, box, crowd=True) for box in regions for name in classes]
 
 
-def _drives(search: ReadContext) -> Listing | None:
-    tree = search.tree
+def _drives(context: ReadContext) -> Listing | None:
+    tree = context.tree
     matches = {name: match for name in tree.roles if (match := _DRIVE_FILE.fullmatch(name))}
     depths = {(m[1], m[3]): name for name, m in matches.items() if "/groundtruth/" in name}
     cameras = {
         naming.parts(name)[0].rpartition("/")[2]: name
         for name in tree.called("calib_cam_to_cam.txt")
     }
-    entries = []
+    records = []
     for name, match in matches.items():
         if "proj_depth" not in name and (depth := depths.get((match[1], match[3]))):
-            with search.problems.catching():
-                entry = search.entry(name)
-                entry.split = naming.split_in(depth.partition(match[1])[0])
-                entry.depth = DepthFile(tree.path(depth), search.options.depth_unit or "kitti")
-                entry.camera = tree.path(cameras[match[2]]) if match[2] in cameras else None
-                entries.append(entry)
-    if not entries:
+            with context.problems.catching():
+                record = context.record(name)
+                record.split = naming.split_in(depth.partition(match[1])[0])
+                record.depth = DepthFile(tree.path(depth), context.options.depth_unit or "kitti")
+                record.camera = tree.path(cameras[match[2]]) if match[2] in cameras else None
+                records.append(record)
+    if not records:
         return None
-    return Listing(entries, depth_unit="kitti", own_depth=search.options.depth is None)
+    return Listing(records, depth_unit="kitti", own_depth=context.options.depth is None)

@@ -13,7 +13,13 @@ import numpy as np
 from PIL import Image
 
 from rgbdet.data.readers.listing import FrameRecord, Label, Listing, ReadContext
-from rgbdet.data.readers.shapes import ellipse, extent, joined, patch_label, polygon_label
+from rgbdet.data.readers.shapes import (
+    ellipse,
+    enclosing_box,
+    merge_labels,
+    patch_label,
+    polygon_label,
+)
 from rgbdet.storage.files import parsing, read_json, require_pixels
 from rgbdet.structures import Size
 
@@ -36,40 +42,40 @@ class _Document(msgspec.Struct, rename="camel"):
     image_width: int | None = None
 
 
-def read(search: ReadContext) -> Listing | None:
-    tree = search.tree
-    files = [name for name in tree.files([".json"]) if _KEYS.search(search.head(name))]
+def read(context: ReadContext) -> Listing | None:
+    tree = context.tree
+    files = [name for name in tree.files([".json"]) if _KEYS.search(context.head(name))]
     if not files:
         return None
     tree.claimed.update(files)
-    images = {labels: image for image, labels in search.pair_labels(files, ["labelme"]).items()}
-    entries = []
+    images = {labels: image for image, labels in context.pair_labels(files, ["labelme"]).items()}
+    records = []
     for name in files:
-        with search.problems.catching():
+        with context.problems.catching():
             document = read_json(tree.path(name), _Document)
             image = images.get(name) or tree.find_image(document.image_path, name, None)
             if image is None:
-                search.missing_image(name, document.image_path)
+                context.missing_image(name, document.image_path)
                 continue
-            entry = search.entry(image, name, (document.image_height, document.image_width))
+            record = context.record(image, name, (document.image_height, document.image_width))
             with parsing(tree.path(name), "LabelMe shapes", CURE):
-                entry.objects = _objects(search, entry, document.shapes)
-            entries.append(entry)
-    return Listing(entries)
+                record.objects = _objects(context, record, document.shapes)
+            records.append(record)
+    return Listing(records)
 
 
-def _objects(search: ReadContext, entry: FrameRecord, shapes: list[_Shape]) -> list[Label]:
-    assert entry.labels
-    assert entry.size
+def _objects(context: ReadContext, record: FrameRecord, shapes: list[_Shape]) -> list[Label]:
+    assert record.labels
+    assert record.size
     groups = defaultdict(list)
     for number, shape in enumerate(shapes):
         if len(shape.points) < 2 or shape.shape_type in ("point", "points", "line", "linestrip"):
             cause = f"its {shape.shape_type} shape {shape.label!r} encloses nothing"
-            search.problems.warn(entry.labels, cause, "It is left out.")
+            context.problems.warn(record.labels, cause, "It is left out.")
         else:
             key = shape.label, shape.group_id, number if shape.group_id is None else 0
-            groups[key].append(_label(shape, entry.size))
-    return [joined(parts, entry.size) for parts in groups.values()]
+            groups[key].append(_label(shape, record.size))
+    return [merge_labels(parts, record.size) for parts in groups.values()]
 
 
 def _label(shape: _Shape, size: Size) -> Label:
@@ -84,5 +90,5 @@ def _label(shape: _Shape, size: Size) -> Label:
             pixels = np.asarray(patch.convert("L")) > 0
         return patch_label(shape.label, pixels, int(outline[0]), int(outline[1]), size)
     if shape.shape_type in ("rectangle", "mask"):
-        return Label(shape.label, extent([outline]))
+        return Label(shape.label, enclosing_box([outline]))
     return polygon_label(shape.label, outline)

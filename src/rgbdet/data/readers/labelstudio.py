@@ -48,33 +48,33 @@ def _holds_tasks(head: bytes) -> bool:
     return bool(_TASKS.match(head) and re.search(rb'"(result|lead_time)"', head))
 
 
-def read(search: ReadContext) -> Listing | None:
-    if not (files := search.claim(".json", _holds_tasks, 1 << 16)):
+def read(context: ReadContext) -> Listing | None:
+    if not (files := context.claim(".json", _holds_tasks, 1 << 16)):
         return None
-    entries: list[FrameRecord] = []
+    records: list[FrameRecord] = []
     for name in files:
-        path = search.tree.path(name)
-        with search.problems.catching(), parsing(path, "Label Studio tasks", CURE):
+        path = context.tree.path(name)
+        with context.problems.catching(), parsing(path, "Label Studio tasks", CURE):
             for task in msgspec.convert(read_json(path), list[_Task], strict=False):
-                with search.problems.catching():
-                    entries += _entries(search, name, task)
-    return Listing(entries)
+                with context.problems.catching():
+                    records += _records(context, name, task)
+    return Listing(records)
 
 
-def _entries(search: ReadContext, name: str, task: _Task) -> Iterator[FrameRecord]:
+def _records(context: ReadContext, name: str, task: _Task) -> Iterator[FrameRecord]:
     done = [annotation for annotation in task.annotations if not annotation.was_cancelled]
     if not done:
         return
     # Where several people labelled a task: the one marked as ground truth, else the latest.
     results = max(reversed(done), key=lambda a: (a.ground_truth, a.updated_at or "")).result
-    path, split = search.tree.path(name), naming.split_of_labels(name)
+    path, split = context.tree.path(name), naming.split_of_labels(name)
     written = _image_of(task)
-    if (image := search.tree.find_image(written, name, split)) is None:
-        search.missing_image(name, written)
+    if (image := context.tree.find_image(written, name, split)) is None:
+        context.missing_image(name, written)
         return
     sides = ((result.original_height, result.original_width) for result in results)
-    entry = search.entry(image, name, next(filter(all, sides), ()), split)
-    assert entry.size
+    record = context.record(image, name, next(filter(all, sides), ()), split)
+    assert record.size
 
     # A shape and its class are one result, or two with the same id.
     regions = defaultdict(list)
@@ -87,11 +87,12 @@ def _entries(search: ReadContext, name: str, task: _Task) -> Iterator[FrameRecor
             cause = f"a region of {image} has the classes {', '.join(names)}"
             raise RgbdetError(path, cause, "Give each region one class.")
         if drawn:
-            entry.objects.append(_label(str(names[0]) if names else "object", drawn[0], entry.size))
+            category = str(names[0]) if names else "object"
+            record.objects.append(_label(category, drawn[0], record.size))
         elif names:
             cause = f"a region of {image} is of the type {own[0].type}, which is not read"
-            search.problems.warn(path, cause, "It is left out.")
-    yield entry
+            context.problems.warn(path, cause, "It is left out.")
+    yield record
 
 
 def _image_of(task: _Task) -> str:

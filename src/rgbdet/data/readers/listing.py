@@ -73,7 +73,7 @@ class Listing:
     class_lists: the class names of each file that lists some, where there are several.
     """
 
-    entries: list[FrameRecord]
+    records: list[FrameRecord]
     classes: list[Category] | None = None
     keep: str | None = None
     depth_unit: str | None = None
@@ -95,7 +95,7 @@ class ReadContext:
     notes: list[str] = field(default_factory=list)
     left_out: dict[str, str] = field(default_factory=dict)
 
-    def entry(
+    def record(
         self, image: str, labels: str | None = None, sides: Sides = (), split: str | None = None
     ) -> FrameRecord:
         """sides, split: as the labels state them. By default the image's own, and its folders'."""
@@ -147,15 +147,15 @@ def declared_size(
     return int(height), int(width)
 
 
-def class_names(entries: Iterable[FrameRecord]) -> list[str]:
+def class_names(records: Iterable[FrameRecord]) -> list[str]:
     """Those that some object has, in alphabetical order."""
-    return sorted({label.category for entry in entries for label in entry.objects})
+    return sorted({label.category for record in records for label in record.objects})
 
 
 def numbered_classes(names: Iterable[str]) -> list[Category]:
     return [Category(number, name) for number, name in enumerate(names, 1)]
 
 
-def unnamed_classes(entries: Iterable[FrameRecord]) -> list[Category]:
+def unnamed_classes(records: Iterable[FrameRecord]) -> list[Category]:
     """For labels that have class numbers alone, which serve as ids and as names."""
-    return [Category(int(name), name) for name in sorted(class_names(entries), key=int)]
+    return [Category(int(name), name) for name in sorted(class_names(records), key=int)]

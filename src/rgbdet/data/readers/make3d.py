@@ -35,15 +35,15 @@ class _Range:
         return interpret(resize_nearest(metres, size), "m", str(self.path))
 
 
-def read(search: ReadContext) -> Listing | None:
-    tree = search.tree
+def read(context: ReadContext) -> Listing | None:
+    tree = context.tree
     stems = {naming.parts(name)[1]: name for name in tree.files([".mat"])}
     ranges = {s.replace(PREFIX, "img-", 1): n for s, n in stems.items() if s.startswith(PREFIX)}
-    entries = []
+    records = []
     for image in tree.files([".jpg"]):
         if name := ranges.get(naming.parts(image)[1]):
-            with search.problems.catching():
-                entry = search.entry(image)
-                entry.depth = _Range(tree.path(name), entry.image_size())
-                entries.append(entry)
-    return Listing(entries, own_depth=search.options.depth is None) if entries else None
+            with context.problems.catching():
+                record = context.record(image)
+                record.depth = _Range(tree.path(name), record.image_size())
+                records.append(record)
+    return Listing(records, own_depth=context.options.depth is None) if records else None

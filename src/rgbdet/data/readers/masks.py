@@ -29,8 +29,8 @@ MAX_OBJECTS = 2000
 DEFAULT_CLASS = "object"
 
 
-def read(search: ReadContext) -> Listing | None:
-    tree = search.tree
+def read(context: ReadContext) -> Listing | None:
+    tree = context.tree
     files = [name for name in tree.images("mask") if name.lower().endswith(".png")]
     if not files:
         return None
@@ -42,7 +42,7 @@ def read(search: ReadContext) -> Listing | None:
         folder, stem, _ = naming.parts(name)
         per_object = folder.rpartition("/")[2] in stems and stem not in stems
         sources[f"{folder}.png" if per_object else name].append(name)
-    pairs = search.pair_labels(sources, naming.MASK_WORDS | {"ped", "gt"})
+    pairs = context.pair_labels(sources, naming.MASK_WORDS | {"ped", "gt"})
     if not pairs:
         return None
     tree.claimed.update(name for key in pairs.values() for name in sources[key])
@@ -50,24 +50,22 @@ def read(search: ReadContext) -> Listing | None:
     listed = tree.called("classes.txt") or tree.called("class_names.txt") * bool(classes)
     names = read_text(tree.path(listed[0])).strip().splitlines() if listed else []
 
-    entries = []
+    records = []
     for image, key in track(pairs.items(), "reading masks"):
-        with search.problems.catching():
-            entry = search.entry(image, sources[key][0])
+        with context.problems.catching():
+            record = context.record(image, sources[key][0])
             for name in sources[key]:
-                ids = read_ids(tree.path(name), entry)
+                ids = read_ids(tree.path(name), record)
                 if name != key:
-                    category = re.sub(r"[\W_]*\d+$", "", naming.parts(name)[1]) or DEFAULT_CLASS
-                    entry.objects += [mask_label(category, ids > 0)] if (ids > 0).any() else []
+                    ids, class_of = ids > 0, partial(_class_in_name, name)
                 elif (class_map := _class_map(name)) in classes:
-                    numbers = read_ids(path := tree.path(class_map), entry)
-                    entry.objects += labels_of(
-                        ids, partial(_class_under, path, ids, numbers, names)
-                    )
+                    numbers = read_ids(path := tree.path(class_map), record)
+                    class_of = partial(_class_under, path, ids, numbers, names)
                 else:
-                    entry.objects += labels_of(ids, partial(_class_in_id, tree.path(name), names))
-            entries.append(entry)
-    return Listing(entries)
+                    class_of = partial(_class_in_id, tree.path(name), names)
+                record.objects += labels_of(ids, class_of)
+            records.append(record)
+    return Listing(records)
 
 
 def labels_of(ids: np.ndarray, class_of: Callable[[int], str]) -> list[Label]:
@@ -76,11 +74,11 @@ def labels_of(ids: np.ndarray, class_of: Callable[[int], str]) -> list[Label]:
     return [mask_label(class_of(value), ids == value) for value in np.unique(ids).tolist() if value]
 
 
-def read_ids(path: Path, entry: FrameRecord) -> np.ndarray:
-    """(H, W) with one value for each object of `entry`, and 0 for the background."""
+def read_ids(path: Path, record: FrameRecord) -> np.ndarray:
+    """(H, W) with one value for each object of `record`, and 0 for the background."""
     with open_image(path) as image:
-        if (image.height, image.width) != entry.size:
-            cause = f"its size is not that of its image, {entry.name}"
+        if (image.height, image.width) != record.size:
+            cause = f"its size is not that of its image, {record.name}"
             raise RgbdetError(path, cause, "Export the masks at full size.")
         pixels = colours = _channels(np.array(image))
         if image.mode == "P":
@@ -124,6 +122,10 @@ def _class_under(
         cause = f"the value {abs(number)} names none of the listed classes"
         raise RgbdetError(path, cause, "Save class numbers, and list a name for each.")
     return names[row].strip()
+
+
+def _class_in_name(name: str, id: int) -> str:
+    return re.sub(r"[\W_]*\d+$", "", naming.parts(name)[1]) or DEFAULT_CLASS
 
 
 def _class_in_id(path: Path, names: list[str], id: int) -> str:

@@ -56,10 +56,10 @@ class _Depth:
         return interpret(stored, "m", f"{self.path}, frame {self.row + 1}")
 
 
-def read(search: ReadContext) -> Listing | None:
-    tree = search.tree
+def read(context: ReadContext) -> Listing | None:
+    tree = context.tree
     bases = {name: name.lower().rpartition("/")[2] for name in tree.files([".mat"])}
-    found = [n for n, b in bases.items() if ("nyu" in b or n == search.only) and "split" not in b]
+    found = [n for n, b in bases.items() if ("nyu" in b or n == context.only) and "split" not in b]
     if not found:
         return None
     path = tree.path(found[0])
@@ -69,8 +69,8 @@ def read(search: ReadContext) -> Listing | None:
         for split, numbers in zip(("train", "test"), rows, strict=True):
             splits |= dict.fromkeys(np.ravel(numbers).tolist(), split)
 
-    entries = []
-    variable = "rawDepths" if search.options.depth == "raw" else "depths"
+    records = []
+    variable = "rawDepths" if context.options.depth == "raw" else "depths"
     with _opened(path) as file:
         links = np.ravel(file["names"][()])
         names = ["".join(map(chr, np.ravel(file[link][()]))) for link in links]
@@ -79,10 +79,10 @@ def read(search: ReadContext) -> Listing | None:
             ids = (classes * INSTANCES + file["instances"][row].T) * (classes > 0)
             objects = labels_of(ids, lambda value: names[value // INSTANCES - 1])
             number, size = row + 1, (ids.shape[0], ids.shape[1])
-            entry = FrameRecord(
+            record = FrameRecord(
                 f"{number:04d}", _Image(path, row), size, objects, path, splits.get(number), number
             )
-            entry.depth, entry.camera = _Depth(path, row, variable), CAMERA.at(size)
-            entries.append(entry)
-    own_depth = search.options.depth in (None, "raw")
-    return Listing(entries, numbered_classes(names), own_depth=own_depth)
+            record.depth, record.camera = _Depth(path, row, variable), CAMERA.at(size)
+            records.append(record)
+    own_depth = context.options.depth in (None, "raw")
+    return Listing(records, numbered_classes(names), own_depth=own_depth)

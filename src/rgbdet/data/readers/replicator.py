@@ -13,30 +13,30 @@ CURE = "Write it again with bounding_box_2d_tight switched on."
 _BOXES = re.compile(r"(.*/|)bounding_box_2d_tight_(\d+)\.npy")
 
 
-def read(search: ReadContext) -> Listing | None:
-    tree = search.tree
+def read(context: ReadContext) -> Listing | None:
+    tree = context.tree
     matches = [match for name in tree.files([".npy"]) if (match := _BOXES.fullmatch(name))]
     if not matches:
         return None
     images = {name.rpartition(".")[0]: name for name in tree.images()}
-    entries = []
+    records = []
     for match in matches:
         name, folder, number = match.group(0, 1, 2)
         # With several cameras, each kind of output has a folder of its own.
         stem = f"{re.sub('bounding_box_2d_tight/$', 'rgb/', folder)}rgb_{number}"
         if stem not in images:
-            search.missing_image(name, stem)
+            context.missing_image(name, stem)
             continue
         path, names = tree.path(name), f"{folder}bounding_box_2d_tight_labels_{number}.json"
         tree.claimed.update((name, names))
-        with search.problems.catching(), parsing(path, "Replicator's boxes", CURE):
-            entry = search.entry(images[stem], name)
+        with context.problems.catching(), parsing(path, "Replicator's boxes", CURE):
+            record = context.record(images[stem], name)
             classes = read_json(tree.path(names), dict[int, dict[str, str]])
             require_file(path, MAX_SMALL_BYTES)
             # Mapped, so that a damaged header cannot ask for more memory than the file holds.
             for row in np.array(np.load(path, mmap_mode="r", allow_pickle=False)):
                 x1, y1, x2, y2 = (float(row[key]) for key in ("x_min", "y_min", "x_max", "y_max"))
                 category = classes[int(row["semanticId"])]["class"]
-                entry.objects.append(Label(category, (x1, y1, x2 + 1, y2 + 1)))
-            entries.append(entry)
-    return Listing(entries)
+                record.objects.append(Label(category, (x1, y1, x2 + 1, y2 + 1)))
+            records.append(record)
+    return Listing(records)

@@ -15,13 +15,13 @@ from rgbdet.structures import Masks, Size
 ELLIPSE_CORNERS = 48
 
 
-def extent(outlines: Iterable[list[float]]) -> tuple[float, ...]:
+def enclosing_box(outlines: Iterable[list[float]]) -> tuple[float, ...]:
     """The box around them."""
     flat = [value for outline in outlines for value in outline]
     return min(flat[::2]), min(flat[1::2]), max(flat[::2]), max(flat[1::2])
 
 
-def packed(outlines: list[list[float]]) -> bytes:
+def polygon_segment(outlines: list[list[float]]) -> bytes:
     """As a segment that takes little memory."""
     return msgspec.json.encode([[round(value, 3) for value in outline] for outline in outlines])
 
@@ -41,7 +41,7 @@ def rotated_box(
         return box
     x1, y1, x2, y2 = box
     x, y = pivot or ((x1 + x2) / 2, (y1 + y2) / 2)
-    return extent([rotated([x1, y1, x2, y1, x2, y2, x1, y2], degrees, x, y)])
+    return enclosing_box([rotated([x1, y1, x2, y1, x2, y2, x1, y2], degrees, x, y)])
 
 
 def ellipse(x: float, y: float, rx: float, ry: float, degrees: float = 0) -> list[float]:
@@ -53,7 +53,7 @@ def ellipse(x: float, y: float, rx: float, ry: float, degrees: float = 0) -> lis
 def polygon_label(category: str, outline: list[float]) -> Label:
     if len(outline) % 2 or not all(map(math.isfinite, outline)):
         raise ValueError("a polygon's points are not pairs of numbers")
-    return Label(category, extent([outline]), packed([outline]))
+    return Label(category, enclosing_box([outline]), polygon_segment([outline]))
 
 
 def mask_label(category: str, pixels: np.ndarray) -> Label:
@@ -67,12 +67,12 @@ def patch_label(category: str, patch: np.ndarray, left: int, top: int, size: Siz
     return mask_label(category, *Masks.from_patches([((top, left), patch)], size))
 
 
-def joined(parts: list[Label], size: Size) -> Label:
+def merge_labels(parts: list[Label], size: Size) -> Label:
     """One object from the shapes of a group. It has a mask if all of them have one."""
     first = parts[0]
     if len(parts) == 1:
         return first
-    box = extent(list(part.box or ()) for part in parts)
+    box = enclosing_box(list(part.box or ()) for part in parts)
     if any(part.segment is None for part in parts):
         return first._replace(box=box, segment=None)
     pixels = reduce(np.logical_or, Masks(tuple(part.segment for part in parts), size))

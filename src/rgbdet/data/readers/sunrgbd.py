@@ -18,8 +18,8 @@ from rgbdet.depth.calibration.cameras import read_camera
 from rgbdet.storage.files import parsing, read_json
 
 
-def read(search: ReadContext) -> Listing | None:
-    tree, options = search.tree, search.options
+def read(context: ReadContext) -> Listing | None:
+    tree, options = context.tree, context.options
     files: dict[str, dict[str, str]] = {}
     for name in [*tree.roles, *tree.called("index.json")]:
         frame, _, kind = naming.parts(name)[0].rpartition("/")
@@ -27,30 +27,30 @@ def read(search: ReadContext) -> Listing | None:
     frames = {frame: own for frame, own in files.items() if own.keys() >= {"image", "depth_bfx"}}
     if not frames:
         return None
-    splits, boxes = _splits(search), _boxes(search)
+    splits, boxes = _splits(context), _boxes(context)
     cameras = {naming.parts(name)[0]: name for name in tree.called("intrinsics.txt")}
 
-    entries = []
+    records = []
     for frame, own in frames.items():
         # The published set holds a few broken label files, which should not stop all the rest.
-        with search.problems.catching("warning"):
+        with context.problems.catching("warning"):
             polygons = own.get("annotation2dfinal")
-            entry = search.entry(own["image"], polygons)
+            record = context.record(own["image"], polygons)
             key = _key(tree.path(frame).resolve().as_posix())
-            entry.split = splits.get(key)
+            record.split = splits.get(key)
             # The boxes are the 19-class benchmark's; only the polygons have walls and masks.
             if key in boxes and options.classes != "sunrgbd-37":
-                entry.objects = boxes[key]
+                record.objects = boxes[key]
             elif polygons:
-                entry.objects = _polygons(tree.path(polygons))
+                record.objects = _polygons(tree.path(polygons))
             if depth := own.get("depth_bfx" if options.depth == "filled" else "depth"):
-                entry.depth = DepthFile(tree.path(depth), options.depth_unit or "sunrgbd")
+                record.depth = DepthFile(tree.path(depth), options.depth_unit or "sunrgbd")
             if frame in cameras:
-                camera = read_camera(tree.path(cameras[frame]))
-                entry.camera = replace(camera, cx=camera.cx - 1, cy=camera.cy - 1, size=entry.size)
-            entries.append(entry)
+                c = read_camera(tree.path(cameras[frame]))
+                record.camera = replace(c, cx=c.cx - 1, cy=c.cy - 1, size=record.size)
+            records.append(record)
     own_depth = options.depth in (None, "filled")
-    return Listing(entries, keep="sunrgbd-19", depth_unit="sunrgbd", own_depth=own_depth)
+    return Listing(records, keep="sunrgbd-19", depth_unit="sunrgbd", own_depth=own_depth)
 
 
 def _key(path: str) -> str:
@@ -59,19 +59,19 @@ def _key(path: str) -> str:
     return re.sub(r".*?/(?=(kv1|kv2|realsense|xtion)/)", "", path, count=1)
 
 
-def _splits(search: ReadContext) -> dict[str, str]:
+def _splits(context: ReadContext) -> dict[str, str]:
     splits: dict[str, str] = {}
-    for name in search.tree.called("allsplit.mat")[:1]:
-        lists = read_mat(search.tree.path(name), "alltrain", "alltest")
+    for name in context.tree.called("allsplit.mat")[:1]:
+        lists = read_mat(context.tree.path(name), "alltrain", "alltest")
         for split, paths in zip(("train", "test"), lists, strict=True):
             splits |= {_key(path): split for path in as_list(paths)}
     return splits
 
 
-def _boxes(search: ReadContext) -> dict[str, list[Label]]:
+def _boxes(context: ReadContext) -> dict[str, list[Label]]:
     boxes = {}
-    for name in search.tree.called("sunrgbdmeta2dbb_v2.mat")[:1]:
-        (frames,) = read_mat(path := search.tree.path(name), "SUNRGBDMeta2DBB")
+    for name in context.tree.called("sunrgbdmeta2dbb_v2.mat")[:1]:
+        (frames,) = read_mat(path := context.tree.path(name), "SUNRGBDMeta2DBB")
         with parsing(path, "SUN RGB-D boxes", "Download it again."):
             for frame in as_list(frames):
                 objects = as_list(frame["groundtruth2DBB"])

@@ -15,16 +15,16 @@ CURE = "Repair the file, or save it again from the labelling tool."
 SIDES = "xmin", "ymin", "xmax", "ymax"
 
 
-def read(search: ReadContext) -> Listing | None:
-    tree = search.tree
-    files = [name for name in tree.files([".xml"]) if not CVAT_ROOT.search(search.head(name))]
-    pairs = search.pair_labels(files)
+def read(context: ReadContext) -> Listing | None:
+    tree = context.tree
+    files = [name for name in tree.files([".xml"]) if not CVAT_ROOT.search(context.head(name))]
+    pairs = context.pair_labels(files)
     if not pairs and not any("annotations" in name.lower() for name in files):
         return None
     images = {labels: image for image, labels in pairs.items()}
-    entries = []
+    records = []
     for name in files:
-        with search.problems.catching():
+        with context.problems.catching():
             root = read_xml(path := tree.path(name))
             with parsing(path, "Pascal VOC XML", CURE):
                 if root.tag != "annotation":
@@ -34,13 +34,13 @@ def read(search: ReadContext) -> Listing | None:
                 written = root.findtext("filename", "").strip()
                 image = images.get(name) or tree.find_image(written, name, None)
                 if image is None or pairs.setdefault(image, name) != name:
-                    search.missing_image(name, written)
+                    context.missing_image(name, written)
                     continue
                 sides = (float(root.findtext(f"size/{n}") or 0) for n in ("height", "width"))
-                entry = search.entry(image, name, sides)
-                entry.objects = [_label(element) for element in root.findall("object")]
-                entries.append(entry)
-    return Listing(_with_image_sets(search, entries))
+                record = context.record(image, name, sides)
+                record.objects = [_label(element) for element in root.findall("object")]
+                records.append(record)
+    return Listing(_with_image_sets(context, records))
 
 
 def _label(element: Element) -> Label:
@@ -58,13 +58,13 @@ def _label(element: Element) -> Label:
     return Label(name, corners, difficult=difficult)
 
 
-def _with_image_sets(search: ReadContext, entries: list[FrameRecord]) -> list[FrameRecord]:
+def _with_image_sets(context: ReadContext, records: list[FrameRecord]) -> list[FrameRecord]:
     by_stem: dict[tuple[str, str], FrameRecord] = {}
-    for entry in entries:
-        folder, stem, _ = naming.parts(naming.fold(entry.name))
-        by_stem[folder.rpartition("/")[0], stem] = entry
+    for record in records:
+        folder, stem, _ = naming.parts(naming.fold(record.name))
+        by_stem[folder.rpartition("/")[0], stem] = record
     sets: dict[str, dict[str, str]] = {}
-    for name in search.tree.files([".txt"]):
+    for name in context.tree.files([".txt"]):
         folder, stem, _ = naming.parts(naming.fold(name))
         home, found, below = f"/{folder}".partition("/imagesets")
         if found and below in ("", "/main") and stem in naming.SPLITS:
@@ -75,16 +75,16 @@ def _with_image_sets(search: ReadContext, entries: list[FrameRecord]) -> list[Fr
         if (both := files.pop("trainval", None)) and not files.keys() >= {"train", "val"}:
             files = {"train": both} | {k: v for k, v in files.items() if k == "test"}
         for split, name in files.items():
-            lines = [line.strip() for line in read_text(search.tree.path(name)).splitlines()]
+            lines = [line.strip() for line in read_text(context.tree.path(name)).splitlines()]
             found_entries = [
                 by_stem.get((home, line)) or by_stem.get((home, naming.parts(line)[1]))
                 for line in map(naming.fold, filter(None, lines))
             ]
-            listed += [replace(entry, split=split) for entry in found_entries if entry]
+            listed += [replace(record, split=split) for record in found_entries if record]
             if missing := found_entries.count(None):
                 cause = f"{missing} of its names have no image with labels"
-                search.problems.warn(search.tree.path(name), cause, "They are left out.")
+                context.problems.warn(context.tree.path(name), cause, "They are left out.")
     if listed:
-        unlisted = {entry.name for entry in entries} - {entry.name for entry in listed}
-        search.leave_out(unlisted, "in no list of ImageSets")
-    return listed or entries
+        unlisted = {record.name for record in records} - {record.name for record in listed}
+        context.leave_out(unlisted, "in no list of ImageSets")
+    return listed or records

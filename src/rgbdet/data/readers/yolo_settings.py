@@ -18,18 +18,18 @@ from rgbdet.storage.files import read_text, read_yaml
 SUFFIXES = (".yaml", ".yml")
 
 
-def find_settings(search: ReadContext) -> tuple[str, dict[str, Any]]:
+def find_settings(context: ReadContext) -> tuple[str, dict[str, Any]]:
     found = {}
-    for name in [search.only] if search.only else search.tree.files(SUFFIXES):
+    for name in [context.only] if context.only else context.tree.files(SUFFIXES):
         own_name = naming.words(name.rpartition("/")[2])
-        if name.lower().endswith(SUFFIXES) and (search.only or CAMERA_WORDS.isdisjoint(own_name)):
-            document = read_yaml(search.tree.path(name))
+        if name.lower().endswith(SUFFIXES) and (context.only or CAMERA_WORDS.isdisjoint(own_name)):
+            document = read_yaml(context.tree.path(name))
             keys = document.keys() if isinstance(document, dict) else set()
             if "names" in keys or keys >= {"nc", "train"}:
                 found[name] = document
     if len(found) > 1:
         cause = f"it holds several YOLO settings files ({', '.join(found)})"
-        raise RgbdetError(search.tree.root, cause, "Give the one that you mean as DATA.")
+        raise RgbdetError(context.tree.root, cause, "Give the one that you mean as DATA.")
     return next(iter(found.items()), ("", {}))
 
 
@@ -53,21 +53,21 @@ def dataset_root(file: Path) -> Path:
 
 
 def read_splits(
-    search: ReadContext, file: str, settings: dict[str, Any]
+    context: ReadContext, file: str, settings: dict[str, Any]
 ) -> dict[str, list[str | None]]:
     """Each image's splits."""
     splits: dict[str, list[str | None]] = {}
     keys = sorted(settings.keys() & naming.SPLITS.keys())
     if not keys:
         return splits
-    places = _PathResolver(search, file, "".join(_paths(settings.get("path"))[:1]))
+    places = _PathResolver(context, file, "".join(_paths(settings.get("path"))[:1]))
     for key in keys:
         split = naming.SPLITS[key]
         for written in _paths(settings[key]):
             images = places.images(written, split)
             if not images and split != "test":
                 cause = f"{key}: {written} holds no images"
-                search.problems.error(search.tree.path(file), cause, "Correct the path.")
+                context.problems.error(context.tree.path(file), cause, "Correct the path.")
             for image in images:
                 splits.setdefault(image, []).append(split)
     if splits and all({"train", "val"} <= set(own) for own in splits.values()):
@@ -78,10 +78,10 @@ def read_splits(
 class _PathResolver:
     """The folders and lists of a dataset, found by paths that may be another machine's."""
 
-    def __init__(self, search: ReadContext, file: str, base: str) -> None:
-        self.search, self.file, self.base = search, file, base
-        self.lists = {naming.fold(name): name for name in search.tree.files([".txt"])}
-        self.image_names = {naming.fold(name): name for name in search.tree.images()}
+    def __init__(self, context: ReadContext, file: str, base: str) -> None:
+        self.context, self.file, self.base = context, file, base
+        self.lists = {naming.fold(name): name for name in context.tree.files([".txt"])}
+        self.image_names = {naming.fold(name): name for name in context.tree.images()}
         self.folders: dict[str, list[str]] = defaultdict(list)
         for folder, name in self.image_names.items():
             while folder:
@@ -105,14 +105,14 @@ class _PathResolver:
             if len(found) > 1:
                 cause = f"{written} could be {found[0]} or {found[1]}"
                 cure = "Write the path from this file's folder, or set `path:`."
-                raise RgbdetError(self.search.tree.path(self.file), cause, cure)
+                raise RgbdetError(self.context.tree.path(self.file), cause, cure)
             if found:
                 return found[0]
         return None
 
     def _guesses(self, written: str) -> Iterator[str]:
         """The path as it stands, then with ever less of the start of `path:` and of itself."""
-        root, home = self.search.tree.root.resolve(), naming.parts(self.file)[0]
+        root, home = self.context.tree.root.resolve(), naming.parts(self.file)[0]
         exact = Path(os.path.realpath(root / home / self.base), written)
         if (exact := Path(os.path.normpath(exact))).is_relative_to(root):
             yield "/".join(naming.steps(exact.relative_to(root).as_posix()))
@@ -123,14 +123,14 @@ class _PathResolver:
             yield tail
 
     def _listed(self, name: str, split: str) -> list[str]:
-        tree, images = self.search.tree, []
+        tree, images = self.context.tree, []
         for line in filter(None, map(str.strip, read_text(tree.path(name)).splitlines())):
             beside = posixpath.join(naming.parts(name)[0], line.replace("\\", "/"))
             image = self.image_names.get(naming.fold(posixpath.normpath(beside)))
             if image := image or tree.find_image(line, name, split):
                 images.append(image)
             else:
-                self.search.missing_image(name, line)
+                self.context.missing_image(name, line)
         return images
 
 

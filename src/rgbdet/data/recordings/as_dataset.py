@@ -8,7 +8,7 @@ from pathlib import Path
 from rgbdet.base.errors import RgbdetError
 from rgbdet.data.discovery import naming
 from rgbdet.data.frames.frame import DepthFile
-from rgbdet.data.frames.videos import Video, VideoPicture
+from rgbdet.data.frames.videos import Video, VideoImage
 from rgbdet.data.readers.listing import FrameRecord, Listing, ReadContext
 from rgbdet.data.recordings import record3d, stray_scanner
 from rgbdet.data.recordings.ros.bag import bag_files
@@ -24,10 +24,10 @@ def require_extracted(path: Path) -> None:
         raise RgbdetError(path, "it is a recording, and not a dataset", cure)
 
 
-def list_scans(search: ReadContext) -> Listing | None:
+def list_scans(context: ReadContext) -> Listing | None:
     """The frames of Stray Scanner folders, in a folder that has no colour images."""
-    tree, entries = search.tree, []
-    if "colour" in tree.roles.values():
+    tree, records = context.tree, []
+    if "rgb" in tree.roles.values():
         return None
     for name in tree.called(stray_scanner.VIDEO_FILE):
         if not stray_scanner.is_scan(folder := tree.path(naming.parts(name)[0])):
@@ -35,11 +35,11 @@ def list_scans(search: ReadContext) -> Listing | None:
         depths, video = stray_scanner.depth_files(folder), tree.path(name)
         count = Video(video).timing()[0] or len(depths)
         if (step := math.ceil(count / MAX_SCAN_FRAMES)) > 1:
-            search.notes.append(f"one in {step} of the {count} frames of {name} is read")
+            context.notes.append(f"one in {step} of the {count} frames of {name} is read")
         for number in range(0, count, max(step, 1)):
-            entry = FrameRecord(f"{name}/{number:06d}", VideoPicture(video, number))
-            entry.camera = folder / stray_scanner.CAMERA_FILE
-            if number in depths and search.options.depth != "none":
-                entry.depth = DepthFile(depths[number], search.options.depth_unit or "mm")
-            entries.append(entry)
-    return Listing(entries, own_depth=True) if entries else None
+            record = FrameRecord(f"{name}/{number:06d}", VideoImage(video, number))
+            record.camera = folder / stray_scanner.CAMERA_FILE
+            if number in depths and context.options.depth != "none":
+                record.depth = DepthFile(depths[number], context.options.depth_unit or "mm")
+            records.append(record)
+    return Listing(records, own_depth=True) if records else None

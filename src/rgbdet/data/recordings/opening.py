@@ -26,7 +26,7 @@ KINDS = (
 def is_recording(path: Path) -> bool:
     """Whether it is a bag or a scan, and not a video, or a scan with its images taken out."""
     if stray_scanner.is_scan(path):
-        return "colour" not in Tree(path).roles.values()
+        return "rgb" not in Tree(path).roles.values()
     return bool(bag_files(path)) or record3d.is_scan(path)
 
 
@@ -54,12 +54,12 @@ def open_recording(
         raise RgbdetError("--depth", "a recording is read with its own depth", cure)
     if not files:
         refuse_bag_options(path, options)
-    with ExitStack() as held:
+    with ExitStack() as stack:
         if files:
-            yield open_bag(path, files, reading, options, held)
+            yield open_bag(path, files, reading, options, stack)
         elif is_stray:
             yield stray_scanner.open_scan(path, reading)
         elif is_video(path):
             yield stray_scanner.open_video(path, reading)
         else:
-            yield record3d.open_scan(path, reading, held)
+            yield record3d.open_scan(path, reading, stack)

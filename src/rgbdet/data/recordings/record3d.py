@@ -25,7 +25,7 @@ from rgbdet.data.recordings.recording import (
     plain_jpeg,
 )
 from rgbdet.depth.calibration.cameras import chosen_camera
-from rgbdet.depth.calibration.intrinsics import checked, from_matrix
+from rgbdet.depth.calibration.intrinsics import checked_camera, from_matrix
 from rgbdet.storage.arrays import read_array
 from rgbdet.storage.files import MAX_FRAME_BYTES, parsing, require_pixels
 
@@ -66,19 +66,19 @@ def is_scan(path: Path) -> bool:
     return is_packed(path) or bool(_exr_root(path))
 
 
-def open_scan(path: Path, reading: DepthOptions, held: ExitStack) -> Recording:
+def open_scan(path: Path, reading: DepthOptions, stack: ExitStack) -> Recording:
     with parsing(path, "a Record3D recording", CURE):
         exr = _exr_root(path)
         root: Member = exr or path
         if path.is_file():
-            root = zipfile.Path(held.enter_context(zipfile.ZipFile(path)))
+            root = zipfile.Path(stack.enter_context(zipfile.ZipFile(path)))
         text = _read(root / ("metadata.json" if exr else "metadata"))
         metadata = msgspec.json.decode(text, type=_Metadata, strict=False)
         images = _numbered(root / ("rgb" if exr else "rgbd"), ".jpg", ".png")
         depths = _numbered(root / ("depth" if exr else "rgbd"), ".exr", ".depth")
         size = metadata.h, metadata.w
         usual = from_matrix(metadata.K, size)
-        cameras = [checked(*values, size=size) for values in metadata.intrinsics]
+        cameras = [checked_camera(*values, size=size) for values in metadata.intrinsics]
         if not images:
             raise RgbdetError(path, "it holds no images", CURE)
         identity = recording_id(_read(images[min(images)]))

@@ -73,7 +73,7 @@ class RecordedDepth:
         with parsing(self.path, "depth", "Give its camera's calibration with --camera."):
             if (source := self.rig.depth_at(depth.size)) is None:
                 raise ValueError("the depth camera's intrinsics are for images of another shape")
-        return register_depth(depth, source, self.rig.colour[0], self.rig.depth_to_rgb)
+        return register_depth(depth, source, self.rig.rgb[0], self.rig.depth_to_rgb)
 
 
 @dataclass

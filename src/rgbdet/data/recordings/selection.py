@@ -48,7 +48,7 @@ def _shrunk(pixels: np.ndarray, factor: int) -> np.ndarray:
     return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
 
 
-def _judge(frame: Frame) -> Candidate | None:
+def _candidate(frame: Frame) -> Candidate | None:
     try:
         image = frame.image.read()[0]
     except RgbdetError:
@@ -68,7 +68,7 @@ def select_frames(
     step = math.ceil(stretch / FRAMES_JUDGED_PER_STRETCH)
     sampled = (f for n, f in enumerate(frames) if n % step == 0 or f.id in taken)
     old, new = list[Candidate](), list[Candidate]()
-    judged = filter(None, prefetch_map(_judge, sampled))
+    judged = filter(None, prefetch_map(_candidate, sampled))
     for _, group in groupby(judged, lambda candidate: candidate.number // stretch):
         own = list(group)
         old += [c for c in own if c.number in taken]

@@ -16,7 +16,7 @@ from rgbdet.data.frames.videos import Video
 from rgbdet.data.recordings.names import recording_id
 from rgbdet.data.recordings.recording import RecordedDepth, RecordedImage, Recording
 from rgbdet.depth.calibration.cameras import CameraLike, chosen_camera
-from rgbdet.depth.calibration.intrinsics import checked
+from rgbdet.depth.calibration.intrinsics import checked_camera
 from rgbdet.storage.arrays import read_array
 from rgbdet.structures import Camera
 
@@ -86,5 +86,5 @@ def _cameras_by_frame(path: Path) -> dict[int, Camera]:
             for row in csv.DictReader(file, skipinitialspace=True):
                 with suppress(KeyError, TypeError, ValueError):  # Then camera_matrix.csv serves.
                     values = [float(row[key]) for key in ("fx", "fy", "cx", "cy")]
-                    cameras[int(row["frame"])] = checked(*values, size=None)
+                    cameras[int(row["frame"])] = checked_camera(*values, size=None)
     return cameras

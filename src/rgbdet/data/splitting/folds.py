@@ -37,7 +37,7 @@ def assign_folds(
         stretches = np.array_split(members, int(np.ceil(len(members) / share)))
         for stretch in stretches[1:]:
             groups[stretch] = groups.max() + 1
-    # A cut must not part the copies of one image.
+    # A cut must not separate the copies of one image.
     _, first, copies = np.unique(source_images(frames, stats), True, True)
     groups = groups[first[copies]]
 

@@ -1,4 +1,4 @@
-"""Which frames a model was trained on, in a form that outlasts saving them again."""
+"""Which frames a model was trained on, in a form that survives re-encoding them."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class Provenance:
         return cls(tuple(map(Signature, train)), tuple(map(Signature, scored)))
 
     def for_export(self) -> str:
-        """JSON without thumbnails: an exported file gets around, and must not show the images."""
+        """JSON without thumbnails: an exported file gets shared, and must not show the images."""
         public = replace(self, train=without_thumbnails(self.train), names=())
         return msgspec.json.encode(public).decode()
 

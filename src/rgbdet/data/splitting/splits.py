@@ -124,7 +124,7 @@ def seeded_split(
 def _with_copies(
     held: np.ndarray, frames: list[Frame], stats: dict[Frame, FrameStats]
 ) -> np.ndarray:
-    """A cut through a recording must not part the augmented copies of one of its frames."""
+    """A cut through a recording must not separate the augmented copies of one of its frames."""
     photos = source_images(frames, stats)
     whole = np.isin(photos, np.array(photos)[held])
     return held if whole.all() else whole

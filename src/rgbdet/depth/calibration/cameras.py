@@ -12,8 +12,8 @@ import numpy as np
 
 from rgbdet.base.errors import RgbdetError
 from rgbdet.depth.calibration.devices import zed
-from rgbdet.depth.calibration.documents import COLOUR, DEPTH, SCALE_KEY, from_document
-from rgbdet.depth.calibration.intrinsics import from_matrix, plain
+from rgbdet.depth.calibration.documents import DEPTH, RGB, SCALE_KEY, from_document
+from rgbdet.depth.calibration.intrinsics import from_matrix, plain_key
 from rgbdet.depth.calibration.rig import Rig
 from rgbdet.storage.arrays import read_realsense_metadata
 from rgbdet.storage.files import MAX_SMALL_BYTES, parsing, read_json, read_text, read_xml, read_yaml
@@ -41,7 +41,7 @@ USUALLY_WITHIN, ALWAYS_WITHIN = 0.04, 0.1
 
 def read_camera(source: CameraLike) -> Camera:
     """The colour camera."""
-    return read_rig(source).colour[0]
+    return read_rig(source).rgb[0]
 
 
 def read_rig(source: CameraLike) -> Rig:
@@ -66,7 +66,7 @@ def chosen_camera(option: str | None, found: CameraLike | None) -> CameraLike | 
 def states_depth_format(path: Path) -> bool:
     """Whether a file, parsed or not, has a key for depth's unit or registration."""
     try:
-        keys = set(map(plain, re.findall(r"([\w.]+)[\"']?\s*[:=>]", read_text(path))))
+        keys = set(map(plain_key, re.findall(r"([\w.]+)[\"']?\s*[:=>]", read_text(path))))
     except RgbdetError:
         return False
     return "depthregistered" in keys or any(map(SCALE_KEY.fullmatch, keys))
@@ -74,7 +74,7 @@ def states_depth_format(path: Path) -> bool:
 
 def _companions(path: Path) -> dict[str, Path]:
     """Beside `color_camera_info.yaml`: `depth_camera_info.yaml` and `depth_to_color.yaml`."""
-    if not (word := re.search(COLOUR, path.stem, re.IGNORECASE)) or DEPTH in path.stem:
+    if not (word := re.search(RGB, path.stem, re.IGNORECASE)) or DEPTH in path.stem:
         return {}
     depth = path.with_stem(path.stem.replace(word[0], DEPTH if word[0].islower() else "Depth"))
     between = (path.with_stem(f"{start}depth_to_{word[0]}") for start in ("", "extrinsics_"))

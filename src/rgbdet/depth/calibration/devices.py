@@ -11,45 +11,45 @@ import numpy as np
 
 from rgbdet.depth.calibration.intrinsics import (
     Fields,
-    checked,
+    checked_camera,
     from_matrix,
     lens,
     number,
     numbers,
-    plain,
+    plain_key,
     with_lens,
 )
 from rgbdet.depth.calibration.rig import Rig, Transform
 from rgbdet.structures import Camera, Size
 
 # For each mode: the whole sensor's size, the top and left of the crop, and the image's size.
-KINECT_COLOUR = ((1440, 1920), (180, 0), (1080, 1920)), ((1536, 2048), (0, 0), (1536, 2048))
+KINECT_RGB = ((1440, 1920), (180, 0), (1080, 1920)), ((1536, 2048), (0, 0), (1536, 2048))
 KINECT_DEPTH = ((1024, 1024), (180, 192), (576, 640)), ((1024, 1024), (0, 0), (1024, 1024))
 ZED_SIZES = {"HD": (720, 1280), "FHD": (1080, 1920), "2K": (1242, 2208), "VGA": (376, 672)}
-OAK_COLOUR_SOCKET = 0
+OAK_RGB_SOCKET = 0
 
 
 def rigid(rotation: Any, translation: Any, metres: float = 1, inverse: bool = False) -> Transform:
     """rotation: row by row. metres: the translation's unit."""
-    turn = np.reshape(numbers(rotation), (3, 3))
+    matrix = np.reshape(numbers(rotation), (3, 3))
     shift = np.reshape(numbers(translation), 3) * metres
     if (
-        np.abs(turn).max() > 1.01
-        or not np.allclose(turn @ turn.T, np.eye(3), atol=0.01)
-        or np.linalg.det(turn) < 0
+        np.abs(matrix).max() > 1.01
+        or not np.allclose(matrix @ matrix.T, np.eye(3), atol=0.01)
+        or np.linalg.det(matrix) < 0
     ):
         raise ValueError("the rotation between its cameras is no rotation")
     if np.abs(shift).max() > 1:
         raise ValueError("its cameras are more than a metre apart")
     if inverse:
-        turn, shift = turn.T, -turn.T @ shift
-    return tuple(np.column_stack([turn, shift]).ravel().tolist())
+        matrix, shift = matrix.T, -matrix.T @ shift
+    return tuple(np.column_stack([matrix, shift]).ravel().tolist())
 
 
 def azure_kinect(information: Any) -> Rig:
     """The raw calibration JSON, whose intrinsics are fractions of the whole sensor."""
     cameras = {camera["Location"]: camera for camera in information["Cameras"]}
-    colour, depth = (cameras[f"CALIBRATION_CameraLocation{name}"] for name in ("PV0", "D0"))
+    rgb, depth = (cameras[f"CALIBRATION_CameraLocation{name}"] for name in ("PV0", "D0"))
 
     def mode(camera: Any, sensor: Size, crop: Size, size: Size) -> Camera:
         intrinsics = camera["Intrinsics"]
@@ -58,15 +58,15 @@ def azure_kinect(information: Any) -> Rig:
         cx, cy, fx, fy, k1, k2, *higher, _, _, p2, p1 = numbers(intrinsics["ModelParameters"])
         (height, width), (top, left) = sensor, crop
         cx, cy = cx * width - left - 0.5, cy * height - top - 0.5
-        pinhole = checked(fx * width, fy * height, cx, cy, size=size)
+        pinhole = checked_camera(fx * width, fy * height, cx, cy, size=size)
         if len(higher) != 4:
             raise ValueError("a camera has 14 model parameters")
         return with_lens(pinhole, lens("brown_conrady", [k1, k2, p1, p2, *higher]))
 
     return Rig(
-        tuple(mode(colour, *sizes) for sizes in KINECT_COLOUR),
+        tuple(mode(rgb, *sizes) for sizes in KINECT_RGB),
         tuple(mode(depth, *sizes) for sizes in KINECT_DEPTH),
-        rigid(colour["Rt"]["Rotation"], colour["Rt"]["Translation"]),
+        rigid(rgb["Rt"]["Rotation"], rgb["Rt"]["Translation"]),
     )
 
 
@@ -77,23 +77,23 @@ def oak(dump: Fields) -> Rig:
     the depth camera is known only with an added `"depth_align": "rectified_right"`.
     """
     cameras = dict(dump["cameradata"])
-    if (colour := cameras.get(OAK_COLOUR_SOCKET)) is None:
+    if (rgb := cameras.get(OAK_RGB_SOCKET)) is None:
         raise ValueError("it has no colour camera on socket 0")
-    model = {0: "brown_conrady", 1: "fisheye"}[colour.get("cameraType", 0)]
-    distortion = lens(model, numbers(colour.get("distortionCoeff", [])))
-    rig = Rig((with_lens(_oak_pinhole(colour), distortion),))
+    model = {0: "brown_conrady", 1: "fisheye"}[rgb.get("cameraType", 0)]
+    distortion = lens(model, numbers(rgb.get("distortionCoeff", [])))
+    rig = Rig((with_lens(_oak_pinhole(rgb), distortion),))
     if "depthalign" not in dump:
         return rig
-    if plain(dump["depthalign"]) != "rectifiedright":
+    if plain_key(dump["depthalign"]) != "rectifiedright":
         raise ValueError("depth_align can only be rectified_right")
     stereo = dump["stereorectificationdata"]
     right = _oak_pinhole(cameras[socket := stereo["rightCameraSocket"]])
     unrectify = _square(rigid(stereo["rectifiedRotationRight"], [0, 0, 0], inverse=True))
     to_end, end = _oak_chain(cameras, socket)
-    colour_to_end, colour_end = _oak_chain(cameras, OAK_COLOUR_SOCKET)
-    if end != colour_end:
+    rgb_to_end, rgb_end = _oak_chain(cameras, OAK_RGB_SOCKET)
+    if end != rgb_end:
         raise ValueError("no extrinsics lead from its stereo cameras to its colour camera")
-    transform = np.linalg.inv(colour_to_end) @ to_end @ unrectify
+    transform = np.linalg.inv(rgb_to_end) @ to_end @ unrectify
     # The 720-row mode of the 800-row sensors crops the top and bottom.
     cropped = [replace(right, cy=right.cy - 40, size=(720, 1280))] * (right.size == (800, 1280))
     return replace(rig, depth=(right, *cropped), depth_to_rgb=tuple(transform[:3].ravel().tolist()))
@@ -129,7 +129,7 @@ def zed(text: str) -> Rig:
             continue
         lenses = []
         for side in (settings[f"LEFT_CAM_{mode}"], settings[f"RIGHT_CAM_{mode}"]):
-            c = checked(*(number(side[key]) for key in ("fx", "fy", "cx", "cy")), size=size)
+            c = checked_camera(*(number(side[key]) for key in ("fx", "fy", "cx", "cy")), size=size)
             terms = [number(side.get(key, "0")) for key in ("k1", "k2", "p1", "p2", "k3")]
             with_lens(c, lens("brown_conrady", terms))
             lenses += [np.array([[c.fx, 0, c.cx], [0, c.fy, c.cy], [0, 0, 1]]), np.array(terms)]

@@ -19,13 +19,13 @@ from rgbdet.depth.calibration.intrinsics import (
     from_unusual_fields,
     number,
     numbers,
-    plain,
+    plain_key,
 )
 from rgbdet.depth.calibration.rig import Rig, Transform
 from rgbdet.depth.units import METRES_PER_UNIT, SPELLINGS, DepthScale
 from rgbdet.structures import Camera
 
-COLOUR, DEPTH = "colou?r|rgb", "depth"
+RGB, DEPTH = "colou?r|rgb", "depth"
 SCALE_KEY = re.compile(
     r"(png|integer|rgbd)?depth(map)?(scale|units?|factor|shift|unitscalefactor|scalefactor)"
     r"|factordepth"
@@ -71,10 +71,10 @@ def _nodes(document: Any) -> list[Node]:
         if isinstance(value, list):
             children: list[tuple[Any, Any]] = list(enumerate(value))
         else:
-            fields = {plain(key): entry for key, entry in value.items()}
+            fields = {plain_key(key): entry for key, entry in value.items()}
             nodes.append(Node("/".join(path), fields, around))
             children, around = list(fields.items()), around | fields
-            for stream, pattern in (("color", COLOUR), ("depth", DEPTH)):
+            for stream, pattern in (("color", RGB), ("depth", DEPTH)):
                 own = {
                     re.sub(pattern, "", k): v for k, v in fields.items() if re.search(pattern, k)
                 }
@@ -89,24 +89,24 @@ def _nodes(document: Any) -> list[Node]:
 
 def _from_nodes(nodes: list[Node], read: Callable[..., Camera | None] = from_fields) -> Rig:
     def of_depth(node: Node) -> bool:
-        return bool(re.search(DEPTH, node.path)) and not re.search(COLOUR, node.path)
+        return bool(re.search(DEPTH, node.path)) and not re.search(RGB, node.path)
 
     def cameras(among: list[Node]) -> dict[Camera, Node]:
         found = [(read(node.fields, node.around), node) for node in among]
         return {camera: node for camera, node in reversed(found) if camera}
 
-    colour = (
+    rgb = (
         cameras(nodes[:1])
-        or cameras([n for n in nodes if re.search(COLOUR, n.path) and DEPTH not in n.path])
+        or cameras([n for n in nodes if re.search(RGB, n.path) and DEPTH not in n.path])
         or cameras([n for n in nodes if not of_depth(n)])
         or cameras(nodes)
     )
-    if not colour and read is from_fields:
+    if not rgb and read is from_fields:
         return _from_nodes(nodes, from_unusual_fields)
-    if len(colour) != 1:
-        names = sorted(node.path for node in colour.values())[:5]
+    if len(rgb) != 1:
+        names = sorted(node.path for node in rgb.values())[:5]
         raise ValueError(f"it holds several cameras: {names}" if names else "no focal length in it")
-    ((camera, node),) = colour.items()
+    ((camera, node),) = rgb.items()
     has_matrix = node.fields.keys() & {"k", "cameramatrix"}
     rig = Rig(
         (camera,), rectified=from_projection(node.fields, node.around) if has_matrix else None
@@ -124,7 +124,7 @@ def _extrinsics(nodes: list[Node]) -> Transform | None:
     """From depth to colour. A name such as `color_to_depth` gives the other direction."""
     found: list[tuple[str, list[float], list[float]]] = []
     for path, fields, _ in nodes:
-        between = re.search(DEPTH, path) and re.search(COLOUR, path)
+        between = re.search(DEPTH, path) and re.search(RGB, path)
         rotation = fields.get("rotation", fields.get("r"))
         translation = fields.get("translation", fields.get("t"))
         named = between or path in ("", "extrinsics", "extrinsic", "depthextrinsics")
@@ -136,7 +136,7 @@ def _extrinsics(nodes: list[Node]) -> Transform | None:
                 (path, (matrix.T if flat else matrix).ravel().tolist(), numbers(translation))
             )
         for key, value in fields.items():
-            between = re.search(DEPTH, key) and re.search(COLOUR, key)
+            between = re.search(DEPTH, key) and re.search(RGB, key)
             if between and (
                 isinstance(value, list) or (isinstance(value, dict) and "data" in value)
             ):
@@ -144,15 +144,15 @@ def _extrinsics(nodes: list[Node]) -> Transform | None:
                 found.append((key, matrix[:, :3].ravel().tolist(), matrix[:, 3].tolist()))
     if not found:
         return None
-    name, rotation, translation = max(found, key=lambda entry: bool(re.search(COLOUR, entry[0])))
+    name, rotation, translation = max(found, key=lambda entry: bool(re.search(RGB, entry[0])))
     # No two lenses of one device are half a metre apart, or nearer than 8 mm.
     length = float(np.linalg.norm(translation))
     beside = sum(rotation[::4]) > 2.9 and (length < 0.2 or 8 <= length < 200)
-    if not (beside or re.search(COLOUR, name)):
+    if not (beside or re.search(RGB, name)):
         return None  # Extrinsics that name no cameras may be the device's pose in the world.
     if 0.5 < length < 8:
         raise ValueError("the translation's unit is unclear")
-    backward = re.search(f"({COLOUR})(to|2){DEPTH}|{DEPTH}(from|t)?({COLOUR})", name)
+    backward = re.search(f"({RGB})(to|2){DEPTH}|{DEPTH}(from|t)?({RGB})", name)
     return rigid(rotation, translation, 0.001 if length >= 8 else 1, inverse=bool(backward))
 
 

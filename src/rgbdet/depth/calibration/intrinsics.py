@@ -15,7 +15,7 @@ from rgbdet.structures import Camera, Size
 from rgbdet.structures.distortion import Distortion, LensModel
 
 Fields = dict[str, Any]
-"""A mapping whose keys went through `plain`."""
+"""A mapping whose keys went through `plain_key`."""
 
 FOCAL_KEYS = (
     *(("fx", "fy"), ("flx", "fly"), ("fu", "fv")),
@@ -33,6 +33,7 @@ COEFFICIENT_KEYS = (
 )
 NAMED_COEFFICIENTS = ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6")
 FISHEYE = "fisheye|equi|kannala|kb4"
+LENS_WORDS = f"{FISHEYE}|brown|theta|none"
 # By a part of the name, in this order. librealsense projects with its "inverse" model exactly as
 # with its "modified" one.
 MODELS: dict[str, LensModel] = {
@@ -48,7 +49,7 @@ MAX_SIDE = 100_000
 MAX_SKEW = 0.5
 
 
-def plain(name: object) -> str:
+def plain_key(name: object) -> str:
     """A key or name without case and separators, and without ORB-SLAM's `Camera.` before it."""
     return re.sub(r"^camera1?\.|[^a-z0-9]", "", str(name).lower())
 
@@ -73,7 +74,7 @@ def from_fields(fields: Fields, around: Fields) -> Camera | None:
     for keys in itertools.product(FOCAL_KEYS, CENTRE_KEYS):
         if fields.keys() >= {*keys[0], *keys[1]}:
             values = (number(fields[key]) for pair in keys for key in pair)
-            camera = checked(*values, size=_size(fields, around))
+            camera = checked_camera(*values, size=_size(fields, around))
             return with_lens(camera, _distortion(fields, around))
     for key in MATRIX_KEYS:
         value = fields.get(key)
@@ -84,7 +85,7 @@ def from_fields(fields: Fields, around: Fields) -> Camera | None:
                 return rectified
             size = _size(fields, around)
             kalibr = key == "intrinsics" and len(matrix) == 4
-            camera = checked(*matrix, size=size) if kalibr else from_matrix(matrix, size)
+            camera = checked_camera(*matrix, size=size) if kalibr else from_matrix(matrix, size)
             return with_lens(_cropped(camera, fields), _distortion(fields, around))
     return None
 
@@ -108,7 +109,7 @@ def _from_focal_length(fields: Fields, size: Size | None) -> Camera:
         width, height = map(int, numbers(fields["renderproductresolution"]))
         aperture = numbers(fields["cameraaperture"])[0] or math.inf
         focal = width * number(fields["camerafocallength"]) / aperture
-        return checked(focal, focal, (width - 1) / 2, (height - 1) / 2, size=(height, width))
+        return checked_camera(focal, focal, (width - 1) / 2, (height - 1) / 2, size=(height, width))
 
     def pair(*keys: str) -> list[float]:
         value = fields[next((key for key in keys if key in fields), "")]
@@ -117,8 +118,9 @@ def _from_focal_length(fields: Fields, size: Size | None) -> Camera:
 
     focals = pair("focallength", "focallengths", "focallengthpx", "focal", "f")
     if "cx" in fields:
-        return checked(*focals, number(fields["cx"]), number(fields["cy"]), size=size)
-    return checked(*focals, *pair("principalpoint", "opticalcenter", "center", "pp"), size=size)
+        return checked_camera(*focals, number(fields["cx"]), number(fields["cy"]), size=size)
+    centre = pair("principalpoint", "opticalcenter", "center", "pp")
+    return checked_camera(*focals, *centre, size=size)
 
 
 def from_projection(fields: Fields, around: Fields) -> Camera | None:
@@ -137,10 +139,10 @@ def from_matrix(entries: Any, size: Size | None = None) -> Camera:
         matrix = matrix.T
     if matrix[1, 0] or not np.allclose(matrix[2], (0, 0, 1)):
         raise ValueError("a camera matrix ends with the row 0 0 1")
-    return checked(*matrix[[0, 1, 0, 1], [0, 1, 2, 2]].tolist(), size=size)
+    return checked_camera(*matrix[[0, 1, 0, 1], [0, 1, 2, 2]].tolist(), size=size)
 
 
-def checked(*values: float, size: Size | None) -> Camera:
+def checked_camera(*values: float, size: Size | None) -> Camera:
     fx, fy, cx, cy = values
     if min(fx, fy) <= 5 or max(fx, fy) > 100 * MAX_SIDE or (size and min(size) <= 0):
         raise ValueError("focal lengths and sizes must be positive and in pixels")
@@ -169,7 +171,7 @@ def with_lens(camera: Camera, distortion: Distortion | None) -> Camera:
 
 def lens(name: object, coefficients: list[float]) -> Distortion | None:
     """name: of the model, as RealSense, ROS, Kalibr or COLMAP spell it."""
-    name = plain("" if name is None else name)
+    name = plain_key("" if name is None else name)
     model = next((model for pattern, model in MODELS.items() if re.search(pattern, name)), None)
     # A fisheye lens without coefficients is still no pinhole.
     if name.endswith("none") or (model != "fisheye" and not any(coefficients)):
@@ -188,20 +190,20 @@ def _distortion(fields: Fields, around: Fields) -> Distortion | None:
     fields = around | fields
     stated = next((fields[key] for key in COEFFICIENT_KEYS if fields.get(key) is not None), None)
     if isinstance(stated, dict) and "data" not in stated:
-        fields = {plain(key): value for key, value in stated.items()}
+        fields = {plain_key(key): value for key, value in stated.items()}
         if not fields.keys() & {"k1", "coeffs", "coefficients"}:
             raise ValueError("its distortion has no coefficients")
         stated = fields.get("coeffs", fields.get("coefficients"))
     name = fields.get("distortionmodel", fields.get("cameramodel", fields.get("model")))
     if "coeffs" in fields and str(name) in map(str, range(len(REALSENSE_MODELS))):
         name = REALSENSE_MODELS[int(str(name))]
-    elif not ("distortionmodel" in fields or re.search(f"{FISHEYE}|brown|theta|none", plain(name))):
+    elif "distortionmodel" not in fields and not re.search(LENS_WORDS, plain_key(name)):
         name = None  # `model` may also be the device's name.
-    if str(fields.get("fisheyemodel")) == "1" or "kannala" in plain(fields.get("type")):
+    if str(fields.get("fisheyemodel")) == "1" or "kannala" in plain_key(fields.get("type")):
         name = "fisheye"
     if stated is not None:
         return lens(name, numbers(stated))
-    keys = ("k1", "k2", "k3", "k4") if re.search(FISHEYE, plain(name)) else NAMED_COEFFICIENTS
+    keys = ("k1", "k2", "k3", "k4") if re.search(FISHEYE, plain_key(name)) else NAMED_COEFFICIENTS
     return lens(name, [number(fields.get(key, 0)) for key in keys])
 
 

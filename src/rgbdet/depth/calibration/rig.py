@@ -13,14 +13,14 @@ Transform = tuple[float, ...]
 
 @dataclass(frozen=True)
 class Rig:
-    """colour, depth: each camera's intrinsics, one for each sensor mode that the file covers.
+    """rgb, depth: each camera's intrinsics, one for each sensor mode that the file covers.
 
     depth_to_rgb: takes a point p of the depth camera to R p + t; None if it is not stated.
     registered: whether depth files are in the colour camera's view already, if that is stated.
     rectified: the colour camera of undistorted images, where it has its own matrix (ROS's P).
     """
 
-    colour: tuple[Camera, ...]
+    rgb: tuple[Camera, ...]
     depth: tuple[Camera, ...] = ()
     depth_to_rgb: Transform | None = None
     registered: bool | None = None
@@ -29,12 +29,12 @@ class Rig:
 
     def undistorted(self) -> Rig:
         """The rig of colour images that were rectified."""
-        cameras = (self.rectified,) if self.rectified else self.colour
-        return replace(self, colour=tuple(replace(c, distortion=None) for c in cameras))
+        cameras = (self.rectified,) if self.rectified else self.rgb
+        return replace(self, rgb=tuple(replace(c, distortion=None) for c in cameras))
 
     def rgb_at(self, size: Size) -> Camera:
         """The mode that fits images of this size, else the first. It is not scaled."""
-        return _mode(self.colour, size) or self.colour[0]
+        return _mode(self.rgb, size) or self.rgb[0]
 
     def depth_at(self, size: Size) -> Camera | None:
         """The depth camera at this size, if such a map can be its own."""

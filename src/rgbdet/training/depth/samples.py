@@ -17,7 +17,7 @@ from rgbdet.data.dataset import UNSPLIT, Dataset, open_dataset
 from rgbdet.data.discovery import naming
 from rgbdet.data.frames.frame import Frame
 from rgbdet.data.frames.images import ImageFile
-from rgbdet.data.frames.videos import Video, VideoPicture, is_video
+from rgbdet.data.frames.videos import Video, VideoImage, is_video
 from rgbdet.data.splitting.similarity import unit_rows
 from rgbdet.data.splitting.splits import (
     Grouping,
@@ -132,7 +132,7 @@ def _in_metres(stats: dict[Frame, FrameStats], frame: Frame) -> bool:
 def _video(path: Path, reading: DataOptions) -> Dataset:
     camera = None if reading.camera in (None, "none") else reading.camera
     frames = [
-        Frame(n, f"{path.name}/{n}", VideoPicture(path, n), camera=camera)
+        Frame(n, f"{path.name}/{n}", VideoImage(path, n), camera=camera)
         for n, _ in enumerate(Video(path).images())
     ]
     return Dataset(path, "video", (), {UNSPLIT: frames}, Problems(), [])

@@ -71,11 +71,11 @@ def _typestore(encoding: str) -> Any:
 
 
 class Bag:
-    """`held` closes its files."""
+    """`stack` closes its files."""
 
-    def __init__(self, files: list[Path], held: ExitStack) -> None:
+    def __init__(self, files: list[Path], stack: ExitStack) -> None:
         optional("rosbags", "recordings", "reading a bag")
-        self._files = [_open(path, held) for path in files]
+        self._files = [_open(path, stack) for path in files]
         self._undecodable = False
         self.counts = sum((file.topics() for file in self._files), Counter[Topic]())
 
@@ -117,14 +117,14 @@ def _decode(store: Any, topic: Topic, time: int, raw: memoryview) -> Logged:
     return Logged(time, store.deserialize_ros1(raw[:-4], kind), raw, unit)
 
 
-def _open(path: Path, held: ExitStack) -> ChunkedFile | sqlite.SqliteFile:
+def _open(path: Path, stack: ExitStack) -> ChunkedFile | sqlite.SqliteFile:
     with parsing(path, "a bag", "Copy or record it again."):
         if path.suffix == ".zstd":
-            path = _unpacked(path, Path(held.enter_context(tempfile.TemporaryDirectory())))
-        file = held.enter_context(path.open("rb"))
+            path = _unpacked(path, Path(stack.enter_context(tempfile.TemporaryDirectory())))
+        file = stack.enter_context(path.open("rb"))
         head = file.read(len(sqlite.MAGIC))
         if head == sqlite.MAGIC:
-            return held.enter_context(closing(sqlite.SqliteFile(path)))
+            return stack.enter_context(closing(sqlite.SqliteFile(path)))
         for magic, parse in ((ros1.MAGIC, ros1.parse_record), (mcap.MAGIC, mcap.RecordParser())):
             if head.startswith(magic):
                 file.seek(len(magic))

@@ -45,7 +45,7 @@ class Calibration(Protocol):
     def info(self, image: ImageTopic) -> dict[str, Any] | None:
         """The `info_fields` of its CameraInfo."""
 
-    def transform(self, depth: ImageTopic, colour: ImageTopic) -> np.ndarray | None:
+    def transform(self, depth: ImageTopic, rgb: ImageTopic, /) -> np.ndarray | None:
         """(4, 4), from the depth camera to the colour camera."""
 
 
@@ -69,15 +69,15 @@ class BagCalibration(NamedTuple):
         probed = islice(bag.messages(found[0]), MESSAGES_PROBED) if found else ()
         return next(filter(None, (info_fields(logged.message) for logged in probed)), None)
 
-    def transform(self, depth: ImageTopic, colour: ImageTopic) -> np.ndarray | None:
+    def transform(self, depth: ImageTopic, rgb: ImageTopic) -> np.ndarray | None:
         find = transforms.from_realsense if is_realsense(depth) else transforms.from_tf
-        return find(self.bag, depth, colour)
+        return find(self.bag, depth, rgb)
 
 
 def calibrate(
     source: Calibration,
     path: Path,
-    colour: ImageTopic,
+    rgb: ImageTopic,
     depth: ImageTopic | None,
     option: str | None,
     notes: list[str],
@@ -86,24 +86,24 @@ def calibrate(
     given = None if option in (None, "none") else read_rig(Path(option or ""))
     camera: Camera | None
     if given:
-        rig = given.undistorted() if colour.is_rectified else given
-        camera = camera_for(rig.rgb_at(colour.size), colour.size, option)
+        rig = given.undistorted() if rgb.is_rectified else given
+        camera = camera_for(rig.rgb_at(rgb.size), rgb.size, option)
     else:
-        camera = _camera(source, path, colour, strict=option is None)
+        camera = _camera(source, path, rgb, strict=option is None)
     if depth is None or (given and given.registered):
         return camera, None
-    fits = same_shape(depth.size, colour.size)
-    if depth.is_registered_to(colour) and fits:
+    fits = same_shape(depth.size, rgb.size)
+    if depth.is_registered_to(rgb) and fits:
         return camera, None
 
-    one_frame = depth.frame_id == colour.frame_id and not is_realsense(depth)
+    one_frame = depth.frame_id == rgb.frame_id and not is_realsense(depth)
     own = given and given.depth_at(depth.size)
     transform = given.depth_to_rgb if given and own else None
     own = own or _camera(source, path, depth, strict=option is None)
     if camera is None or own is None:
         if fits and (one_frame or option):
             return camera, None
-        missing = colour if camera is None else depth
+        missing = rgb if camera is None else depth
         raise RgbdetError(
             path,
             f"it has no camera_info for {missing.name}, so depth cannot be registered to colour",
@@ -111,11 +111,11 @@ def calibrate(
             "the colour camera's alone, or --camera none.",
         )
     if transform is None and not one_frame:
-        transform = _transform(source, path, depth, colour)
+        transform = _transform(source, path, depth, rgb)
     # The bag's own colour camera is the one that a driver registered depth to.
-    target = (given and _camera(source, path, colour, strict=False)) or camera
+    target = (given and _camera(source, path, rgb, strict=False)) or camera
     moves = transform is not None and not np.allclose(transform, np.eye(3, 4).ravel(), atol=1e-5)
-    if not moves and fits and _same_view(own, target, depth, colour):
+    if not moves and fits and _same_view(own, target, depth, rgb):
         return camera, None
     if transform is None and not one_frame:
         notes.append(
@@ -125,17 +125,17 @@ def calibrate(
     return camera, Rig((camera,), (own,), transform)
 
 
-def _same_view(own: Camera, camera: Camera, depth: ImageTopic, colour: ImageTopic) -> bool:
-    a, b = own.at(colour.size), camera
-    same_lens = a.distortion == b.distortion or depth.is_rectified == colour.is_rectified
+def _same_view(own: Camera, camera: Camera, depth: ImageTopic, rgb: ImageTopic) -> bool:
+    a, b = own.at(rgb.size), camera
+    same_lens = a.distortion == b.distortion or depth.is_rectified == rgb.is_rectified
     return same_lens and np.allclose((a.fx, a.fy, a.cx, a.cy), (b.fx, b.fy, b.cx, b.cy), atol=0.5)
 
 
 def _transform(
-    source: Calibration, path: Path, depth: ImageTopic, colour: ImageTopic
+    source: Calibration, path: Path, depth: ImageTopic, rgb: ImageTopic
 ) -> Transform | None:
     with parsing(path, "the transform between its cameras", CURE):
-        matrix = source.transform(depth, colour)
+        matrix = source.transform(depth, rgb)
         # At right angles, one frame is a link's (x forward), as simulators often have it.
         if matrix is None or matrix[2, 2] < 0.5:
             return None

@@ -29,7 +29,7 @@ def info_fields(message: Any) -> dict[str, Any] | None:
 def camera_of(fields: dict[str, Any], image: ImageTopic, where: str) -> Camera:
     """At the image's size: P for a rectified image, else K and D; within the ROI, and binned."""
     rig = from_document(fields)
-    camera = (rig.undistorted() if image.is_rectified else rig).colour[0]
+    camera = (rig.undistorted() if image.is_rectified else rig).rgb[0]
     if camera.size and camera.size != image.size:
         down, across = fields["binning_y"] or 1, fields["binning_x"] or 1
         camera = camera.at((camera.size[0] // down, camera.size[1] // across))

@@ -24,26 +24,30 @@ from rgbdet.data.recordings.ros.calibration import (
     is_realsense,
     realsense_depth_unit,
 )
-from rgbdet.data.recordings.ros.topics import choose_colour, choose_depth, image_topics
+from rgbdet.data.recordings.ros.topics import choose_depth, choose_rgb, image_topics
 from rgbdet.depth.units import Unit
 
 MESSAGES_TIMED = 9
 
 
 def open_bag(
-    path: Path, files: list[Path], reading: DepthOptions, options: RecordingOptions, held: ExitStack
+    path: Path,
+    files: list[Path],
+    reading: DepthOptions,
+    options: RecordingOptions,
+    stack: ExitStack,
 ) -> Recording:
-    bag = Bag(files, held)
+    bag = Bag(files, stack)
     if not (topics := image_topics(bag)) and not bag.intact:
         raise RgbdetError(path, "it ends before its first image", "Copy or record it again.")
-    colour = choose_colour(path, topics, options)
-    depth = None if reading.depth == "none" else choose_depth(path, topics, colour, options)
+    rgb = choose_rgb(path, topics, options)
+    depth = None if reading.depth == "none" else choose_depth(path, topics, rgb, options)
     notes: list[str] = []
-    camera, rig = calibrate(BagCalibration(bag), path, colour, depth, reading.camera, notes)
+    camera, rig = calibrate(BagCalibration(bag), path, rgb, depth, reading.camera, notes)
     camera = None if reading.camera == "none" else camera
     sensor_unit = depth and realsense_depth_unit(bag, depth)
 
-    streams = {"rgb": colour} | ({"depth": depth} if depth else {})
+    streams = {"rgb": rgb} | ({"depth": depth} if depth else {})
     starts = [
         [(m.stamp, m.time) for m in islice(bag.messages(stream.topic), MESSAGES_TIMED)]
         for stream in streams.values()
@@ -55,12 +59,12 @@ def open_bag(
     periods = [pairing.period_ms([s if stamped else a for s, a in own]) for own in starts]
     max_gap = options.max_gap or pairing.default_gap_ms(periods)
 
-    generation = "ROS 1" if colour.topic.encoding == "ros1" else "ROS 2"
+    generation = "ROS 1" if rgb.topic.encoding == "ros1" else "ROS 2"
     recording = Recording(
         path,
-        "RealSense" if is_realsense(colour) else generation,
-        recording_id(next(bag.messages(colour.topic)).raw),
-        bag.counts[colour.topic],
+        "RealSense" if is_realsense(rgb) else generation,
+        recording_id(next(bag.messages(rgb.topic)).raw),
+        bag.counts[rgb.topic],
         min(max(1000 / periods[0], 1), 240) if periods[0] else USUAL_RATE,
         files,
         has_depth=depth is not None,
@@ -78,7 +82,7 @@ def open_bag(
     def frames() -> Iterator[Frame]:
         recording.start_pass()
         depths = bag.messages(depth.topic) if depth else iter(())
-        pairs = pairing.nearest_in_time(bag.messages(colour.topic), depths, clock)
+        pairs = pairing.nearest_in_time(bag.messages(rgb.topic), depths, clock)
         for number, (own, nearest) in enumerate(pairs):
             where, paired = recording.where(number), None
             if nearest and (gap := abs(clock(nearest) - clock(own)) / 1e6) <= max_gap:

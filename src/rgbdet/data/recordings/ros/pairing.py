@@ -45,11 +45,11 @@ def default_gap_ms(periods: list[float | None]) -> float:
 
 
 def nearest_in_time(
-    colour: Iterator[Logged], depth: Iterator[Logged], clock: Clock
+    rgb: Iterator[Logged], depth: Iterator[Logged], clock: Clock
 ) -> Iterator[tuple[Logged, Logged | None]]:
-    """Each of `colour`, with the nearest of `depth`, however far that is."""
+    """Each of `rgb`, with the nearest of `depth`, however far that is."""
     window: deque[Logged] = deque()
-    for image in colour:
+    for image in rgb:
         time, passed = clock(image), True
         while passed:
             window.extend(islice(depth, LOOKAHEAD - len(window)))

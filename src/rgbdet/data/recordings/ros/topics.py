@@ -63,9 +63,9 @@ class ImageTopic:
         named = not RECTIFIED_WORDS.isdisjoint(self.words)
         return named if self.rectified is None else self.rectified
 
-    def is_registered_to(self, colour: ImageTopic) -> bool:
+    def is_registered_to(self, rgb: ImageTopic) -> bool:
         """Whether its name says so, as `aligned_depth_to_color` does."""
-        return bool(_REGISTERED.search(self.base.lower())) and "to_depth" not in colour.base
+        return bool(_REGISTERED.search(self.base.lower())) and "to_depth" not in rgb.base
 
     def __str__(self) -> str:
         return f"{self.name} ({self.problem or f'{self.kind}, {self.size[1]}x{self.size[0]}'})"
@@ -96,7 +96,7 @@ def _probe(bag: Bag, topic: Topic) -> ImageTopic:
     return ImageTopic(topic, "unreadable", problem=problem)
 
 
-def choose_colour(path: Path, topics: list[ImageTopic], options: RecordingOptions) -> ImageTopic:
+def choose_rgb(path: Path, topics: list[ImageTopic], options: RecordingOptions) -> ImageTopic:
     if options.rgb_topic:
         return _named(options.rgb_topic, topics, "--rgb-topic", ("colour", "grey", "depth"))
     # A coloured view of depth is no colour camera, and a grey camera is the last resort.
@@ -114,28 +114,28 @@ def choose_colour(path: Path, topics: list[ImageTopic], options: RecordingOption
 
 
 def choose_depth(
-    path: Path, topics: list[ImageTopic], colour: ImageTopic, options: RecordingOptions
+    path: Path, topics: list[ImageTopic], rgb: ImageTopic, options: RecordingOptions
 ) -> ImageTopic | None:
     if options.depth_topic:
         return _named(options.depth_topic, topics, "--depth-topic", ("depth",))
     found = [t for t in topics if t.kind == "depth" and NOT_DEPTH_WORDS.isdisjoint(t.words)]
-    if not (found := [t for t in found if t != colour]):
-        if unusable := [t for t in topics if "depth" in t.words and t.base != colour.base]:
+    if not (found := [t for t in found if t != rgb]):
+        if unusable := [t for t in topics if "depth" in t.words and t.base != rgb.base]:
             cause = f"its depth holds no distances that can be read: {_listed(unusable)}"
             cure = "Record depth raw or as compressedDepth, or pass --depth none."
             raise RgbdetError(path, cause, cure)
         return None
     found = naming.prefer(
-        _nearest_to(colour, found),
-        lambda t: t.is_registered_to(colour),
-        lambda t: t.frame_id == colour.frame_id,
+        _nearest_to(rgb, found),
+        lambda t: t.is_registered_to(rgb),
+        lambda t: t.frame_id == rgb.frame_id,
         lambda t: "depth" in t.words,
     )
     depth = _only(path, found, "depth", "--depth-topic")
     cameras = [t for t in topics if t.kind == "colour" and _is_camera(t)]
-    owners = _nearest_to(depth, [colour, *cameras])
-    if colour not in owners and depth.frame_id != colour.frame_id:
-        cause = f"{depth.name} belongs to {owners[0].name}, and not to {colour.name}"
+    owners = _nearest_to(depth, [rgb, *cameras])
+    if rgb not in owners and depth.frame_id != rgb.frame_id:
+        cause = f"{depth.name} belongs to {owners[0].name}, and not to {rgb.name}"
         raise RgbdetError(path, cause, "Choose it with --depth-topic, or pass --depth none.")
     return depth
 

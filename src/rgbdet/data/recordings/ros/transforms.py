@@ -16,21 +16,21 @@ from rgbdet.structures import Pose
 TF_MESSAGES_READ = 5000
 
 
-def from_realsense(bag: Bag, depth: ImageTopic, colour: ImageTopic) -> np.ndarray | None:
+def from_realsense(bag: Bag, depth: ImageTopic, rgb: ImageTopic) -> np.ndarray | None:
     """A stream's `tf/N` takes points from reference frame N to that stream: the reverse of tf."""
     by_reference = []
-    for stream in (depth, colour):
+    for stream in (depth, rgb):
         prefix = stream.base.removesuffix("image/data") + "tf/"
         topics = bag.topics("geometry_msgs/msg/Transform")
         found = {t.name.removeprefix(prefix): bag.first(t) for t in topics if prefix in t.name}
         by_reference.append({name: _matrix(m) for name, m in found.items() if m is not None})
-    to_depth, to_colour = by_reference
-    for reference in sorted(to_depth.keys() & to_colour.keys()):
-        return to_colour[reference] @ np.linalg.inv(to_depth[reference])
+    to_depth, to_rgb = by_reference
+    for reference in sorted(to_depth.keys() & to_rgb.keys()):
+        return to_rgb[reference] @ np.linalg.inv(to_depth[reference])
     return None
 
 
-def from_tf(bag: Bag, depth: ImageTopic, colour: ImageTopic) -> np.ndarray | None:
+def from_tf(bag: Bag, depth: ImageTopic, rgb: ImageTopic) -> np.ndarray | None:
     """Through the frames' nearest common ancestor. Each link's first transform is used."""
     topics = bag.topics(TF_MESSAGE, "tf/msg/tfMessage")
     static_first = sorted(topics, key=lambda topic: "static" not in topic.name)
@@ -39,10 +39,10 @@ def from_tf(bag: Bag, depth: ImageTopic, colour: ImageTopic) -> np.ndarray | Non
         for link in logged.message.transforms:
             if (child := link.child_frame_id.strip("/")) not in parents:
                 parents[child] = link.header.frame_id.strip("/"), _matrix(link.transform)
-        from_colour = dict(_ancestors(colour.frame_id, parents))
+        from_rgb = dict(_ancestors(rgb.frame_id, parents))
         for frame, from_depth in _ancestors(depth.frame_id, parents):
-            if frame in from_colour:
-                return np.linalg.inv(from_colour[frame]) @ from_depth
+            if frame in from_rgb:
+                return np.linalg.inv(from_rgb[frame]) @ from_depth
     return None
 
 
