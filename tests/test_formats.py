@@ -149,6 +149,15 @@ def test_a_label_file_can_stand_for_its_folder(root):
     assert [frame.load().depth is not None for frame in dataset.splits["val"]] == [True, True]
 
 
+def test_trainval_beside_unsplit_labels_is_trained_on(root):
+    pictures(root, "images/{stem}.png", "depth/{stem}.png")
+    put(root / "trainval.json", coco_document("train"))
+    put(root / "all.json", coco_document())
+    dataset = open_dataset(root)
+    assert list(dataset.splits) == ["train", "val"]
+    assert_is_the_set(dataset)
+
+
 def test_roboflow_yolo_paths_and_names_that_look_like_other_things(root):
     yolo(root)
     for split, folder in (("train", "train"), ("val", "valid")):

@@ -168,14 +168,14 @@ def unlabelled_records(tree: Tree, names: list[str]) -> list[FrameRecord]:
 
 def _assign_splits(context: ReadContext, records: list[FrameRecord]) -> list[FrameRecord]:
     """Where the data has splits, frames outside them are left out. A split lists a frame once."""
-    named = {record.split for record in records} - {None}
+    named = {record.split for record in records if record.split}
     if len(named) == 1 and any(record.split is None for record in records):
         # A train.json beside all.json, or a `test` folder among others, splits the data in two.
         placed = {record.name for record in records if record.split}
         rest = [record for record in records if record.name not in placed]
         for record in rest:
-            record.split = "val" if named == {"train"} else "train"
-        context.notes.append(f"{len(rest)} frames outside {named.pop()} make up the other split")
+            record.split = "val" if named <= {"train", "trainval"} else "train"
+        context.notes.append(f"{len(rest)} frames outside {min(named)} make up the other split")
     if any(record.split for record in records):
         placed = {record.name for record in records if record.split}
         context.leave_out({record.name for record in records} - placed, "in no split")
