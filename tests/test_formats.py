@@ -149,6 +149,13 @@ def test_a_label_file_can_stand_for_its_folder(root):
     assert [frame.load().depth is not None for frame in dataset.splits["val"]] == [True, True]
 
 
+def test_a_label_studio_export_can_stand_for_its_folder(root):
+    label_studio(root)
+    dataset = open_dataset(next(root.glob("*.json")))
+    assert dataset.format == "labelstudio"
+    assert_is_the_set(dataset, masks=False)
+
+
 def test_trainval_beside_unsplit_labels_is_trained_on(root):
     pictures(root, "images/{stem}.png", "depth/{stem}.png")
     put(root / "trainval.json", coco_document("train"))

@@ -14,6 +14,7 @@ from rgbdet.base.errors import RgbdetError
 from rgbdet.data.discovery import naming
 from rgbdet.data.frames.images import ImageFile
 from rgbdet.data.readers.coco_boxes import correct_boxes
+from rgbdet.data.readers.labelstudio import TASK_BYTES, holds_tasks
 from rgbdet.data.readers.listing import FrameRecord, Label, Listing, ReadContext, declared_size
 from rgbdet.data.readers.shapes import rotated_box
 from rgbdet.storage.files import read_json
@@ -87,7 +88,8 @@ def _correct_crowds(context: ReadContext, records: list[FrameRecord]) -> None:
 
 def _label_files(context: ReadContext) -> list[str]:
     if context.only:
-        return [context.only] if context.only.lower().endswith(".json") else []
+        is_json = (name := context.only).lower().endswith(".json")
+        return [name] if is_json and not holds_tasks(context.head(name, TASK_BYTES)) else []
     stems = {naming.parts(name)[1] for name in context.tree.roles}
     found = []
     for name in context.tree.files([".json"]):

@@ -21,6 +21,7 @@ from rgbdet.structures import Size
 
 CURE = "Export it again from Label Studio as JSON, not JSON-MIN."
 AREAS = ("rectangle", "polygon", "ellipse", "brush")
+TASK_BYTES = 1 << 16
 _TASKS = re.compile(rb'\s*\W*\[\s*\{.*?"(annotations"\s*:\s*\[|annotation_id")', re.DOTALL)
 
 
@@ -44,12 +45,12 @@ class _Task(msgspec.Struct):
     annotations: list[_Annotation] = []
 
 
-def _holds_tasks(head: bytes) -> bool:
+def holds_tasks(head: bytes) -> bool:
     return bool(_TASKS.match(head) and re.search(rb'"(result|lead_time)"', head))
 
 
 def read(context: ReadContext) -> Listing | None:
-    if not (files := context.claim(".json", _holds_tasks, 1 << 16)):
+    if not (files := context.claim(".json", holds_tasks, TASK_BYTES)):
         return None
     records: list[FrameRecord] = []
     for name in files:
