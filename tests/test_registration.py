@@ -121,6 +121,11 @@ def test_ros_keeps_each_camera_in_its_own_file(tmp_path):
     assert (list(dataset.problems), (np.abs(errors) < 0.01).mean() > 0.96) == ([], True)
 
 
+@pytest.mark.parametrize("name", ["backward", "from"])
+def test_a_transform_may_be_an_array(name):
+    assert read_rig(RIGS[name]).depth_to_rgb == pytest.approx(TRANSFORM)
+
+
 def test_a_pose_in_the_world_is_no_transform_between_the_cameras():
     pose = {"rotation": [[1, 0, 0], [0, 0, -1], [0, 1, 0]], "translation": [0, 0, 0.4]}
     assert read_rig(STREAMS | {"extrinsics": pose}).depth_to_rgb is None

@@ -17,6 +17,7 @@ from rgbdet.depth.calibration.intrinsics import (
     from_fields,
     from_projection,
     from_unusual_fields,
+    is_array,
     number,
     numbers,
     plain_key,
@@ -136,10 +137,7 @@ def _extrinsics(nodes: list[Node]) -> Transform | None:
                 (path, (matrix.T if flat else matrix).ravel().tolist(), numbers(translation))
             )
         for key, value in fields.items():
-            between = re.search(DEPTH, key) and re.search(RGB, key)
-            if between and (
-                isinstance(value, list) or (isinstance(value, dict) and "data" in value)
-            ):
+            if re.search(DEPTH, key) and re.search(RGB, key) and is_array(value):
                 matrix = np.reshape(numbers(value), (-1, 4))[:3]
                 found.append((key, matrix[:, :3].ravel().tolist(), matrix[:, 3].tolist()))
     if not found:

@@ -44,6 +44,7 @@ MODELS: dict[str, LensModel] = {
 }
 REALSENSE_MODELS = ("none", "modified", "inverse", "ftheta", "brown", "kannala")
 COUNTS = {"brown_conrady": 14, "modified_brown_conrady": 5, "fisheye": 4, "fov": 1}
+ARRAYS = list, tuple, np.ndarray
 MAX_SIDE = 100_000
 # Tangential, prism and tilt coefficients are seldom above 0.05.
 MAX_SKEW = 0.5
@@ -60,12 +61,17 @@ def number(value: Any) -> float:
     return result
 
 
+def is_array(value: Any) -> bool:
+    """Whether it has a form that `numbers` reads."""
+    return "data" in value if isinstance(value, dict) else isinstance(value, ARRAYS)
+
+
 def numbers(value: Any) -> list[float]:
     """Of a list, a list of rows, or the `data` of a ROS or OpenCV matrix."""
     value = value["data"] if isinstance(value, dict) else value
-    if not isinstance(value, list | tuple | np.ndarray):
+    if not isinstance(value, ARRAYS):
         raise ValueError(f"{str(value)[:40]!r} is no list of numbers")
-    rows = [row if isinstance(row, list | tuple | np.ndarray) else [row] for row in value[:17]]
+    rows = [row if isinstance(row, ARRAYS) else [row] for row in value[:17]]
     return [number(entry) for row in rows for entry in row[:17]]
 
 
@@ -77,10 +83,7 @@ def from_fields(fields: Fields, around: Fields) -> Camera | None:
             camera = checked_camera(*values, size=_size(fields, around))
             return with_lens(camera, _distortion(fields, around))
     for key in MATRIX_KEYS:
-        value = fields.get(key)
-        if isinstance(value, list | tuple | np.ndarray) or (
-            isinstance(value, dict) and "data" in value
-        ):
+        if is_array(value := fields.get(key)):
             if not any(matrix := numbers(value)) and (rectified := from_projection(fields, around)):
                 return rectified
             size = _size(fields, around)
