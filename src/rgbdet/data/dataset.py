@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import gc
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
 from rgbdet.base.errors import RgbdetError, choose
+from rgbdet.base.garbage import without_garbage_collection
 from rgbdet.config.options import DataOptions
 from rgbdet.data.checks.problems import Problems
 from rgbdet.data.discovery import naming
@@ -60,18 +58,6 @@ class Dataset:
             )
 
 
-@contextmanager
-def _without_garbage_collection() -> Iterator[None]:
-    """An index holds millions of small objects with no cycles, which the collector would rescan."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
-
-
 def open_dataset(
     data: str | PathLike[str],
     options: DataOptions | None = None,
@@ -89,7 +75,7 @@ def open_dataset(
     return index(context, labels_only, unit, all_cameras)
 
 
-@_without_garbage_collection()
+@without_garbage_collection()
 def index(
     context: ReadContext,
     labels_only: bool = False,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import logging
 import sys
 import warnings
@@ -14,6 +13,7 @@ import torch
 from onnxscript import optimizer
 from torch import Tensor, nn
 
+from rgbdet.base.garbage import without_garbage_collection
 from rgbdet.exporting.signature import OPSET, VARIABLE_AXES
 
 
@@ -25,7 +25,7 @@ def export_stage(
         name: dict.fromkeys(VARIABLE_AXES.get(name, ()), torch.export.Dim.DYNAMIC)
         for name in inputs
     }
-    with without_warnings(), _no_garbage_collection(), torch.no_grad():
+    with without_warnings(), without_garbage_collection(), torch.no_grad():
         program = torch.onnx.export(
             stage.eval(),
             kwargs=inputs,
@@ -56,15 +56,3 @@ def without_warnings() -> Iterator[None]:
             yield
     finally:
         logging.disable(before)
-
-
-@contextmanager
-def _no_garbage_collection() -> Iterator[None]:
-    """The exporter makes millions of objects, and scanning them takes a third of its time."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
