@@ -18,6 +18,7 @@ from rgbdet import RgbdetError
 from rgbdet.base.errors import choose
 from rgbdet.models.fusions import FUSIONS, Fusion
 from rgbdet.parallel.processes import PoolUnavailable, ProcessPool
+from rgbdet.progress import note
 
 FEW = {"candidates": 10, "max_candidates": 10, "size": 64}
 # It has no `__main__` guard. One worker is busy when the test stops the script.
@@ -46,6 +47,12 @@ def test_results_lines_and_errors_reach_the_caller(pool):
     assert (pool.lines, pool.workers) == (["é"], [])
     with pytest.raises(RgbdetError, match="--fusion: unknown value 'x'"):
         list(pool.map(operator.call, partial(choose, {}, "x"), ["--fusion"]))
+
+
+def test_a_worker_that_showed_progress_ends_without_a_warning(pool):
+    list(pool.map(operator.call, note, ["working"]))
+    pool.close()
+    assert pool.lines == ["working"]
 
 
 def test_the_callers_own_code_and_a_dead_worker_are_told_from_errors(pool):

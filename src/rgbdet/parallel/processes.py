@@ -22,6 +22,8 @@ from contextlib import suppress
 from types import FunctionType
 from typing import Any, TypeVar
 
+from tqdm import tqdm
+
 C = TypeVar("C")
 T = TypeVar("T")
 R = TypeVar("R")
@@ -134,6 +136,7 @@ def serve() -> None:
     """A worker's main loop: tasks arrive on standard input, and results leave on its output."""
     results = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # What libraries print must not mix with the results.
+    tqdm.set_lock(threading.RLock())  # Its own is a semaphore, which a killed worker would leak.
     threading.Thread(target=_exit_with_parent, args=[os.getppid()], daemon=True).start()
     with suppress(EOFError):
         while True:
