@@ -95,7 +95,8 @@ def _without_depth(study: Study, arm: ArmResult) -> str:
         return ""
     if (withheld := aps[WITHHELD]) is None:
         return " It cannot run if the depth sensor fails."
-    text = f" If the depth sensor fails, AP changes by {withheld - (aps[NO_FAULT] or 0):+z.1f}"
+    change = withheld - (aps[NO_FAULT] or 0)
+    text = f" If the depth sensor fails, its first seed's AP changes by {change:+z.1f}"
     plain = study.arm(arm.baseline).details.robustness.get(NO_FAULT) if arm.baseline else None
     against = "" if plain is None else f", to {withheld - plain:+z.1f} against {arm.baseline}"
     return f"{text}{against}."
