@@ -53,8 +53,15 @@ def _rows(images: Sequence[Detections], shape: Shape, truth: bool) -> list[dict[
 def _box_rows(objects: Detections, image: int, first_id: int) -> list[dict[str, Any]]:
     columns = objects.xywh, objects.labels + 1, objects.scores, objects.ignored.astype(int)
     return [
-        {"id": id, "image_id": image, "category_id": label, "score": score}
-        | {"bbox": box, "area": box[2] * box[3], "iscrowd": ignored}
+        {
+            "id": id,
+            "image_id": image,
+            "category_id": label,
+            "score": score,
+            "bbox": box,
+            "area": box[2] * box[3],
+            "iscrowd": ignored,
+        }
         for id, (box, label, score, ignored) in enumerate(
             zip(*(column.tolist() for column in columns), strict=True), first_id
         )

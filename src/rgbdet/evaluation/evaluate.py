@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rgbdet.base.errors import RgbdetError
+from rgbdet.base.garbage import without_garbage_collection
 from rgbdet.config.options import DataOptions
 from rgbdet.data.checks.frame_stats import FrameStats, signatures_of
 from rgbdet.data.checks.inspection import QUICK_ALIGNMENT, inspect, summarise_depth
@@ -82,6 +83,7 @@ def detect_all(
     return [result for share in distributed.gather(results, list[Result]) for result in share]
 
 
+@without_garbage_collection()
 def score_results(
     results: list[Result],
     frames: list[Frame],

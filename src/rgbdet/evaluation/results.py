@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -53,12 +53,15 @@ def read_results(path: Path) -> list[Result]:
 def _fault(result: Result) -> str | None:
     if result.bbox is None and not result.segmentation:
         return "neither bbox nor segmentation"
-    if result.bbox and min(result.bbox[2:]) < 0:
-        return f"a negative width or height in its bbox {list(result.bbox)}"
-    polygons = result.segmentation if isinstance(result.segmentation, list) else ()
-    values = itertools.chain([result.score], result.bbox or (), *polygons)
-    if not all(abs(value) <= LARGEST_VALUE for value in values):
-        return f"a score or coordinate that is not a number within {LARGEST_VALUE:,.0f} of zero"
+    x, y, width, height = result.bbox or (0, 0, 0, 0)
+    if width < 0 or height < 0:
+        return f"a negative width or height in its bbox {[x, y, width, height]}"
+    values: Iterable[float] = result.score, x, y, width, height
+    if isinstance(result.segmentation, list):
+        values = itertools.chain(values, *result.segmentation)
+    for value in values:
+        if not abs(value) <= LARGEST_VALUE:
+            return f"a score or coordinate that is not a number within {LARGEST_VALUE:,.0f} of zero"
     return None
 
 
