@@ -104,6 +104,7 @@ def own_step_seconds(detector, data, folder, between=lambda: None):
         return length
 
     options = {"fusion": "none", "size": SIZE[0], "batch_size": BATCH, "learning_rate": 1e-5}
+    options |= {"views": 0, "compose": 0}  # The peer has no augmentation.
     with mock.patch.object(loop, "_update", timed), contextlib.suppress(KeyboardInterrupt):
         rgbdet.train(data, folder / detector, detector=detector, **options)
     return times

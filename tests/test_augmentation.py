@@ -171,4 +171,5 @@ def test_augmentation_fades_out_on_large_or_varied_sets():
     assert (scaled(800, 0.3).views, scaled(800, 0.3).compose) == (0, 0)
     assert scaled(50, 0.3).steps > scaled(50, 0.3, views=0).steps
     assert scaled(50, 0.3, preset="full").compose > 0
-    assert scaled(50, 0.3, detector="mask-rcnn").compose == 0
+    assert scaled(50, 0.3, detector="solov2").compose == 0.9
+    assert scaled(800, 0.3, detector="solov2").views == 0

@@ -247,7 +247,8 @@ def test_a_small_study_keeps_the_columns_and_has_one_schedule(scenes, study, row
     assert [arm["recipe"]["fusion"] for arm in arms] == [c["fusion"] for c in columns] * rows
     keys = "backbone", "steps", "learning_rate", "warmup", "drops"
     assert len({str([arm["recipe"][key] for key in keys]) for arm in arms}) == 1
-    assert arms[0]["recipe"]["backbone"] == "resnet18"
+    assert (arms[0]["recipe"]["backbone"], arms[0]["recipe"]["views"]) == ("resnet18", 600)
+    assert read_design(study).recipe.items() >= {"views": 0, "compose": 0}.items()
 
 
 def test_a_study_file_extends_only_a_named_study():

@@ -8,7 +8,7 @@ from rgbdet.data.synthetic import write_synthetic
 from rgbdet.models.fusions import FUSIONS
 from rgbdet.training.muon import Muon
 
-SMALL = {"backbone": "test_resnet", "pretrained": False, "heads": "light"}
+SMALL = {"backbone": "test_resnet", "pretrained": False, "heads": "light", "views": 0}
 CASES = [
     # Without colour, a can and a cube take longer to tell apart.
     *(("faster-rcnn-c4", name, 192, 400 if name == "depth-only" else 200) for name in FUSIONS),

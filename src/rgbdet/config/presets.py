@@ -83,8 +83,6 @@ FINE_TUNING = {
     "learning_rate": 2e-4,
     "backbone_rate": 1.0,
     "weight_decay": 0.05,
-    "views": 0,
-    "compose": 0.0,
 }
 TRANSFORMERS = {"learning_rate": 5e-5}
 
