@@ -1,4 +1,3 @@
-import importlib
 import json
 import os
 import shutil
@@ -36,26 +35,6 @@ def traced_export(monkeypatch):
     from rgbdet.exporting import torch_export, torchscript
 
     monkeypatch.setattr(torch_export, "export_stage", torchscript.export_stage)
-
-
-@pytest.fixture
-def narrow_heads(monkeypatch):
-    """R-CNN and SOLOv2 with the same layers, but few channels and grid cells."""
-    settings = {
-        "PYRAMID_WIDTH": (32, "trunk", "rcnn.fpn", "solo.heads"),
-        "HIDDEN": (128, "rcnn.fpn"),
-        "RPN_WIDTH": (32, "rcnn.c4"),
-        "MASK_WIDTH": (32, "solo.heads"),
-        "KERNEL_WIDTH": (32, "solo.heads"),
-        "GROUPS": (4, "solo.heads"),
-        "LIGHT_TOWER": ((32, 2), "solo.heads"),
-        "GRIDS": ((20, 12, 8, 4, 4), "solo.heads", "solo.assignment", "solo.detector"),
-    }
-    for module in ("rcnn.fpn", "solo.detector"):  # First, or they would keep the patched values.
-        importlib.import_module(f"rgbdet.models.{module}")
-    for name, (value, *modules) in settings.items():
-        for module in modules:
-            monkeypatch.setattr(f"rgbdet.models.{module}.{name}", value)
 
 
 @pytest.fixture(autouse=True)

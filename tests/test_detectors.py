@@ -22,6 +22,7 @@ from rgbdet.models.backbone_lookup import find_backbone
 from rgbdet.models.build import build_detector, validate
 from rgbdet.models.detectors import DETECTORS
 from rgbdet.models.fusions import FUSIONS
+from rgbdet.models.head_sizes import SoloSizes
 from rgbdet.models.rcnn import nms
 from rgbdet.models.rcnn.pooling import RoiAlign
 from rgbdet.models.rcnn.proposals import Rpn
@@ -34,7 +35,7 @@ from rgbdet.training.checkpoint import save_tensors
 PAIRS = [
     (d, f) for d, kind in DETECTORS.items() for f, fusion in FUSIONS.items() if kind.takes(fusion)
 ]
-SMALL = {"backbone": "test_resnet", "pretrained": False, "heads": "light", "size": 96}
+SMALL = {"backbone": "test_resnet", "pretrained": False, "heads": "tiny", "size": 96}
 
 
 def build(**options):
@@ -64,7 +65,6 @@ def predictions(detector, batch):
 
 
 @pytest.mark.parametrize(("name", "fusion"), PAIRS)
-@pytest.mark.usefixtures("narrow_heads")
 def test_contract(name, fusion, sample, tmp_path, monkeypatch):
     monkeypatch.setattr("rgbdet.models.solo.detector.LEAST_SCORE", 0)
     monkeypatch.setattr("rgbdet.models.solo.detector.KEPT_SCORE", 0)
@@ -103,7 +103,6 @@ def test_contract(name, fusion, sample, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["faster-rcnn", "faster-rcnn-c4", "solov2"])
-@pytest.mark.usefixtures("narrow_heads")
 def test_crowded_training_frames_raise_the_limit_on_detections(name, sample, monkeypatch):
     monkeypatch.setattr("rgbdet.models.solo.detector.LEAST_SCORE", 0)
     monkeypatch.setattr("rgbdet.models.solo.detector.KEPT_SCORE", 0)
@@ -322,6 +321,6 @@ def test_solo_assigns_cells_by_scale_and_centre_of_mass():
     masks[0, 190:220, 105:125] = 1
     flags = torch.tensor([True])
     target = Target(torch.tensor([[105.0, 190, 125, 220]]), torch.tensor([0]), ~flags, masks, flags)
-    assert positives(target, (400, 400), 800)[1].tolist() == [20 * 40 + 11]
+    assert positives(target, SoloSizes.grids, (400, 400), 800)[1].tolist() == [20 * 40 + 11]
     # In a smaller picture the same 24 px are a larger object, which a coarser grid takes.
-    assert positives(target, (400, 400), 160)[1].min() >= 40**2
+    assert positives(target, SoloSizes.grids, (400, 400), 160)[1].min() >= 40**2

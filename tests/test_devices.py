@@ -23,7 +23,7 @@ CASES = [
 
 
 @pytest.fixture(autouse=True)
-def narrow(narrow_heads, monkeypatch):
+def no_least_score(monkeypatch):
     for name in ("LEAST_SCORE", "KEPT_SCORE"):  # So that an untrained model finds something.
         monkeypatch.setattr(f"rgbdet.models.solo.detector.{name}", 0)
 

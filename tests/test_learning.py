@@ -8,7 +8,7 @@ from rgbdet.data.synthetic import write_synthetic
 from rgbdet.models.fusions import FUSIONS
 from rgbdet.training.muon import Muon
 
-SMALL = {"backbone": "test_resnet", "pretrained": False, "heads": "light", "views": 0}
+SMALL = {"backbone": "test_resnet", "pretrained": False, "heads": "tiny", "views": 0}
 CASES = [
     # Without colour, a can and a cube take longer to tell apart.
     *(("faster-rcnn-c4", name, 192, 400 if name == "depth-only" else 200) for name in FUSIONS),
@@ -34,7 +34,7 @@ def scores_on_two_frames(folder, detector, fusion, size, steps, rate=1e-3):
 @pytest.mark.parametrize(
     ("detector", "steps", "floor"), [("mask-rcnn", 100, 70), ("solov2", 200, 30)]
 )
-def test_learns_with_narrow_heads(tmp_path, narrow_heads, detector, steps, floor):
+def test_learns_with_tiny_heads(tmp_path, detector, steps, floor):
     """They reach about 100 and 67 AP50, and 0 with a broken mask loss."""
     box, mask = scores_on_two_frames(tmp_path, detector, "stack", 96, steps, 5e-3)
     assert min(box, mask) > floor
@@ -42,9 +42,7 @@ def test_learns_with_narrow_heads(tmp_path, narrow_heads, detector, steps, floor
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("detector", "fusion", "size", "steps"), CASES)
-def test_learns_two_frames(tmp_path, monkeypatch, detector, fusion, size, steps):
-    for module in ("heads", "assignment", "detector"):  # Such small images need no finer grids.
-        monkeypatch.setattr(f"rgbdet.models.solo.{module}.GRIDS", (20, 12, 8, 4, 4))
+def test_learns_two_frames(tmp_path, detector, fusion, size, steps):
     assert min(scores_on_two_frames(tmp_path, detector, fusion, size, steps)) > 70
 
 

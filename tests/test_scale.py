@@ -19,7 +19,7 @@ from rgbdet.models.devices import choose_device, has_bfloat16
 from rgbdet.models.winograd import winograd
 
 SGD = {"optimizer": "sgd", "learning_rate": 0.01, "steps": 2, "batch_size": 4}
-RCNN = {"detector": "mask-rcnn", "backbone": "test_resnet", "pretrained": False, "heads": "light"}
+RCNN = {"detector": "mask-rcnn", "backbone": "test_resnet", "pretrained": False, "heads": "tiny"}
 
 
 def assert_same_weights(*folders):
@@ -112,7 +112,6 @@ def test_device_and_precision_follow_capability(monkeypatch):
         RCNN | {"detector": "faster-rcnn-c4", "fusion": "late"},
     ],
 )
-@pytest.mark.usefixtures("narrow_heads")
 def test_every_detector_trains_and_predicts_in_bfloat16(scenes, quick, monkeypatch, more):
     monkeypatch.setenv("RGBDET_PRECISION", "bfloat16")
     small = {"steps": 1, "batch_size": 1, "size": 64, "subset": 2, "score_subset": 1}

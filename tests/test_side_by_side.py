@@ -16,9 +16,15 @@ from test_scale import assert_same_weights
 import rgbdet
 from rgbdet import RgbdetError
 from rgbdet.base.errors import choose
+from rgbdet.config.options import DataOptions, Selection
+from rgbdet.config.presets import choose_recipe
+from rgbdet.data.dataset import open_dataset
+from rgbdet.data.training_data import prepare
 from rgbdet.models.fusions import FUSIONS, Fusion
 from rgbdet.parallel.processes import PoolUnavailable, ProcessPool
 from rgbdet.progress import note
+from rgbdet.study.running.train import suits_a_worker
+from rgbdet.training.plan import plan
 
 FEW = {"candidates": 10, "max_candidates": 10, "size": 64}
 # It has no `__main__` guard. One worker is busy when the test stops the script.
@@ -106,6 +112,23 @@ def test_a_study_side_by_side_equals_one_in_sequence(scenes, quick, shell, monke
     assert progress.index("min for 2 runs, 2 at a time") < progress.index("preset quick")
     for ours, theirs in zip(alone["arms"], together["arms"], strict=True):
         assert_same_weights(ours["runs"][0], theirs["runs"][0])
+
+
+@pytest.mark.parametrize(
+    ("change", "suits"),
+    [
+        ({}, True),
+        ({"heads": "light"}, False),
+        ({"size": 480}, False),
+        ({"backbone": "vgg16"}, False),
+        ({"backbone": "vgg16", "heads": "full", "backbone_rate": 0}, True),
+    ],
+)
+def test_fine_tuning_goes_side_by_side_only_where_it_is_small(scenes, change, suits):
+    small = {"detector": "faster-rcnn-c4", "backbone": "resnet18", "heads": "tiny", "size": 160}
+    recipe = choose_recipe(small | {"fusion": "late"} | change, has_gpu=False)
+    data = prepare(open_dataset(scenes), DataOptions(), Selection())
+    assert suits_a_worker(plan(data, recipe)) == suits
 
 
 def test_a_fusion_of_the_callers_own_trains_in_this_process(

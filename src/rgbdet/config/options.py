@@ -188,8 +188,8 @@ class Recipe(Schedule):
     compose: Share | None = option(
         None, "share of augmented views with objects pasted in (default: by the data)", "SHARE"
     )
-    heads: Literal["full", "light"] = option(
-        "full", "full, or light: fewer RoIs in an R-CNN, and SOLOv2's light form"
+    heads: Literal["full", "light", "tiny"] = option(
+        "full", "R-CNN and SOLOv2: full, light (fewer RoIs or convs) or tiny (and fewer channels)"
     )
     anchors: tuple[Count, ...] | None = option(
         None, "anchor sides of faster-rcnn-c4 at a short side of 600 (default: 128 256 512)", "PX"

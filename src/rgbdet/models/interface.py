@@ -12,9 +12,8 @@ from rgbdet.config.presets import FEWEST_CANDIDATES
 from rgbdet.models.backbone import Backbone, build_backbone
 from rgbdet.models.backbone_specs import BackboneSpec
 from rgbdet.models.fusions import Fusion
+from rgbdet.models.head_sizes import HEADS, MAX_DETECTIONS, HeadSizes
 from rgbdet.structures.batch import GRID, Batch, Losses, RawDetections
-
-MAX_DETECTIONS = 100
 
 
 @dataclass(frozen=True)
@@ -31,13 +30,17 @@ class ModelSpec:
     load: bool = False
 
     @property
-    def light(self) -> bool:
-        return self.recipe.heads == "light"
+    def sizes(self) -> HeadSizes:
+        return HEADS[self.recipe.heads]
 
     def max_detections(self, usual: int = MAX_DETECTIONS) -> int:
         """A frame's limit: the detector's usual one, unless the training frames are crowded."""
         candidates = self.recipe.candidates or 0
         return max(usual, candidates) if candidates > FEWEST_CANDIDATES else usual
+
+    def proposals(self, usual: tuple[int, int]) -> tuple[int, int]:
+        """Kept after NMS, in training and in testing. In a crowd, three for each detection."""
+        return usual[0], max(usual[1], 3 * self.max_detections(0))
 
     def backbone(self) -> Backbone:
         return build_backbone(self.spec, self.load, self.strides)

@@ -18,7 +18,6 @@ from rgbdet.models.streams import depth_stream
 from rgbdet.structures.batch import Batch
 
 COARSEST = 32
-PYRAMID_WIDTH = 256
 
 
 class Inputs(NamedTuple):
@@ -73,11 +72,11 @@ def widen(backbone: Backbone, channels: int) -> nn.Conv2d:
 
 
 class Pyramid(nn.Module):
-    """A feature pyramid: five maps of PYRAMID_WIDTH channels at strides 4 to 64."""
+    """A feature pyramid: five maps of `width` channels at strides 4 to 64."""
 
-    def __init__(self, channels: tuple[int, ...]) -> None:
+    def __init__(self, channels: tuple[int, ...], width: int) -> None:
         super().__init__()
-        self.fpn = FeaturePyramidNetwork(list(channels), PYRAMID_WIDTH, LastLevelMaxPool())
+        self.fpn = FeaturePyramidNetwork(list(channels), width, LastLevelMaxPool())
 
     def forward(self, maps: list[Tensor]) -> list[Tensor]:
         named = OrderedDict((str(n), level) for n, level in enumerate(maps))

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 TILE, WINDOW = 4, 6
-MIN_CHANNELS, MIN_PIXELS = 128, 2000
+MIN_CHANNELS, MIN_PIXELS = 64, 500
 TILES_AT_ONCE = 600
 
 

@@ -48,7 +48,7 @@ class RecipeKwargs(TypedDict, total=False):
     nms: Literal["matrix", "hard"] | None
     views: int | None
     compose: float | None
-    heads: Literal["full", "light"] | None
+    heads: Literal["full", "light", "tiny"] | None
     anchors: Sequence[int] | None
     depth_dropout: float | None
     depth_faults: float | None
@@ -212,7 +212,7 @@ class RecipeDict(TypedDict):
     nms: Literal["matrix", "hard"]
     views: int | None
     compose: float | None
-    heads: Literal["full", "light"]
+    heads: Literal["full", "light", "tiny"]
     anchors: Sequence[int] | None
     depth_dropout: float
     depth_faults: float

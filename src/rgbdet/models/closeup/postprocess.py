@@ -8,7 +8,7 @@ from torchvision import ops
 
 from rgbdet.models.boxes import iou
 from rgbdet.models.closeup.proposals import NMS_ROUNDS, at_least, survivors
-from rgbdet.models.interface import MAX_DETECTIONS
+from rgbdet.models.head_sizes import MAX_DETECTIONS
 from rgbdet.models.solo.matrix_nms import decayed
 from rgbdet.structures.batch import RawDetections
 from rgbdet.structures.sizes import larger, smaller

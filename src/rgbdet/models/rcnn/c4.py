@@ -22,7 +22,7 @@ from rgbdet.models.trunk import Trunk
 from rgbdet.structures.batch import Batch, Losses
 
 ANCHORS, ANCHORS_SIZE = (128, 256, 512), 600
-RPN_WIDTH, POOL_SIZE, RAW_DEPTH_SIZE = 512, 7, 64
+POOL_SIZE, RAW_DEPTH_SIZE = 7, 64
 
 
 class ResizedDepth(nn.Module):
@@ -79,25 +79,22 @@ class FasterRcnnC4(TwoStageDetector):
 
         scale = (recipe.size or ANCHORS_SIZE) / ANCHORS_SIZE
         anchor_sizes = [tuple(round(side * scale) for side in recipe.anchors or ANCHORS)]
-        pre_nms, post_nms = (
-            ((2000, 1000), (300, 50)) if model_spec.light else ((12000, 6000), (2000, 300))
-        )
-        post_nms = post_nms[0], max(post_nms[1], 3 * model_spec.max_detections(0))
+        sizes = model_spec.sizes.c4
+        post_nms = model_spec.proposals(sizes.post_nms)
         post_nms = (post_nms[0] // 2, post_nms[1] // 2) if two_rpns else post_nms
-        self.rpn = Rpn(self.trunk.channels[0], RPN_WIDTH, anchor_sizes, pre_nms, post_nms)
+        settings = sizes.rpn, anchor_sizes, sizes.pre_nms, post_nms
+        self.rpn = Rpn(self.trunk.channels[0], *settings)
 
         pool: nn.Module = RoiAlign((16,), POOL_SIZE)
         head, width = c4.head, c4.width
         self.stream = depth_stream(model_spec, c4.trunk) if two_rpns else None
         if self.stream is not None:
-            self.depth_rpn = Rpn(
-                self.stream.channels[0], RPN_WIDTH, anchor_sizes, pre_nms, post_nms
-            )
+            self.depth_rpn = Rpn(self.stream.channels[0], *settings)
         if self.fuses_late:
             side = POOL_SIZE if fusion.site == "roi" else RAW_DEPTH_SIZE
             pool = TwoStreamPooler(pool, pool if two_rpns else ResizedDepth(side))
             head, width = self._fused_head(model_spec, c4)
-        rois = 32 if model_spec.light else c4.rois_per_image
+        rois = sizes.rois or c4.rois_per_image
         self.heads = RoiHeads(
             pool, head, width, model_spec.classes, rois, 0.01, 0.3, model_spec.max_detections()
         )

@@ -9,16 +9,13 @@ from torchvision.models.detection.faster_rcnn import TwoMLPHead
 from torchvision.models.detection.image_list import ImageList
 from torchvision.models.detection.mask_rcnn import MaskRCNNHeads, MaskRCNNPredictor
 
-from rgbdet.models.interface import MAX_DETECTIONS, ModelSpec
+from rgbdet.models.interface import ModelSpec
 from rgbdet.models.rcnn.pooling import RoiAlign
 from rgbdet.models.rcnn.proposals import Rpn
 from rgbdet.models.rcnn.sampling import RcnnTargets
 from rgbdet.models.rcnn.two_stage import RoiHeads, TwoStageDetector
-from rgbdet.models.trunk import PYRAMID_WIDTH, Pyramid, Trunk
+from rgbdet.models.trunk import Pyramid, Trunk
 from rgbdet.structures.batch import Batch, Losses
-
-ANCHORS: list[tuple[int, ...]] = [(32,), (64,), (128,), (256,), (512,)]
-HIDDEN = 1024
 
 
 class FpnRcnn(TwoStageDetector):
@@ -26,16 +23,15 @@ class FpnRcnn(TwoStageDetector):
 
     def __init__(self, model_spec: ModelSpec) -> None:
         super().__init__()
-        width, strides, classes = PYRAMID_WIDTH, model_spec.strides, model_spec.classes
-        (training, testing), rois = ((300, 100), 64) if model_spec.light else ((2000, 1000), 512)
-        detections = model_spec.max_detections(20 if model_spec.light else MAX_DETECTIONS)
-        kept = training, max(testing, 3 * model_spec.max_detections(0))
+        sizes, strides, classes = model_spec.sizes.fpn, model_spec.strides, model_spec.classes
+        width, detections = sizes.pyramid, model_spec.max_detections(sizes.detections)
+        kept = model_spec.proposals(sizes.proposals)
         self.trunk = Trunk(model_spec.backbone(), model_spec)
-        self.pyramid = Pyramid(self.trunk.channels)
-        self.rpn = Rpn(width, width, ANCHORS, kept, kept)
-        head = TwoMLPHead(width * 7 * 7, HIDDEN)
+        self.pyramid = Pyramid(self.trunk.channels, width)
+        self.rpn = Rpn(width, width, [(side,) for side in sizes.anchors], kept, kept)
+        head = TwoMLPHead(width * 7 * 7, sizes.hidden)
         self.heads = RoiHeads(
-            RoiAlign(strides, 7), head, HIDDEN, classes, rois, 0.05, 0.5, detections
+            RoiAlign(strides, 7), head, sizes.hidden, classes, sizes.rois, 0.05, 0.5, detections
         )
         if model_spec.masks:
             self.heads.mask_roi_pool = RoiAlign(strides, 14)

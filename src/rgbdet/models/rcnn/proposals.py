@@ -122,13 +122,13 @@ class Rpn(RegionProposalNetwork):
             for grid, level in zip(grids, maps, strict=True)
         )
         around = torch.cat([grid.unfold(0, 3, 1).unfold(1, 3, 1).reshape(-1, 9) for grid in padded])
-        around = around[anchors // per_cell].flatten(1)[..., None]
-        patches = table.gather(1, around.clamp_min(0).expand(-1, -1, table.shape[2]))
+        around = around[anchors // per_cell].flatten(1)
+        patches = gather_rows(table, around.clamp_min(0)) * (around >= 0)[..., None]
 
         def dense(conv: nn.Conv2d, inputs: Tensor) -> Tensor:
             return F.linear(inputs, conv.weight.permute(0, 2, 3, 1).flatten(1), conv.bias)
 
-        hidden = dense(head.conv[0][0], (patches * (around >= 0)).view(*anchors.shape, -1)).relu()
+        hidden = dense(head.conv[0][0], patches.view(*anchors.shape, -1)).relu()
         which = (anchors % per_cell)[..., None]
         deltas = dense(head.bbox_pred, hidden).unflatten(2, (-1, 4))
         deltas = deltas.gather(2, which[..., None].expand(-1, -1, 1, 4))

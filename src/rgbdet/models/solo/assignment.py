@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from rgbdet.models.boxes import area, centre_and_size, vector
-from rgbdet.models.solo.heads import GRIDS
 from rgbdet.structures import Size
 from rgbdet.structures.batch import Target
 
@@ -18,14 +17,16 @@ RANGES_SIZE = 800
 CENTRE_RATIO = 0.2
 
 
-def cell_centres(padded: Size, device: torch.device) -> Tensor:
+def cell_centres(grids: tuple[int, ...], padded: Size, device: torch.device) -> Tensor:
     """(cells, 2) as x, y in pixels, level after level and row by row."""
-    steps = [(torch.arange(grid, device=device) + 0.5) / grid for grid in GRIDS]
+    steps = [(torch.arange(grid, device=device) + 0.5) / grid for grid in grids]
     centres = torch.cat([torch.cartesian_prod(step, step) for step in steps])
     return (centres * vector(padded, centres)).flip(1)
 
 
-def positives(objects: Target, padded: Size, size: int) -> tuple[Tensor, Tensor]:
+def positives(
+    objects: Target, grids: tuple[int, ...], padded: Size, size: int
+) -> tuple[Tensor, Tensor]:
     """Pairs of an object and a cell, as two index tensors. `size` is the recipe's short side.
 
     A cell is positive if a box a fifth of the object's size, around its mask's centre of mass,
@@ -43,7 +44,7 @@ def positives(objects: Target, padded: Size, size: int) -> tuple[Tensor, Tensor]
     counted = ~objects.ignored & (mass > 0)
 
     levels = []
-    for grid, (least, most) in zip(GRIDS, SCALE_RANGES, strict=True):
+    for grid, (least, most) in zip(grids, SCALE_RANGES, strict=True):
         own = (centre * grid).floor()
         low = torch.maximum(((centre - half_size) * grid).floor(), own - 1)
         high = torch.minimum(((centre + half_size) * grid).floor(), own + 1)

@@ -11,7 +11,7 @@ from rgbdet.models.boxes import corners, lies_on, vector
 from rgbdet.models.devices import autocast
 from rgbdet.models.interface import Detector, ModelSpec
 from rgbdet.models.solo.assignment import RANGES_SIZE, cell_centres, positives
-from rgbdet.models.solo.heads import GRIDS, MASK_STRIDE, GridHead, MaskFeatures
+from rgbdet.models.solo.heads import MASK_STRIDE, GridHead, MaskFeatures
 from rgbdet.models.solo.matrix_nms import matrix_nms
 from rgbdet.models.trunk import Pyramid, Trunk
 from rgbdet.structures import Size
@@ -36,9 +36,10 @@ class Solo(Detector):
     def __init__(self, model_spec: ModelSpec) -> None:
         super().__init__()
         self.trunk = Trunk(model_spec.backbone(), model_spec)
-        self.pyramid = Pyramid(self.trunk.channels)
-        self.grid = GridHead(model_spec.classes, model_spec.light)
-        self.mask_features = MaskFeatures()
+        sizes = model_spec.sizes.solo
+        self.pyramid = Pyramid(self.trunk.channels, sizes.pyramid)
+        self.grid = GridHead(model_spec.classes, sizes)
+        self.mask_features = MaskFeatures(sizes)
         self.max_detections = model_spec.max_detections()
         self.size = model_spec.recipe.size or RANGES_SIZE
         self.kernel_scale = 1.0 if model_spec.recipe.optimizer == "sgd" else ADAPTIVE_KERNEL_SCALE
@@ -53,7 +54,7 @@ class Solo(Detector):
         levels, kernels, features = self._forward(batch)
         logits = _flatten_grids(levels)
         padded = features.shape[2] * MASK_STRIDE, features.shape[3] * MASK_STRIDE
-        centres = cell_centres(padded, logits.device)
+        centres = cell_centres(self.grid.grids, padded, logits.device)
         points = corners(centres, torch.ones_like(centres))
         class_targets, loss_weights = (
             logits.new_zeros(logits.shape),
@@ -61,7 +62,7 @@ class Solo(Detector):
         )
         dice = []
         for index, target in enumerate(batch.targets):
-            rows, cells = positives(target, padded, self.size)
+            rows, cells = positives(target, self.grid.grids, padded, self.size)
             ignored = lies_on(points, target.boxes) & (target.ignored | ~target.has_mask)
             loss_weights[index, :, 0] = (~ignored.any(1)).index_fill(0, cells, True)
             flat = cells * logits.shape[2] + target.labels[rows]
@@ -82,7 +83,7 @@ class Solo(Detector):
         levels, kernels, features = self._forward(batch)
         scores = _flatten_grids([_points_nms(level.sigmoid()) for level in levels])
         return [
-            _decode(scores[n], kernels[n], features[n], size, self.max_detections)
+            _decode(scores[n], kernels[n], features[n], self.grid.grids, size, self.max_detections)
             for n, size in enumerate(batch.sizes)
         ]
 
@@ -99,7 +100,7 @@ def _points_nms(scores: Tensor) -> Tensor:
 
 
 def _decode(
-    table: Tensor, kernels: Tensor, features: Tensor, size: Size, most: int
+    table: Tensor, kernels: Tensor, features: Tensor, grids: tuple[int, ...], size: Size, most: int
 ) -> RawDetections:
     before_nms = CANDIDATES_PER_DETECTION * most
     # Only the best few thousand cells get a mask, so that an untrained model cannot fill memory.
@@ -115,7 +116,7 @@ def _decode(
     binary = (soft_masks > 0.5).float()
     pixels = binary.sum((1, 2))
     strides = cells.new_tensor(
-        [n for n, grid in zip(LEVEL_STRIDES, GRIDS, strict=True) for _ in range(grid**2)]
+        [n for n, grid in zip(LEVEL_STRIDES, grids, strict=True) for _ in range(grid**2)]
     )
     scores = (
         scores * (soft_masks * binary).sum((1, 2)) / pixels.clamp_min(1) * (pixels > strides[cells])

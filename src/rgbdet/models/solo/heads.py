@@ -6,13 +6,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from rgbdet.models.head_sizes import SoloSizes
 from rgbdet.models.layers import conv, init_prior_bias
-from rgbdet.models.trunk import PYRAMID_WIDTH
 
-GRIDS = (40, 36, 24, 16, 12)
-MASK_STRIDE, MASK_WIDTH, KERNEL_WIDTH = 4, 128, 256
-GROUPS = 32
-LIGHT_TOWER, FULL_TOWER = (256, 2), (512, 4)  # Channels and convs.
+MASK_STRIDE = 4
 
 
 def with_coordinates(maps: Tensor) -> Tensor:
@@ -37,18 +34,19 @@ def _init_weights(module: nn.Module) -> None:
 
 
 class GridHead(nn.Module):
-    """For each grid, class logits (B, classes, S, S) and kernels (B, KERNEL_WIDTH, S, S)."""
+    """For each grid, class logits (B, classes, S, S) and kernels (B, C, S, S)."""
 
-    def __init__(self, classes: int, light: bool) -> None:
+    def __init__(self, classes: int, sizes: SoloSizes) -> None:
         super().__init__()
-        width, depth = LIGHT_TOWER if light else FULL_TOWER
+        width, depth, groups = sizes.tower, sizes.tower_convs, sizes.groups
+        self.grids = sizes.grids
 
         def tower(inputs: int, outputs: int) -> nn.Sequential:
-            hidden = (conv(width if n else inputs, width, groups=GROUPS) for n in range(depth))
+            hidden = (conv(width if n else inputs, width, groups=groups) for n in range(depth))
             return nn.Sequential(*hidden, nn.Conv2d(width, outputs, 3, padding=1))
 
-        self.classify = tower(PYRAMID_WIDTH, classes)
-        self.kernels = tower(PYRAMID_WIDTH + 2, KERNEL_WIDTH)
+        self.classify = tower(sizes.pyramid, classes)
+        self.kernels = tower(sizes.pyramid + 2, sizes.kernel)
         _init_weights(self)
         init_prior_bias(self.classify.get_parameter(f"{depth}.bias"), 0.01)
 
@@ -60,7 +58,8 @@ class GridHead(nn.Module):
             _resize(maps[4], maps[3].shape[2:]),
         ]
         cells = [
-            _resize(with_coordinates(level), grid) for level, grid in zip(maps, GRIDS, strict=True)
+            _resize(with_coordinates(level), grid)
+            for level, grid in zip(maps, self.grids, strict=True)
         ]
         return [self.classify(level[:, :-2]) for level in cells], [
             self.kernels(level) for level in cells
@@ -68,19 +67,20 @@ class GridHead(nn.Module):
 
 
 class MaskFeatures(nn.Module):
-    """The four finest levels, brought to stride 4 and summed: (B, KERNEL_WIDTH, H / 4, W / 4)."""
+    """The four finest levels, brought to stride 4 and summed: (B, C, H / 4, W / 4)."""
 
-    def __init__(self) -> None:
+    def __init__(self, sizes: SoloSizes) -> None:
         super().__init__()
-        self.levels = nn.ModuleList([conv(PYRAMID_WIDTH, MASK_WIDTH, groups=GROUPS)])
+        width, groups = sizes.mask, sizes.groups
+        self.levels = nn.ModuleList([conv(sizes.pyramid, width, groups=groups)])
         for upsamplings in (1, 2, 3):
-            inputs = PYRAMID_WIDTH + 2 * (upsamplings == 3)
+            inputs = sizes.pyramid + 2 * (upsamplings == 3)
             layers = nn.Sequential()
             for n in range(upsamplings):
-                layers.append(conv(MASK_WIDTH if n else inputs, MASK_WIDTH, groups=GROUPS))
+                layers.append(conv(width if n else inputs, width, groups=groups))
                 layers.append(nn.Upsample(scale_factor=2, mode="bilinear"))
             self.levels.append(layers)
-        self.out = conv(MASK_WIDTH, KERNEL_WIDTH, 1, groups=GROUPS)
+        self.out = conv(width, sizes.kernel, 1, groups=groups)
         _init_weights(self)
 
     def forward(self, maps: list[Tensor]) -> Tensor:

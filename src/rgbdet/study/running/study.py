@@ -52,7 +52,7 @@ def run_study(
         note(findings.TOO_FEW)
 
     # Train, score and judge.
-    with closing(Trainer(setup, [own.first.run.recipe for own in planned])) as trainer:
+    with closing(Trainer(setup, [own.first.run for own in planned])) as trainer:
         arms, runs = train_until_settled(trainer, grid, eval_set, planned, controls)
     sequential = len(grid.seeds(len(folds))) > 1
     results = sorted(judge_arms(eval_set, arms, runs, sequential), key=lambda arm: arm.is_control)

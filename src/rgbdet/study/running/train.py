@@ -14,6 +14,7 @@ from rgbdet.config.options import Recipe
 from rgbdet.depth.encodings import ENCODINGS
 from rgbdet.estimation.estimator import Estimator
 from rgbdet.inference.run import Run
+from rgbdet.models.build import build_detector, count_parameters
 from rgbdet.models.detectors import DETECTORS
 from rgbdet.models.devices import choose_device
 from rgbdet.models.fusions import FUSIONS
@@ -30,6 +31,7 @@ from rgbdet.training.train import train_run, warm_cache
 TINY_RUN_PIXELS = 200 * 336**2
 """A run that trains on fewer pixels ends about as soon as a new process has imported PyTorch."""
 BYTES_PER_WORKER = 3 << 30
+SMALL_STEP_PIXELS, SMALL_MODEL_WEIGHTS = 8 * 224**2, 50_000_000
 REGISTRIES: dict[str, dict[str, Any]] = {
     "fusion": FUSIONS,
     "encoding": ENCODINGS,
@@ -59,19 +61,30 @@ def pixels_trained_on(recipe: Recipe) -> int:
     return (recipe.steps or 0) * recipe.batch_size * (recipe.size or 0) ** 2
 
 
+def suits_a_worker(run: Run) -> bool:
+    """Fine-tuning at any larger size takes too much memory, and keeps all cores busy by itself."""
+    recipe = run.recipe
+    if recipe.backbone_rate == 0:
+        return True
+    if recipe.heads != "tiny" or recipe.batch_size * (recipe.size or 0) ** 2 > SMALL_STEP_PIXELS:
+        return False
+    with torch.device("meta"):
+        detector = build_detector(recipe, run.backbone, len(run.classes), run.masks, load=False)
+    return count_parameters(detector)["trainable"] <= SMALL_MODEL_WEIGHTS
+
+
 class Trainer:
     """Trains what the study's folder lacks. Close it to end its worker processes.
 
-    recipes: of all the arms, which decide whether runs go side by side.
+    runs: one of each arm, which decide whether runs go side by side.
     """
 
-    def __init__(self, setup: StudySetup, recipes: list[Recipe]) -> None:
+    def __init__(self, setup: StudySetup, runs: list[Run]) -> None:
         self.setup, self.cores = setup, available_cores()
-        # Fine-tuning a backbone takes too much memory, and keeps all cores busy by itself.
-        small = all(recipe.backbone_rate == 0 for recipe in recipes)
-        tiny = max(map(pixels_trained_on, recipes)) < TINY_RUN_PIXELS
+        tiny = max(pixels_trained_on(run.recipe) for run in runs) < TINY_RUN_PIXELS
         local = not setup.cluster and distributed.world_size() == 1
-        parallel = small and local and not tiny and setup.context.device.type == "cpu"
+        on_cpu = setup.context.device.type == "cpu"
+        parallel = local and on_cpu and not tiny and all(map(suits_a_worker, runs))
         self.pool = ProcessPool(min(self.cores, _workers_that_fit()) if parallel else 1, note)
         self.warmed: set[object] = set()
 
