@@ -247,14 +247,15 @@ def test_a_small_study_keeps_the_columns_and_has_one_schedule(scenes, study, row
     assert [arm["recipe"]["fusion"] for arm in arms] == [c["fusion"] for c in columns] * rows
     keys = "backbone", "steps", "learning_rate", "warmup", "drops"
     assert len({str([arm["recipe"][key] for key in keys]) for arm in arms}) == 1
-    assert (arms[0]["recipe"]["backbone"], arms[0]["recipe"]["views"]) == ("resnet18", 600)
+    assert (arms[0]["recipe"]["backbone"], arms[0]["recipe"]["views"]) == ("resnet18", 400)
+    assert arms[0]["recipe"]["drops"] is None
     assert read_design(study).recipe.items() >= {"views": 0, "compose": 0}.items()
 
 
 def test_a_study_file_extends_only_a_named_study():
     Path("mine.toml").write_text('extends = "cakirgoz-2022-small"\n[recipe]\nepochs = 3')
     design = read_design("mine.toml")
-    assert (design.recipe["epochs"], design.recipe["heads"], design.seeds) == (3, "light", 1)
+    assert (design.recipe["epochs"], design.recipe["heads"], design.seeds) == (3, "tiny", 1)
     assert "steps" not in design.recipe
     Path("mine.toml").write_text('extends = "cakirgoz"')
     with pytest.raises(RgbdetError, match="no named study"):

@@ -15,8 +15,9 @@ import rgbdet
 from rgbdet import RgbdetError
 from rgbdet.data.synthetic import write_synthetic
 from rgbdet.estimation.estimator import Estimator
+from rgbdet.estimation.networks.alignment import aligned, rigid_motion
 from rgbdet.estimation.networks.hu import three_part_loss, upsampled_conv
-from rgbdet.estimation.networks.reprojection import Views, reprojection_losses
+from rgbdet.estimation.networks.reprojection import Views, reprojection_losses, warp
 
 SMALL = {"backbone": "test_resnet", "pretrained": False, "size": 64, "batch_size": 2}
 
@@ -111,7 +112,7 @@ def test_the_reprojection_error_is_least_at_the_true_depth():
     views = Views(
         pair, pair, torch.tensor([[[80.0, 0, 48], [0, 80, 32], [0, 0, 1]]]), torch.ones(1)
     )
-    motion = torch.eye(4)[None]
+    motion = torch.eye(3, 4)[None]
     motion[0, 0, 3] = -0.1
     errors = {
         z: reprojection_losses([torch.full((1, 1, 64, 96), 1 / z)], views, [motion])[
@@ -120,6 +121,20 @@ def test_the_reprojection_error_is_least_at_the_true_depth():
         for z in (1, 1.6, 2, 2.7, 4)
     }
     assert min(errors, key=errors.get) == 2
+
+
+def test_alignment_finds_the_motion_between_two_frames():
+    source = torch.from_numpy(texture(128)).permute(2, 0, 1)[None] / 255
+    cameras = torch.tensor([[[80.0, 0, 63.5], [0, 80, 31.5], [0, 0, 1]]])
+    inverse = 2 + torch.linspace(0, 9, 128).sin().expand(1, 1, 64, -1)
+    true = rigid_motion(torch.tensor([[0, 0.02, -0.01]]), torch.tensor([[0.01, -0.005, 0.03]]))
+    target = warp(source, inverse, cameras, true)
+    found = aligned(torch.eye(3, 4)[None], source, target, inverse, cameras)
+    torch.testing.assert_close(found, true, atol=0.003, rtol=0)
+    blank = torch.zeros_like(source)
+    torch.testing.assert_close(
+        aligned(true, blank, blank, inverse, cameras), true, atol=1e-4, rtol=0
+    )
 
 
 @pytest.mark.parametrize("supervision", ["stereo", "video", "both"])

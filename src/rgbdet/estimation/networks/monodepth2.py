@@ -9,12 +9,13 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from rgbdet.config.options import DepthRecipe
+from rgbdet.estimation.networks.alignment import aligned, reversed_motion, rigid_motion
 from rgbdet.estimation.networks.network import DepthNetwork, autocast_in_training
 from rgbdet.estimation.networks.reprojection import Views, reprojection_losses
 from rgbdet.models.backbone import Backbone
 from rgbdet.models.layers import init_prior_bias
 from rgbdet.models.trunk import widen
-from rgbdet.structures.batch import Losses
+from rgbdet.structures.batch import Losses, Mean
 
 WIDTHS = 16, 32, 64, 128, 256
 SCALES = 4
@@ -24,6 +25,11 @@ FIRST_SIGMOID = 0.05
 """Far away, where views differ little. From the paper's 0.5, stereo finds no pixel's match."""
 TURN_STEP, SHIFT_STEP = 0.01, 0.01 * 0.5 / FIRST_SIGMOID
 """A scene that starts farther away than the paper's needs longer shifts for the same parallax."""
+VIDEO_MEAN = 2.0
+"""Video fixes no scale, so inverse depth is scaled to this mean (Wang et al. 2018).
+
+Otherwise the scene comes nearer faster than the shift can grow, until the sigmoid saturates.
+"""
 
 
 def _standardised(image: Tensor) -> Tensor:
@@ -51,14 +57,7 @@ class Pose(nn.Module):
         pair = _standardised(torch.cat([earlier, later], 1))
         *_, features = autocast_in_training(self, self.encoder, pair)
         turn, shift = self.decoder(features).mean((2, 3)).split(3, 1)
-        axes = torch.eye(3, device=turn.device)[None]
-        rotation = torch.matrix_exp(torch.linalg.cross(axes, TURN_STEP * turn[:, None]))
-        return torch.cat([rotation, SHIFT_STEP * shift[..., None]], 2)
-
-
-def _reversed(motion: Tensor) -> Tensor:
-    back = motion[..., :3].mT
-    return torch.cat([back, -back @ motion[..., 3:]], 2)
+        return rigid_motion(TURN_STEP * turn, SHIFT_STEP * shift)
 
 
 class Monodepth2(DepthNetwork):
@@ -75,6 +74,7 @@ class Monodepth2(DepthNetwork):
         for width in WIDTHS[:SCALES]:
             self.decoder.append(output := _conv(width, 1))
             init_prior_bias(output.bias, FIRST_SIGMOID)
+        self.stereo = recipe.supervision != "video"
         self.pose = None if recipe.supervision == "stereo" else Pose(backbone())
 
     def _inverse_depths(self, image: Tensor) -> list[Tensor]:
@@ -93,15 +93,22 @@ class Monodepth2(DepthNetwork):
         return 1 / self._inverse_depths(image)[0][:, 0]
 
     def loss(self, batch: Views) -> Losses:
-        augmented, motions = batch.augmented, []
+        augmented, motions, losses = batch.augmented, [], {}
+        inverses = self._inverse_depths(augmented[:, 0])
+        if not self.stereo:
+            inverses = [VIDEO_MEAN * own / own.mean((2, 3), keepdim=True) for own in inverses]
         if self.pose is not None:
             target, earlier, later = augmented[:, :3].unbind(1)
-            before, after = self.pose(
-                torch.cat([earlier, target]), torch.cat([target, later])
-            ).chunk(2)
-            motions += [_reversed(before), after]
-        if len(motions) + 1 < augmented.shape[1]:
+            pairs = torch.cat([earlier, target]), torch.cat([target, later])
+            before, after = self.pose(*pairs).chunk(2)
+            guessed = torch.cat([reversed_motion(before), after])
+            target, earlier, later = (batch.images[:, :3] / 255).unbind(1)
+            twice = (torch.cat([own, own]) for own in (target, inverses[0], batch.cameras))
+            found = aligned(guessed, torch.cat([earlier, later]), *twice)
+            losses["pose"] = Mean((guessed - found).abs().sum(), len(target))
+            motions += found.chunk(2)
+        if self.stereo:
             sideways = torch.eye(3, 4, device=augmented.device).repeat(len(augmented), 1, 1)
             sideways[:, 0, 3] = -BASELINE * batch.side
             motions.append(sideways)
-        return reprojection_losses(self._inverse_depths(augmented[:, 0]), batch, motions)
+        return reprojection_losses(inverses, batch, motions) | losses

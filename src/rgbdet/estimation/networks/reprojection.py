@@ -11,7 +11,6 @@ from torch.nn import functional as F
 from rgbdet.structures.batch import Losses, Mean
 
 SSIM_SHARE, SMOOTHNESS = 0.85, 1e-3
-COARSE = 4, 8, 16
 
 
 class Views(NamedTuple):
@@ -41,18 +40,27 @@ def photometric_error(a: Tensor, b: Tensor) -> Tensor:
     return (SSIM_SHARE * ((1 - ssim) / 2).clamp(0, 1) + (1 - SSIM_SHARE) * (a - b).abs()).mean(1)
 
 
-def _pixel_motion(cameras: Tensor, motion: Tensor, size: torch.Size) -> tuple[Tensor, Tensor]:
-    """Where pixels go if infinitely far (B, 3, H, W), and what each unit of inverse depth adds.
+def pixel_grid(size: torch.Size, device: torch.device) -> Tensor:
+    """(3, pixels) as x, y and 1, row by row."""
+    rows, columns = (torch.arange(n, device=device).float() for n in size)
+    return F.pad(torch.cartesian_prod(rows, columns).flip(1).T, (0, 0, 0, 1), value=1)
 
-    Both are homogeneous, from -1 to 1 across the image. `motion` takes points from the target's
-    frame to the source's.
+
+def warp(
+    sources: Tensor, inverse: Tensor, cameras: Tensor, motion: Tensor, padding: str = "border"
+) -> Tensor:
+    """What `sources` show at the target's pixels, whose inverse depth is (B, 1, H, W).
+
+    `motion` takes points from the target's frame to the source's.
     """
-    rows, columns = (torch.arange(n, device=motion.device).float() for n in size)
-    pixels = F.pad(torch.cartesian_prod(rows, columns).flip(1).T, (0, 0, 0, 1), value=1)
-    x, y, z = (cameras @ motion[:, :3]).unbind(1)
+    size = inverse.shape[2:]
+    x, y, z = (cameras @ motion).unbind(1)
+    # Homogeneous, and from -1 to 1 across the image.
     onto = torch.stack([(2 * x + z) / size[1] - z, (2 * y + z) / size[0] - z, z], 1)
-    far = onto[..., :3] @ torch.linalg.inv_ex(cameras).inverse @ pixels
-    return far.unflatten(2, size), onto[..., 3:, None]
+    far = onto[..., :3] @ torch.linalg.inv_ex(cameras).inverse @ pixel_grid(size, motion.device)
+    points = far.unflatten(2, size) + onto[..., 3:, None] * inverse
+    grid = (points[:, :2] / points[:, 2:].clamp_min(1e-6)).movedim(1, 3)
+    return F.grid_sample(sources, grid, padding_mode=padding, align_corners=False)
 
 
 def _smoothness_loss(inverse: Tensor, image: Tensor) -> Tensor:
@@ -71,27 +79,17 @@ def reprojection_losses(inverses: list[Tensor], views: Views, motions: list[Tens
     images, count = (views.images.float() / 255).transpose(0, 1), len(motions)
     target, sources = images[0], images[1:].flatten(0, 1)
     targets, cameras = target.repeat(count, 1, 1, 1), views.cameras.repeat(count, 1, 1)
-    far, parallax = _pixel_motion(cameras, torch.cat(motions), target.shape[2:])
+    motion = torch.cat(motions)
 
-    def least_error(seen: Tensor, targets: Tensor) -> Tensor:
+    def least_error(seen: Tensor) -> Tensor:
         return photometric_error(seen, targets).unflatten(0, (count, -1)).amin(0)
 
-    def warped(sources: Tensor, points: Tensor) -> Tensor:
-        grid = (points[:, :2] / points[:, 2:].clamp_min(1e-6)).movedim(1, 3)
-        return F.grid_sample(sources, grid, padding_mode="border", align_corners=False)
-
     # Pixels that match as well without moving, such as those of a still camera, are masked.
-    unmoved = least_error(sources, targets) + 1e-6
+    unmoved = least_error(sources) + 1e-6
     terms: dict[str, list[Tensor]] = {"photometric": [], "smoothness": []}
     for scale, inverse in enumerate(inverses):
-        whole = F.interpolate(inverse, target.shape[2:], mode="bilinear")
-        points = far + parallax * whole.repeat(count, 1, 1, 1)
-        moved = least_error(warped(sources, points), targets)
+        whole = F.interpolate(inverse, target.shape[2:], mode="bilinear").repeat(count, 1, 1, 1)
+        moved = least_error(warp(sources, whole, cameras, motion))
         terms["photometric"].append(moved.minimum(unmoved).mean((1, 2)))
         terms["smoothness"].append(SMOOTHNESS / 2**scale * _smoothness_loss(inverse, target))
-    for factor in COARSE if count > 1 else ():
-        points = far + parallax * whole.detach().repeat(count, 1, 1, 1)
-        small, wanted, points = (F.avg_pool2d(one, factor) for one in (sources, targets, points))
-        error = photometric_error(warped(small, points), wanted).unflatten(0, (count, -1))
-        terms.setdefault("coarse", []).append(error.mean((0, 2, 3)))
     return {name: Mean(torch.stack(own).mean(0).sum(), len(target)) for name, own in terms.items()}

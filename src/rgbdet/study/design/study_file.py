@@ -63,6 +63,7 @@ def _document(path: Path) -> dict[str, Any]:
     for part in (base["recipe"], *base["rows"], *base["columns"]):
         for key in replaced:
             part.pop(key, None)
+    recipe = {key: value for key, value in recipe.items() if value != "default"}
     return base | own | {"recipe": base["recipe"] | recipe}
 
 
