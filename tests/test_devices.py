@@ -7,8 +7,13 @@ from test_detectors import batch_of, build, sample  # noqa: F401
 from test_hub import checkpoint, no_download  # noqa: F401
 
 from rgbdet.config.presets import choose_recipe
+from rgbdet.estimation.networks.reprojection import Views
+from rgbdet.estimation.networks.table import choose_depth_recipe
+from rgbdet.estimation.trained import build_network
 from rgbdet.inference.postprocess import postprocess
+from rgbdet.models.backbone_lookup import find_backbone
 from rgbdet.models.build import build_detector, validate
+from rgbdet.structures.batch import Batch
 from rgbdet.training.muon import Muon
 
 # ruff: noqa: F811
@@ -75,6 +80,21 @@ def test_no_tensor_of_a_hub_detector_is_left_on_the_cpu(checkpoint, sample):
     recipe = choose_recipe({"detector": str(checkpoint), "fusion": "add"}, has_gpu=False)
     detector = build_detector(recipe, validate(recipe), 3, masks=False, load=False)
     check_on_gpu(detector, batch_of([sample], recipe), sample)
+
+
+@pytest.mark.parametrize("supervision", ["depth", "both"])
+def test_no_tensor_of_an_estimator_is_left_on_the_cpu(supervision):
+    images = torch.randint(256, (1, 4, 3, 64, 96), dtype=torch.uint8)
+    if supervision == "depth":
+        model, batch = "hu", Batch(images[0], torch.rand(4, 1, 64, 96), [(64, 96)] * 4, [])
+    else:
+        model, batch = "monodepth2", Views(images, images, torch.eye(3)[None], torch.ones(1))
+    recipe = choose_depth_recipe({"model": model, "supervision": supervision}, has_gpu=False)
+    network = build_network(recipe, find_backbone("test_resnet", False), load=False)
+    with FakeGpu():
+        loss = sum(term.value for term in move(network).train().loss(batch.to(GPU)).values())
+        assert on_gpu(loss)
+        assert loss.isfinite()
 
 
 @pytest.mark.parametrize(("name", "fusion"), CASES)
