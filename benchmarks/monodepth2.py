@@ -20,6 +20,7 @@ from rgbdet.depth.lidar import project_lidar
 from rgbdet.evaluation.depth import score_frame
 
 DATA = Path(__file__).resolve().parents[2] / "shared/data"
+SHORT = {"batch_size": 4, "learning_rate": 0.001, "backbone_rate": 0.3, "warmup": 20}
 
 
 def pairs(folder):
@@ -33,7 +34,8 @@ def drive(folder):
     parts = {"frames trained on": list(pairs(video).values())[::20]}
     for seed, name in enumerate(("tuning street", "test street"), 1):
         parts[name] = pairs(write_drive(folder / name, seed, frames=50, spacing=8)).values()
-    return video, {"size": 96, "depth": "none"}, DepthScoreOptions(max_depth=80), lambda run: parts
+    options = SHORT | {"size": 64, "steps": 1200, "depth": "none"}
+    return video, options, DepthScoreOptions(max_depth=80), lambda run: parts
 
 
 def recording(source):
@@ -44,7 +46,8 @@ def recording(source):
         names = {"frames trained on": split["train"], "held-out frames": split["scored"]}
         return {part: [frames[name] for name in own] for part, own in names.items()}
 
-    return lambda folder: (source, {"size": 192}, DepthScoreOptions(max_depth=10), parts)
+    options = SHORT | {"size": 96, "steps": 400}
+    return lambda folder: (source, options, DepthScoreOptions(max_depth=10), parts)
 
 
 def stereo(folder):

@@ -31,6 +31,7 @@ from rgbdet.models.solo.assignment import positives
 from rgbdet.models.solo.matrix_nms import matrix_nms
 from rgbdet.structures.batch import Batch, Target
 from rgbdet.training.checkpoint import save_tensors
+from rgbdet.training.optimizers import make_optimizers
 
 PAIRS = [
     (d, f) for d, kind in DETECTORS.items() for f, fusion in FUSIONS.items() if kind.takes(fusion)
@@ -100,6 +101,16 @@ def test_contract(name, fusion, sample, tmp_path, monkeypatch):
     restored, _ = build(detector=name, fusion=fusion, seed=1)
     restored.load_state_dict(load_file(tmp_path / "weights"))
     assert torch.equal(predictions(restored, batch), found)
+
+
+@pytest.mark.parametrize("rate", [0, 0.1])
+def test_the_depth_filters_of_stack_train_at_the_full_rate(rate):
+    detector, recipe = build(detector="solov2", fusion="stack", encoding="gray", backbone_rate=rate)
+    (optimizer,) = make_optimizers(detector, recipe)
+    shares = {
+        w.shape[1:]: group["share"] for group in optimizer.param_groups for w in group["params"]
+    }
+    assert [share for shape, share in shares.items() if shape[:1] == (4,)] == [1]
 
 
 @pytest.mark.parametrize("name", ["faster-rcnn", "faster-rcnn-c4", "solov2"])

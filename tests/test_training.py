@@ -20,6 +20,7 @@ from rgbdet.models.feature_cache import CachedBackbone
 from rgbdet.storage.cache import ArrayCache
 from rgbdet.storage.outputs import claim
 from rgbdet.training import loop
+from rgbdet.training.checkpoint import load_checkpoint, save_checkpoint
 from rgbdet.training.log import read_log
 from rgbdet.training.muon import orthogonalise
 from rgbdet.training.optimizers import learning_rate
@@ -260,3 +261,14 @@ def test_logs_go_to_csv_and_tensorboard(scenes, quick):
     losses = [row["loss"] for row in read_log(folder)]
     assert [event.value for event in events] == pytest.approx(losses, rel=1e-4)
     assert len(losses) == 3
+
+
+def test_a_checkpoint_whose_optimizer_had_another_order_restores_the_weights(tmp_path):
+    old, new = (torch.nn.Linear(3, 2) for _ in range(2))
+    before, now = torch.optim.AdamW([old.bias, old.weight]), torch.optim.AdamW(new.parameters())
+    old(torch.ones(3)).sum().backward()
+    before.step()
+    save_checkpoint(tmp_path / "checkpoint", old, [before], {"step": 1})
+    assert load_checkpoint(tmp_path / "checkpoint", new, [now]) == {"step": 1}
+    assert torch.equal(new.weight, old.weight)
+    assert not now.state

@@ -53,12 +53,15 @@ class Backbone(nn.Module):
     statistics: dict[str, Any] = IMAGENET
     settings: object = None
     """What decides its output beside its weights."""
+    new_weights: tuple[Tensor, ...] = ()
+    """Those with filters for depth, which must train even where the rest is slow or frozen."""
 
 
 def backbone_weights(network: nn.Module) -> list[nn.Parameter]:
     """The weights that `backbone_rate` and `hold_backbone` apply to."""
-    parts = (part for part in network.modules() if isinstance(part, Backbone))
-    return [weight for part in parts for weight in part.parameters()]
+    parts = [part for part in network.modules() if isinstance(part, Backbone)]
+    new = {id(weight) for part in parts for weight in part.new_weights}
+    return [weight for part in parts for weight in part.parameters() if id(weight) not in new]
 
 
 def build_backbone(spec: BackboneSpec, load: bool, strides: tuple[int, ...]) -> Backbone:

@@ -41,7 +41,8 @@ class Trunk(nn.Module):
             if self.site == "input":
                 merge = fusion.merge(3, model_spec.depth_channels)
                 self.entry = TwoStreams(nn.Identity(), nn.Identity(), [merge])
-                widen(backbone, merge.channels)
+                if merge.channels != 3:
+                    backbone.new_weights = (widen(backbone, merge.channels).weight,)
             elif self.site == "backbone":
                 stream = depth_stream(model_spec, backbone)
                 merges = list(map(fusion.merge, backbone.channels, stream.channels))
@@ -65,9 +66,8 @@ class Trunk(nn.Module):
 def widen(backbone: Backbone, channels: int) -> nn.Conv2d:
     """Let the first conv take more channels. It keeps its RGB filters, and all of it trains."""
     conv = next(module for module in backbone.modules() if isinstance(module, nn.Conv2d))
-    if channels != conv.in_channels:
-        added = F.pad(conv.weight.detach(), (0, 0, 0, 0, 0, channels - conv.in_channels))
-        conv.weight, conv.in_channels = nn.Parameter(added), channels
+    added = F.pad(conv.weight.detach(), (0, 0, 0, 0, 0, channels - conv.in_channels))
+    conv.weight, conv.in_channels = nn.Parameter(added), channels
     return conv
 
 

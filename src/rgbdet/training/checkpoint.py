@@ -81,18 +81,20 @@ def load_checkpoint(path: Path, network: nn.Module, optimizers: list[Optimizer])
         return None
     weights = {name[6:]: t for name, t in tensors.items() if name.startswith("model/")}
     network.load_state_dict(current := renamed(weights), strict=False)
-    # Optimiser state is stored by the weights' order, which changed with their names. It builds
-    # up again within a few steps.
     for number, optimizer in enumerate(optimizers if current is weights else ()):
-        owners = [weight for group in optimizer.param_groups for weight in group["params"]]
-        state: dict[int, dict[str, Tensor]] = defaultdict(dict)
-        for name, tensor in tensors.items():
-            if name.startswith(f"{number}/"):
-                _, index, key = name.split("/")
-                # Fused optimisers need their state laid out in memory as its weight is.
-                owner = owners[int(index)]
-                state[int(index)][key] = (
-                    owner.detach().clone().copy_(tensor) if tensor.ndim else tensor
-                )
-        optimizer.load_state_dict(optimizer.state_dict() | {"state": dict(state)})
+        own = {n.partition("/")[2]: t for n, t in tensors.items() if n.startswith(f"{number}/")}
+        _restore(optimizer, own)
     return json.loads(stated["progress"])
+
+
+def _restore(optimizer: Optimizer, tensors: dict[str, Tensor]) -> None:
+    """State is stored by the weights' order. Where a release changed that, it builds up anew."""
+    owners = [weight for group in optimizer.param_groups for weight in group["params"]]
+    state: dict[int, dict[str, Tensor]] = defaultdict(dict)
+    for name, tensor in tensors.items():
+        place, key = name.split("/")
+        if (index := int(place)) >= len(owners) or tensor.shape not in ((), owners[index].shape):
+            return
+        # Fused optimisers need their state laid out in memory as its weight is.
+        state[index][key] = owners[index].detach().clone().copy_(tensor) if tensor.ndim else tensor
+    optimizer.load_state_dict(optimizer.state_dict() | {"state": dict(state)})
