@@ -255,7 +255,7 @@ def test_a_small_study_keeps_the_columns_and_has_one_schedule(scenes, study, row
 def test_a_study_file_extends_only_a_named_study():
     Path("mine.toml").write_text('extends = "cakirgoz-2022-small"\n[recipe]\nepochs = 3')
     design = read_design("mine.toml")
-    assert (design.recipe["epochs"], design.recipe["heads"], design.seeds) == (3, "tiny", 1)
+    assert (design.recipe["epochs"], design.recipe["heads"], design.seeds) == (3, "tiny", 2)
     assert "steps" not in design.recipe
     Path("mine.toml").write_text('extends = "cakirgoz"')
     with pytest.raises(RgbdetError, match="no named study"):

@@ -180,9 +180,7 @@ def caveats(study: Study) -> list[str]:
     if study.near_duplicates:
         lines.append(_near_duplicates(study, study.near_duplicates))
     if any(arm.seed_noise is None for arm in compared):
-        cure = (
-            "Leave out --seeds." if compared[0].recipe else "Give each arm the results of 3 seeds."
-        )
+        cure = "Pass --seeds 2." if compared[0].recipe else "Give each arm the results of 3 seeds."
         lines.append(
             "One seed cannot tell a gain from training noise, so intervals cover the test "
             f"images alone and no verdict is given. {cure}"
