@@ -35,7 +35,6 @@ def scores_on_two_frames(folder, detector, fusion, size, steps, rate=1e-3):
     ("detector", "steps", "floor"), [("mask-rcnn", 100, 70), ("solov2", 200, 30)]
 )
 def test_learns_with_tiny_heads(tmp_path, detector, steps, floor):
-    """They reach about 100 and 67 AP50, and 0 with a broken mask loss."""
     box, mask = scores_on_two_frames(tmp_path, detector, "stack", 96, steps, 5e-3)
     assert min(box, mask) > floor
 

@@ -21,7 +21,7 @@ from rgbdet.storage.cache import ArrayCache
 from rgbdet.storage.outputs import claim
 from rgbdet.training import loop
 from rgbdet.training.checkpoint import load_checkpoint, save_checkpoint
-from rgbdet.training.log import read_log
+from rgbdet.training.log import Log, read_log
 from rgbdet.training.muon import orthogonalise
 from rgbdet.training.optimizers import learning_rate
 
@@ -272,3 +272,8 @@ def test_a_checkpoint_whose_optimizer_had_another_order_restores_the_weights(tmp
     assert load_checkpoint(tmp_path / "checkpoint", new, [now]) == {"step": 1}
     assert torch.equal(new.weight, old.weight)
     assert not now.state
+
+
+def test_the_log_takes_a_loss_that_earlier_rows_lack(tmp_path):
+    Log(tmp_path, False, [{"step": 0, "a": 1}, {"step": 1, "b": 2}]).save()
+    assert read_log(tmp_path) == [{"step": 0, "a": 1, "b": 0}, {"step": 1, "a": 0, "b": 2}]

@@ -46,8 +46,9 @@ class Log:
             self.events.add_scalar(name, row[name], row["step"])  # type: ignore[union-attr]
 
     def save(self) -> None:
-        lines = (",".join(f"{value:.6g}" for value in row.values()) for row in self.rows)
-        write_text(self.folder / LOG_FILE, "\n".join([",".join(self.rows[0]), *lines, ""]))
+        names = {name: None for row in self.rows for name in row}  # A release may add a loss.
+        lines = (",".join(f"{row.get(name, 0):.6g}" for name in names) for row in self.rows)
+        write_text(self.folder / LOG_FILE, "\n".join([",".join(names), *lines, ""]))
 
 
 def read_log(folder: Path) -> list[Row]:

@@ -1,7 +1,7 @@
 """Direct image alignment, which corrects a pose network's motions (Wang et al. 2018).
 
-A pose network takes many thousands of steps to read motion from two frames, and until then the
-depth network has nothing to learn from. Gauss-Newton steps find the motion from the first batch.
+A pose network is slow to learn motion from two frames, and until then the depth network has little
+to learn from. Gauss-Newton steps find the motion from the first batch.
 """
 
 from __future__ import annotations
