@@ -93,7 +93,7 @@ class Monodepth2(DepthNetwork):
         return 1 / self._inverse_depths(image)[0][:, 0]
 
     def loss(self, batch: Views) -> Losses:
-        augmented, motions, losses = batch.augmented, [], {}
+        augmented, motions, losses = batch.augmented, list[Tensor](), {}
         inverses = self._inverse_depths(augmented[:, 0])
         if not self.stereo:
             inverses = [VIDEO_MEAN * own / own.mean((2, 3), keepdim=True) for own in inverses]
