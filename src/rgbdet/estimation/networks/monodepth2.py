@@ -30,6 +30,7 @@ VIDEO_MEAN = 2.0
 
 Otherwise the scene comes nearer faster than the shift can grow, until the sigmoid saturates.
 """
+LOG_RANGE = -2.5, 1.0
 
 
 def _standardised(image: Tensor) -> Tensor:
@@ -96,7 +97,11 @@ class Monodepth2(DepthNetwork):
         augmented, motions, losses = batch.augmented, list[Tensor](), {}
         inverses = self._inverse_depths(augmented[:, 0])
         if not self.stereo:
-            inverses = [VIDEO_MEAN * own / own.mean((2, 3), keepdim=True) for own in inverses]
+            means = [own.mean((2, 3), keepdim=True) for own in inverses]
+            inverses = [VIDEO_MEAN * own / mean for own, mean in zip(inverses, means, strict=True)]
+            # Nothing else keeps the unscaled output from the sigmoid's flat ends.
+            logs = torch.cat(means).log()
+            losses["range"] = Mean((logs - logs.clamp(*LOG_RANGE)).square().sum(), len(logs))
         if self.pose is not None:
             target, earlier, later = augmented[:, :3].unbind(1)
             pairs = torch.cat([earlier, target]), torch.cat([target, later])
