@@ -81,6 +81,7 @@ def load_checkpoint(path: Path, network: nn.Module, optimizers: list[Optimizer])
         return None
     weights = {name[6:]: t for name, t in tensors.items() if name.startswith("model/")}
     network.load_state_dict(current := renamed(weights), strict=False)
+    # Renamed weights have another order, which their shapes alone may not show.
     for number, optimizer in enumerate(optimizers if current is weights else ()):
         own = {n.partition("/")[2]: t for n, t in tensors.items() if n.startswith(f"{number}/")}
         _restore(optimizer, own)
