@@ -120,11 +120,13 @@ def test_every_detector_trains_and_predicts_in_bfloat16(scenes, quick, monkeypat
 
 
 @pytest.mark.parametrize("tiles", [7, 600])
-def test_winograd_equals_a_plain_conv_with_its_gradients(monkeypatch, tiles):
+@pytest.mark.parametrize("kernel", [3, 5])
+def test_winograd_equals_a_plain_conv_with_its_gradients(monkeypatch, tiles, kernel):
     monkeypatch.setattr("rgbdet.models.winograd.TILES_AT_ONCE", tiles)
     torch.manual_seed(0)
-    inputs = [torch.randn(shape, requires_grad=True) for shape in ((2, 6, 13, 10), (5, 6, 3, 3), 5)]
-    ours, plain = winograd(*inputs), torch.nn.functional.conv2d(*inputs, padding=1)
+    shapes = (2, 6, 13, 10), (5, 6, kernel, kernel), 5
+    inputs = [torch.randn(shape, requires_grad=True) for shape in shapes]
+    ours, plain = winograd(*inputs), torch.nn.functional.conv2d(*inputs, padding="same")
     torch.testing.assert_close(ours, plain, atol=1e-3, rtol=1e-4)
     gradients = (torch.autograd.grad(maps.sin().sum(), inputs) for maps in (ours, plain))
     torch.testing.assert_close(*gradients, atol=1e-2, rtol=1e-3)

@@ -1,39 +1,48 @@
-"""Wide 3x3 convs with a quarter of the multiplications (Lavin and Gray 2016), for CPUs.
+"""Wide 3x3 and 5x5 convs with a quarter of the multiplications or less (Lavin and Gray 2016).
 
-A 6x6 tile of the input and the filter are each transformed, multiplied, and transformed back into
-a 4x4 tile of the output. Every step is a matrix product over channels-last rows.
+A window of the input and the filter are each transformed, multiplied, and transformed back into
+a 4x4 tile of the output. Every step is a matrix product over channels-last rows, which suits CPUs.
 """
 
 from __future__ import annotations
 
 import itertools
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-TILE, WINDOW = 4, 6
+TILE = 4
 MIN_CHANNELS, MIN_PIXELS = 64, 500
 TILES_AT_ONCE = 600
 
 
-def _transforms() -> tuple[Tensor, ...]:
-    """For the input (36, 36), the filter (36, 9) and the output (16, 36).
+class Transforms(NamedTuple):
+    """For a 3x3 conv, the window's side is 6, and the matrices (36, 36), (36, 9) and (16, 36)."""
 
-    They evaluate polynomials at five points and at infinity, and interpolate their product.
-    """
-    points = torch.tensor([0, 1, -1, 2, -0.5], dtype=torch.float64, device="cpu")
+    window: int
+    input: Tensor
+    filter: Tensor
+    output: Tensor
+
+
+def _transforms(kernel: int) -> Transforms:
+    """They evaluate polynomials at a few points and at infinity, and interpolate their product."""
+    window = TILE + kernel - 1
+    points = torch.tensor([0, 1, -1, 2, -0.5, -2, 0.5], dtype=torch.float64, device="cpu")
+    points = points[: window - 1]
 
     def evaluate(terms: int) -> Tensor:
         at_infinity = torch.eye(terms, dtype=torch.float64, device="cpu")[-1:]
         return torch.cat([torch.vander(points, terms, increasing=True), at_infinity])
 
-    along_one_axis = evaluate(WINDOW).inverse().T, evaluate(3), evaluate(TILE).T
-    return tuple(torch.kron(m.contiguous(), m.contiguous()).float() for m in along_one_axis)
+    along_one_axis = evaluate(window).inverse().T, evaluate(kernel), evaluate(TILE).T
+    matrices = (torch.kron(m.contiguous(), m.contiguous()).float() for m in along_one_axis)
+    return Transforms(window, *matrices)
 
 
-INPUT, FILTER, OUTPUT = _transforms()
+TRANSFORMS = {kernel: _transforms(kernel) for kernel in (3, 5)}
 
 
 def _transform(transform: Tensor, stack: Tensor) -> Tensor:
@@ -75,12 +84,13 @@ def _grid(padded: Tensor, band: tuple[slice, slice], more: int = 0) -> Tensor:
     return own.unflatten(2, (-1, TILE)).unflatten(1, (-1, TILE)).permute(2, 4, 0, 1, 3, 5)
 
 
-def _add_windows(windows: Tensor, grid: Tensor) -> None:
-    """Each of (36, tiles, C) covers its own tile of the grid, and two lines of the next."""
+def _add_windows(windows: Tensor, side: int, grid: Tensor) -> None:
+    """Each of (side * side, tiles, C) covers its own tile of the grid, and part of the next."""
     count, rows, columns, channels = grid.shape[2:]
-    windows = windows.view(WINDOW, WINDOW, count, rows - 1, columns - 1, channels)
-    parts = (slice(-1), slice(TILE), slice(TILE)), (slice(1, None), slice(2), slice(TILE, None))
-    for (down, y, v), (across, x, u) in itertools.product(parts, parts):
+    windows = windows.view(side, side, count, rows - 1, columns - 1, channels)
+    own = slice(-1), slice(TILE), slice(TILE)
+    following = slice(1, None), slice(side - TILE), slice(TILE, None)
+    for (down, y, v), (across, x, u) in itertools.product((own, following), repeat=2):
         grid[y, x, :, down, across].add_(windows[v, u])
 
 
@@ -89,11 +99,13 @@ class _Winograd(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, maps: Tensor, weight: Tensor, bias: Tensor, trains: bool) -> Tensor:
-        filters, kept = _transform(FILTER, weight.permute(2, 3, 1, 0).flatten(0, 1)), []
+        context.kernel = weight.shape[-1]
+        by = TRANSFORMS[context.kernel]
+        filters, kept = _transform(by.filter, weight.permute(2, 3, 1, 0).flatten(0, 1)), []
         whole = maps.new_empty(_padded(maps, len(weight)))
         for band in _bands(maps):
-            inputs, own = _transform(INPUT, _tiles(maps, band, WINDOW)), _grid(whole, band)
-            torch.add(_transform(OUTPUT, inputs @ filters).view(own.shape), bias, out=own)
+            inputs, own = _transform(by.input, _tiles(maps, band, by.window)), _grid(whole, band)
+            torch.add(_transform(by.output, inputs @ filters).view(own.shape), bias, out=own)
             if trains:
                 kept.append(inputs)
         context.save_for_backward(filters, *kept)
@@ -104,16 +116,20 @@ class _Winograd(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> Any:
         (filters, *kept), (height, width) = context.saved_tensors, gradient.shape[2:]
+        by, margin = TRANSFORMS[context.kernel], context.kernel // 2
         of_maps = gradient.new_zeros(_padded(gradient, filters.shape[1], TILE))
         of_filters = torch.zeros_like(filters)
         for band, inputs in zip(_bands(gradient), kept, strict=True):
-            products = _transform(OUTPUT.T, _tiles(gradient, band, TILE))
+            products = _transform(by.output.T, _tiles(gradient, band, TILE))
             of_filters.baddbmm_(inputs.mT, products)
             if context.needs_input_grad[0]:  # Not after a frozen stem.
-                _add_windows(_transform(INPUT.T, products @ filters.mT), _grid(of_maps, band, TILE))
+                windows = _transform(by.input.T, products @ filters.mT)
+                _add_windows(windows, by.window, _grid(of_maps, band, TILE))
+        of_maps = of_maps[:, margin : height + margin, margin : width + margin]
+        of_weight = _transform(by.filter.T, of_filters).unflatten(0, (context.kernel, -1))
         return (
-            of_maps[:, 1 : height + 1, 1 : width + 1].contiguous().permute(0, 3, 1, 2),
-            _transform(FILTER.T, of_filters).unflatten(0, (3, 3)).permute(3, 2, 0, 1),
+            of_maps.contiguous().permute(0, 3, 1, 2),
+            of_weight.permute(3, 2, 0, 1),
             gradient.sum((0, 2, 3)) if context.needs_input_grad[2] else None,
             None,
         )
@@ -122,7 +138,7 @@ class _Winograd(torch.autograd.Function):
 def winograd_is_faster(conv: nn.Conv2d, maps: Tensor) -> bool:
     plain = (conv.kernel_size, conv.stride, conv.padding, conv.dilation, conv.groups)
     return (
-        plain == ((3, 3), (1, 1), (1, 1), (1, 1), 1)
+        any(plain == ((n, n), (1, 1), (n // 2, n // 2), (1, 1), 1) for n in TRANSFORMS)
         and conv.padding_mode == "zeros"
         and min(conv.in_channels, conv.out_channels) >= MIN_CHANNELS
         and maps.device.type == "cpu"
@@ -132,6 +148,6 @@ def winograd_is_faster(conv: nn.Conv2d, maps: Tensor) -> bool:
 
 
 def winograd(maps: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """`F.conv2d(maps, weight, bias, padding=1)`, to about 1e-5."""
+    """`F.conv2d(maps, weight, bias, padding="same")`, to about 1e-5."""
     bias = weight.new_zeros(len(weight)) if bias is None else bias
     return _Winograd.apply(maps, weight, bias, torch.is_grad_enabled())
