@@ -60,6 +60,19 @@ class Pose(nn.Module):
         turn, shift = self.decoder(features).mean((2, 3)).split(3, 1)
         return rigid_motion(TURN_STEP * turn, SHIFT_STEP * shift)
 
+    def to_neighbours(self, batch: Views, inverse_depth: Tensor) -> tuple[list[Tensor], Mean]:
+        """The motions to the earlier and the later frame, refined by direct alignment.
+
+        The loss teaches this network the refined motions.
+        """
+        target, earlier, later = batch.augmented[:, :3].unbind(1)
+        before, after = self(torch.cat([earlier, target]), torch.cat([target, later])).chunk(2)
+        guessed = torch.cat([reversed_motion(before), after])
+        target, earlier, later = (batch.images[:, :3] / 255).unbind(1)
+        twice = (torch.cat([own, own]) for own in (target, inverse_depth, batch.cameras))
+        found = aligned(guessed, torch.cat([earlier, later]), *twice)
+        return list(found.chunk(2)), Mean((guessed - found).abs().sum(), len(target))
+
 
 class Monodepth2(DepthNetwork):
     size_step = 32
@@ -94,26 +107,22 @@ class Monodepth2(DepthNetwork):
         return 1 / self._inverse_depths(image)[0][:, 0]
 
     def loss(self, batch: Views) -> Losses:
-        augmented, motions, losses = batch.augmented, list[Tensor](), {}
-        inverses = self._inverse_depths(augmented[:, 0])
+        inverses = self._inverse_depths(batch.augmented[:, 0])
+        motions, losses = list[Tensor](), {}
         if not self.stereo:
-            means = [own.mean((2, 3), keepdim=True) for own in inverses]
-            inverses = [VIDEO_MEAN * own / mean for own, mean in zip(inverses, means, strict=True)]
-            # Nothing else keeps the unscaled output from the sigmoid's flat ends.
-            logs = torch.cat(means).log()
-            losses["range"] = Mean((logs - logs.clamp(*LOG_RANGE)).square().sum(), len(logs))
+            inverses, losses["range"] = _mean_normalised(inverses)
         if self.pose is not None:
-            target, earlier, later = augmented[:, :3].unbind(1)
-            pairs = torch.cat([earlier, target]), torch.cat([target, later])
-            before, after = self.pose(*pairs).chunk(2)
-            guessed = torch.cat([reversed_motion(before), after])
-            target, earlier, later = (batch.images[:, :3] / 255).unbind(1)
-            twice = (torch.cat([own, own]) for own in (target, inverses[0], batch.cameras))
-            found = aligned(guessed, torch.cat([earlier, later]), *twice)
-            losses["pose"] = Mean((guessed - found).abs().sum(), len(target))
-            motions += found.chunk(2)
+            motions, losses["pose"] = self.pose.to_neighbours(batch, inverses[0])
         if self.stereo:
-            sideways = torch.eye(3, 4, device=augmented.device).repeat(len(augmented), 1, 1)
+            sideways = torch.eye(3, 4, device=batch.side.device).repeat(len(batch.side), 1, 1)
             sideways[:, 0, 3] = -BASELINE * batch.side
             motions.append(sideways)
         return reprojection_losses(inverses, batch, motions) | losses
+
+
+def _mean_normalised(inverses: list[Tensor]) -> tuple[list[Tensor], Mean]:
+    """And a penalty, since nothing else keeps the unscaled output from the sigmoid's flat ends."""
+    means = [own.mean((2, 3), keepdim=True) for own in inverses]
+    scaled = [VIDEO_MEAN * own / mean for own, mean in zip(inverses, means, strict=True)]
+    logs = torch.cat(means).log()
+    return scaled, Mean((logs - logs.clamp(*LOG_RANGE)).square().sum(), len(logs))
