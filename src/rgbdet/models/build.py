@@ -81,6 +81,12 @@ def build_detector(
     return ready_to_train(detector, recipe)
 
 
+def meta_detector(recipe: Recipe, backbone: BackboneSpec, classes: int, masks: bool) -> Detector:
+    """On the meta device: its weights have shapes, and take no memory."""
+    with torch.device("meta"):
+        return build_detector(recipe, backbone, classes, masks, load=False)
+
+
 def ready_to_train(network: N, schedule: Schedule) -> N:
     for weight in backbone_weights(network) if schedule.backbone_rate == 0 else ():
         weight.requires_grad_(False)

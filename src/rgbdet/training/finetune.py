@@ -23,7 +23,7 @@ from rgbdet.evaluation.leakage import split_by_provenance
 from rgbdet.inference.model import Model
 from rgbdet.inference.run import Run
 from rgbdet.inference.study_folder import run_folder
-from rgbdet.models.build import build_detector
+from rgbdet.models.build import meta_detector
 from rgbdet.models.detectors import HUB, find_detector
 from rgbdet.models.interface import Detector
 from rgbdet.storage.hashing import fingerprint
@@ -95,8 +95,7 @@ class StartingRun:
         earlier, state = self.model.run, detector.state_dict()
         old, new = ([c.name for c in own.classes] for own in (earlier, run))
         pairs = [(old.index(a), new.index(b)) for a, b in match_classes(old, new).items()]
-        with torch.device("meta"):
-            wider = build_detector(run.recipe, run.backbone, len(new) + 1, run.masks, load=False)
+        wider = meta_detector(run.recipe, run.backbone, len(new) + 1, run.masks)
         growth = {n: t.numel() - state[n].numel() for n, t in wider.state_dict().items()}
         for name, weight in self.model.detector.state_dict().items():
             if (own := state.get(name)) is None or weight.shape[1:] != own.shape[1:]:

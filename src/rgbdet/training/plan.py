@@ -6,8 +6,6 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-import torch
-
 from rgbdet.base.errors import RgbdetError
 from rgbdet.config.options import Recipe
 from rgbdet.config.presets import scale_to_data
@@ -18,7 +16,7 @@ from rgbdet.data.training_data import TrainingData, has_masks, shape_of
 from rgbdet.depth.fitted_encoder import Encoder
 from rgbdet.depth.units import Unit
 from rgbdet.inference.run import Run
-from rgbdet.models.build import build_detector, count_parameters, validate
+from rgbdet.models.build import count_parameters, meta_detector, validate
 from rgbdet.models.detectors import find_detector
 from rgbdet.models.fusions import FUSIONS
 from rgbdet.parallel.threads import prefetch_map
@@ -44,10 +42,7 @@ def cost(
     """What training on `count` frames like `frames` would take. Nothing is downloaded."""
     backbone = validate(recipe)
     recipe = scale_to_data(recipe, shape_of(frames)._replace(frames=count))
-    with torch.device("meta"):
-        detector = build_detector(
-            recipe, backbone, classes, learns_masks(recipe, frames, root), False
-        )
+    detector = meta_detector(recipe, backbone, classes, learns_masks(recipe, frames, root))
     return count_parameters(detector) | {"frames": count, "steps": recipe.steps, "recipe": recipe}
 
 

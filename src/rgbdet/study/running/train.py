@@ -14,7 +14,7 @@ from rgbdet.config.options import Recipe
 from rgbdet.depth.encodings import ENCODINGS
 from rgbdet.estimation.estimator import Estimator
 from rgbdet.inference.run import Run
-from rgbdet.models.build import build_detector, count_parameters
+from rgbdet.models.build import count_parameters, meta_detector
 from rgbdet.models.detectors import DETECTORS
 from rgbdet.models.devices import choose_device
 from rgbdet.models.fusions import FUSIONS
@@ -68,8 +68,7 @@ def suits_a_worker(run: Run) -> bool:
         return True
     if recipe.heads != "tiny" or recipe.batch_size * (recipe.size or 0) ** 2 > SMALL_STEP_PIXELS:
         return False
-    with torch.device("meta"):
-        detector = build_detector(recipe, run.backbone, len(run.classes), run.masks, load=False)
+    detector = meta_detector(recipe, run.backbone, len(run.classes), run.masks)
     return count_parameters(detector)["trainable"] <= SMALL_MODEL_WEIGHTS
 
 
