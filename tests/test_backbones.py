@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import timm
 import torch
+from safetensors.torch import save_file
 from timm.layers import freeze_batch_norm_2d
 
 import rgbdet
@@ -125,3 +126,16 @@ def test_fast_convs_keep_names_numbers_and_the_random_state():
     assert list(network.state_dict()) == names
     assert {type(m) for m in network.modules() if isinstance(m, torch.nn.Conv2d)} == {FastConv2d}
     torch.testing.assert_close(network(image), expected, atol=1e-4, rtol=1e-4)
+
+
+def test_cached_timm_weights_load_without_asking_the_hub(tmp_path, monkeypatch):
+    name, commit = "test_resnet.r160_in1k", "0" * 40
+    home, published = tmp_path / f"models--timm--{name}", timm.create_model(name).state_dict()
+    for folder in ("refs", f"snapshots/{commit}"):
+        (home / folder).mkdir(parents=True)
+    (home / "refs/main").write_text(commit)
+    save_file(published, home / f"snapshots/{commit}/model.safetensors")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("timm.models._builder.load_state_dict_from_hf", None)
+    loaded = build_backbone(find_backbone(name), True, (16,)).body.state_dict()
+    assert torch.equal(loaded["layer1.0.conv1.weight"], published["layer1.0.conv1.weight"])

@@ -10,6 +10,7 @@ from typing import Any
 
 import timm
 import torch
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from safetensors.torch import load_file
 from timm.layers import freeze_batch_norm_2d
 from timm.models.vision_transformer import VisionTransformer
@@ -27,6 +28,7 @@ logging.getLogger("timm.models._builder").addFilter(
     lambda record: not record.getMessage().startswith("Unexpected keys")
 )
 
+SAFETENSORS = "model.safetensors"
 IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
 
 
@@ -90,6 +92,8 @@ def timm_model(spec: BackboneSpec, load: bool, **settings: Any) -> Any:
     """Detection batches are too small for batch norm: freeze it, or if untrained use groups."""
     if spec.weights is None:
         return _with_group_norm(timm.create_model(spec.architecture, **settings))
+    if load and (file := _cached_file(spec.weights)):  # timm would ask the hub at every start.
+        settings["pretrained_cfg_overlay"] = {"file": file, "custom_load": False}
     with downloading(spec.weights):
         model = timm.create_model(spec.architecture, pretrained=load, **settings)
     return fold_norms(freeze_batch_norm_2d(model))
@@ -207,14 +211,15 @@ class Hybrid(Backbone):
         return [torch.cat([F.interpolate(context, detail.shape[2:], mode="bilinear"), detail], 1)]
 
 
-def _weights_file(weights: str) -> str | Path:
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+def _cached_file(weights: str) -> str | None:
+    cached = try_to_load_from_cache(weights, SAFETENSORS)
+    return cached if isinstance(cached, str) else None
 
-    name = "model.safetensors"
+
+def _weights_file(weights: str) -> str | Path:
     if Path(weights).is_dir():
-        return Path(weights, name)
-    cached = try_to_load_from_cache(weights, name)
-    return cached if isinstance(cached, str) else hf_hub_download(weights, name)
+        return Path(weights, SAFETENSORS)
+    return _cached_file(weights) or hf_hub_download(weights, SAFETENSORS)
 
 
 RENAMES = {
