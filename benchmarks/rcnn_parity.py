@@ -1,7 +1,7 @@
 """The AP of `faster-rcnn` beside torchvision's, with the same frames, order, weights and schedule.
 
-Usage: rcnn_parity.py DATA OUT [--only NAME] [--backbone NAME] [--size PX] [--epochs N] [--seed N]
-Finished runs are kept.
+Usage: rcnn_parity.py DATA OUT [--only NAME] [options of `rgbdet train`; see --help]
+Finished runs are kept. The defaults suit two CPU cores.
 """
 
 import argparse
@@ -17,6 +17,9 @@ from rgbdet.models.devices import autocast
 from rgbdet.models.interface import Detector
 from rgbdet.structures.batch import RawDetections
 
+SMALL = {"backbone": "resnet50", "heads": "tiny", "size": 192, "epochs": 4, "batch_size": 4}
+SMALL |= {"learning_rate": 4e-4, "seed": 0}
+
 
 class Torchvision(Detector):
     """Its model as it is. It has no notion of a crowd, so those are background."""
@@ -24,7 +27,9 @@ class Torchvision(Detector):
     def __init__(self, model_spec):
         super().__init__()
         recipe = model_spec.recipe
-        self.model = peer_model(FasterRCNN, model_spec.classes, recipe.backbone, recipe.size)
+        self.model = peer_model(
+            FasterRCNN, model_spec.classes, recipe.backbone, recipe.size, recipe.heads
+        )
 
     def loss(self, batch):
         objects = [target.take(~target.ignored) for target in batch.targets]
@@ -42,12 +47,13 @@ if __name__ == "__main__":
     parser.add_argument("data")
     parser.add_argument("out", type=Path)
     parser.add_argument("--only", choices=names)
-    for name, default in {"backbone": "resnet50", "size": 320, "epochs": 6, "seed": 0}.items():
-        parser.add_argument(f"--{name}", type=type(default), default=default)
+    for name, default in SMALL.items():
+        parser.add_argument(f"--{name.replace('_', '-')}", type=type(default), default=default)
     options = vars(parser.parse_args())
     data, out, only = (options.pop(name) for name in ("data", "out", "only"))
     for name in [only] if only else names:
         folder = out / f"{name}-seed{options['seed']}"
-        model = rgbdet.train(data, folder, detector=name, fusion="none", calibration=0, **options)
+        fixed = {"preset": "quick", "fusion": "none", "calibration": 0, "candidates": 32}
+        model = rgbdet.train(data, folder, detector=name, **fixed, **options)
         box = model.metrics["box"]
         print(f"{name}: {box['AP']:.1f} AP, {box['AP50']:.1f} AP50", flush=True)

@@ -20,11 +20,16 @@ from PIL import Image
 from pycocotools.coco import COCO
 from timing import SIZE, seconds, show
 from torchvision.models import detection
+from torchvision.models.detection.anchor_utils import AnchorGenerator
+from torchvision.models.detection.faster_rcnn import FastRCNNPredictor, TwoMLPHead
 from torchvision.ops import FrozenBatchNorm2d
 
 import rgbdet
 from rgbdet.data.synthetic import write_synthetic
+from rgbdet.models.backbone import timm_model
+from rgbdet.models.backbone_specs import BACKBONES
 from rgbdet.models.devices import choose_device, has_bfloat16
+from rgbdet.models.head_sizes import HEADS
 from rgbdet.models.rcnn.pooling import RoiAlign
 from rgbdet.training import loop
 
@@ -32,18 +37,31 @@ ON_GPU = choose_device().type == "cuda"
 BATCH, STEPS = (8, 30) if ON_GPU else (2, 9)
 
 
-def peer_model(kind, classes, name="resnet50", size=SIZE[0]):
-    """With the ImageNet weights that ours starts from, and all but the batch norms trainable."""
-    import timm
-
+def peer_model(kind, classes, name="resnet50", size=SIZE[0], heads="full"):
+    """With our heads' sizes and ImageNet weights, and all but the batch norms trainable."""
     backbone = detection.backbone_utils.resnet_fpn_backbone(
         backbone_name=name, weights=None, norm_layer=FrozenBatchNorm2d, trainable_layers=5
     )
-    weights = timm.create_model(f"{name}.a1_in1k", pretrained=True).state_dict()
+    weights = timm_model(BACKBONES[name], load=True).state_dict()
     backbone.body.load_state_dict(weights, strict=False)
-    return kind(backbone, classes + 1, min_size=size).to(
-        choose_device(), memory_format=torch.channels_last
-    )
+    sizes, settings = HEADS[heads].fpn, {}
+    if heads != "full":
+        channels = [block[0].in_channels for block in backbone.fpn.inner_blocks]
+        backbone = detection.backbone_utils.BackboneWithFPN(
+            backbone.body, backbone.body.return_layers, channels, sizes.pyramid
+        )
+        sides = [(side,) for side in sizes.anchors]
+        settings = {
+            "rpn_anchor_generator": AnchorGenerator(sides, [(0.5, 1.0, 2.0)] * len(sides)),
+            "box_head": TwoMLPHead(sizes.pyramid * 7 * 7, sizes.hidden),
+            "box_predictor": FastRCNNPredictor(sizes.hidden, classes + 1),
+            "box_batch_size_per_image": sizes.rois,
+            "box_detections_per_img": sizes.detections,
+        }
+        for mode, count in zip(("train", "test"), sizes.proposals, strict=True):
+            settings |= {f"rpn_{when}_nms_top_n_{mode}": count for when in ("pre", "post")}
+    model = kind(backbone, None if settings else classes + 1, min_size=size, **settings)
+    return model.to(choose_device(), memory_format=torch.channels_last)
 
 
 @functools.cache
