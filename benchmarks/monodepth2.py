@@ -34,7 +34,8 @@ def drive(folder):
     parts = {"frames trained on": list(pairs(video).values())[::20]}
     for seed, name in enumerate(("tuning street", "test street"), 1):
         parts[name] = pairs(write_drive(folder / name, seed, frames=50, spacing=8)).values()
-    options = SHORT | {"size": 64, "steps": 1200, "depth": "none"}
+    options = SHORT | {"size": 64, "steps": 2400, "depth": "none", "optimizer": "muon"}
+    options |= {"learning_rate": 0.004, "backbone_rate": 0.1, "weight_decay": 0.01}
     return video, options, DepthScoreOptions(max_depth=80), lambda run: parts
 
 
