@@ -148,6 +148,6 @@ def winograd_is_faster(conv: nn.Conv2d, maps: Tensor) -> bool:
 
 
 def winograd(maps: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """`F.conv2d(maps, weight, bias, padding="same")`, to about 1e-5."""
+    """`F.conv2d(maps, weight, bias, padding="same")`, to within about 1e-4."""
     bias = weight.new_zeros(len(weight)) if bias is None else bias
     return _Winograd.apply(maps, weight, bias, torch.is_grad_enabled())
