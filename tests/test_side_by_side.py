@@ -9,6 +9,7 @@ import time
 from contextlib import closing
 from functools import partial
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from test_scale import assert_same_weights
@@ -112,6 +113,19 @@ def test_a_study_side_by_side_equals_one_in_sequence(scenes, quick, shell, monke
     assert progress.index("min for 2 runs, 2 at a time") < progress.index("preset quick")
     for ours, theirs in zip(alone["arms"], together["arms"], strict=True):
         assert_same_weights(ours["runs"][0], theirs["runs"][0])
+
+
+@pytest.mark.parametrize(("seeds", "announced"), [(1, False), (2, True)])
+def test_a_control_is_announced_only_where_it_may_train(
+    scenes, quick, capsys, monkeypatch, seeds, announced
+):
+    monkeypatch.setattr("rgbdet.study.running.duration.TINY_RUN_PIXELS", 0)
+    monkeypatch.setattr("rgbdet.study.running.schedule._train", Mock(side_effect=InterruptedError))
+    with pytest.raises(InterruptedError):
+        rgbdet.compare(scenes, **quick | {"seeds": seeds, "control": "needed"} | FEW)
+    progress = capsys.readouterr().err
+    assert f"min for {2 * seeds} runs" in progress
+    assert ("needs its control" in progress) == announced
 
 
 @pytest.mark.parametrize(

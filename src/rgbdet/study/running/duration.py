@@ -16,6 +16,7 @@ from rgbdet.inference.model import Model
 from rgbdet.models.build import build_detector
 from rgbdet.parallel.allocator import keeping_freed_memory
 from rgbdet.progress import note
+from rgbdet.study.analysis.statistics import FEWEST_SEEDS
 from rgbdet.study.running.plan import PlannedArm, TrainingJob
 from rgbdet.study.running.train import TINY_RUN_PIXELS, Trainer, pixels_trained_on
 from rgbdet.training.data_loader import batch_sampler
@@ -59,7 +60,7 @@ def announce_duration(
 
     text = f"time: about {minutes(arms, seeds[0])} min for {len(first)} runs"
     text += f", {at_once} at a time" * (at_once > 1)
-    if controls:
+    if controls and seeds[0] * folds >= FEWEST_SEEDS:  # One run an arm shows no gain.
         text += f"; {minutes(arms + controls, seeds[0])} min if a gain needs its control"
     if len(seeds) > 1:
         text += f"; up to {minutes(arms + controls, seeds[-1])} min if it takes {seeds[-1]} seeds"
