@@ -47,6 +47,10 @@ class Published(msgspec.Struct, forbid_unknown_fields=True):
     frames: tuple[int, int] | None = None
     classes: int | None = None
 
+    @property
+    def columns(self) -> set[str]:
+        return {column for row in self.figures.values() for column in row}
+
 
 @dataclass(frozen=True)
 class Slice:
