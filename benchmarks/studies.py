@@ -38,11 +38,9 @@ SECOND = [
     ("4-channel", "6-channel"),
     ("4-channel", "4-to-3"),
     ("6-channel", "6-to-3"),
-    ("4-channel", "4-channel-estimated"),
-    ("4-channel-estimated", "rgb"),
 ]
 ROWS = [
-    ("resnet-18", "voc07", FIRST),
+    ("resnet-18", "voc", FIRST),
     ("resnet-18", "coco", FIRST),
     ("faster-r-cnn", "coco", SECOND),
     ("mask-r-cnn", "mask", SECOND),

@@ -240,17 +240,20 @@ def test_study_b_has_the_thesis_recipe_and_scales_down(scenes, shell):
 
 
 @pytest.mark.parametrize(("study", "rows"), [("cetinkaya-2022", 1), ("cakirgoz-2022", 3)])
-def test_a_small_study_keeps_the_columns_and_has_one_schedule(scenes, study, rows):
+def test_a_small_study_keeps_the_grid_and_has_one_schedule(scenes, study, rows):
     arms = rgbdet.plan_study(scenes, study=f"{study}-small")["arms"]
-    columns = read_design(study).columns
+    full = read_design(study)
+    columns = full.columns
     assert [arm["name"].split(", ")[1] for arm in arms] == [c["name"] for c in columns] * rows
     assert [arm["recipe"]["fusion"] for arm in arms] == [c["fusion"] for c in columns] * rows
-    keys = "backbone", "steps", "learning_rate", "warmup", "drops"
+    detectors = {(full.recipe | row)["detector"] for row in full.rows}
+    assert {arm["recipe"]["detector"] for arm in arms} == detectors
+    keys = "backbone", "size", "steps", "warmup", "drops"
     assert len({str([arm["recipe"][key] for key in keys]) for arm in arms}) == 1
     recipe = arms[0]["recipe"]
     assert (recipe["backbone"], recipe["drops"]) == ("resnet18", None)
     assert recipe["views"] > 0
-    assert read_design(study).recipe.items() >= {"views": 0, "compose": 0}.items()
+    assert full.recipe.items() >= {"views": 0, "compose": 0}.items()
 
 
 def test_a_study_file_extends_only_a_named_study():
@@ -270,13 +273,15 @@ def test_too_few_test_images_are_named_before_training(scenes, quick, shell):
 
 @pytest.mark.parametrize(
     ("study", "arms", "published"),
-    [("cetinkaya-2022", "middle-raw", "50.6"), ("cakirgoz-2022", "mask*4-to-3", "14.2")],
+    [("cetinkaya-2022", "early-gray", "54.2"), ("cakirgoz-2022", "mask*4-to-3", "14.2")],
 )
 def test_named_studies_run_and_stand_beside_published_figures(scenes, study, arms, published):
     result = rgbdet.compare(scenes, study=study, arms=arms, **SMALL)
-    assert [arm["metric"] for arm in result["arms"]] == ["voc07" if "raw" in arms else "mask"] * 2
+    assert [arm["metric"] for arm in result["arms"]] == ["mask" if "mask" in arms else "voc07"] * 2
     page = Path(result["report"]).read_text()
     assert page.index("Not the same data") < page.index(f"<td>{published}</td>")
+    assert "Pascal VOC" not in page  # Its table is of estimated depth, which no arm has.
+    assert "variance over training runs" not in page  # There is one seed.
 
 
 @pytest.mark.parametrize(
