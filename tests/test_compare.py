@@ -239,11 +239,14 @@ def test_study_b_has_the_thesis_recipe_and_scales_down(scenes, shell):
     assert not Path("runs").exists()
 
 
-@pytest.mark.parametrize(("study", "rows"), [("cetinkaya-2022", 1), ("cakirgoz-2022", 3)])
-def test_a_small_study_keeps_the_grid_and_has_one_schedule(scenes, study, rows):
+@pytest.mark.parametrize(
+    ("study", "views", "rates"),
+    [("cetinkaya-2022", 600, [0.001]), ("cakirgoz-2022", 500, [0.002, 0.002, 0.008])],
+)
+def test_a_small_study_keeps_the_grid_and_has_one_schedule(scenes, study, views, rates):
     arms = rgbdet.plan_study(scenes, study=f"{study}-small")["arms"]
     full = read_design(study)
-    columns = full.columns
+    columns, rows = full.columns, len(rates)
     assert [arm["name"].split(", ")[1] for arm in arms] == [c["name"] for c in columns] * rows
     assert [arm["recipe"]["fusion"] for arm in arms] == [c["fusion"] for c in columns] * rows
     detectors = {(full.recipe | row)["detector"] for row in full.rows}
@@ -251,8 +254,8 @@ def test_a_small_study_keeps_the_grid_and_has_one_schedule(scenes, study, rows):
     keys = "backbone", "size", "steps", "warmup", "drops"
     assert len({str([arm["recipe"][key] for key in keys]) for arm in arms}) == 1
     recipe = arms[0]["recipe"]
-    assert (recipe["backbone"], recipe["drops"]) == ("resnet18", None)
-    assert recipe["views"] > 0
+    assert (recipe["backbone"], recipe["views"], recipe["drops"]) == ("resnet18", views, None)
+    assert [arm["recipe"]["learning_rate"] for arm in arms] == [r for r in rates for _ in columns]
     assert full.recipe.items() >= {"views": 0, "compose": 0}.items()
 
 
@@ -272,12 +275,17 @@ def test_too_few_test_images_are_named_before_training(scenes, quick, shell):
 
 
 @pytest.mark.parametrize(
-    ("study", "arms", "published"),
-    [("cetinkaya-2022", "early-gray", "54.2"), ("cakirgoz-2022", "mask*4-to-3", "14.2")],
+    ("study", "arms", "metrics", "published"),
+    [
+        ("cetinkaya-2022", "middle-raw,early-gray", ["voc07"] * 3, "54.2"),
+        ("cakirgoz-2022", "mask*4-to-3", ["mask"] * 2, "14.2"),
+    ],
 )
-def test_named_studies_run_and_stand_beside_published_figures(scenes, study, arms, published):
+def test_named_studies_run_and_stand_beside_published_figures(
+    scenes, study, arms, metrics, published
+):
     result = rgbdet.compare(scenes, study=study, arms=arms, **SMALL)
-    assert [arm["metric"] for arm in result["arms"]] == ["mask" if "mask" in arms else "voc07"] * 2
+    assert [arm["metric"] for arm in result["arms"]] == metrics
     page = Path(result["report"]).read_text()
     assert page.index("Not the same data") < page.index(f"<td>{published}</td>")
     assert "Pascal VOC" not in page  # Its table is of estimated depth, which no arm has.
